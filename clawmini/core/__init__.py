@@ -1,0 +1,1 @@
+"""Events, state and rules. Pure: no Redis, clock, file or randomness."""

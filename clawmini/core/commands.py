@@ -1,0 +1,58 @@
+"""Reading chat commands out of what the user typed."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+# name: (arguments, what it does)
+COMMANDS = {
+    "new": ("[TEXT]", "Start a fresh session, with TEXT as its first message"),
+    "stop": ("", "End this chat's turns and empty its queue"),
+    "interrupt": ("[TEXT]", "Stop the turn and start again, with the waiting messages and TEXT added"),
+    "retry": ("", "Run the last turn that failed, crashed or was stopped again"),
+    "pending": ("", "List the open requests"),
+    "approve": ("ID", "Approve a request"),
+    "reject": ("ID [REASON]", "Reject a request"),
+    "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
+    "help": ("", "Show this list"),
+}
+UNSUPPORTED = ("restart", "shutdown", "upgrade")
+
+_COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_EXPANDABLE = re.compile(r"(?<!\S)/([A-Za-z0-9_:.-]+)(?!\S)")
+
+
+class Command(NamedTuple):
+    name: str
+    argument: str
+
+
+class Parsed(NamedTuple):
+    new_session: bool
+    command: Command | None
+    text: str
+
+
+def _is_built_in(name: str) -> bool:
+    return name in COMMANDS or name in UNSUPPORTED
+
+
+def _command(text: str) -> Command | None:
+    found = _COMMAND.fullmatch(text)
+    return Command(found[1], (found[2] or "").strip()) if found and _is_built_in(found[1]) else None
+
+
+def parse(text: str, expansion: Callable[[str], str | None]) -> Parsed:
+    """Take off a leading /new, expand each /name once, and find the built-in command that the rest starts with."""
+    first = _command(text)
+    new_session = first is not None and first.name == "new"
+    if first and new_session:
+        text = first.argument
+
+    def expand(found: re.Match[str]) -> str:
+        replacement = None if _is_built_in(found[1]) else expansion(found[1])
+        return found[0] if replacement is None else replacement
+
+    text = _EXPANDABLE.sub(expand, text)
+    command = _command(text)
+    return Parsed(new_session, command if command and command.name != "new" else None, text)

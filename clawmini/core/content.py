@@ -1,0 +1,104 @@
+"""The free text that lies beside an event. It is stored for ever in these shapes, but no state depends on it."""
+
+from typing import Any, Literal
+
+from clawmini.core.events import Stored
+
+
+class File(Stored, frozen=True):
+    """A copy of a file, kept as the blob `digest`. `path` is where it lay, from the workspace's root."""
+
+    path: str
+    size: int
+    digest: str
+
+
+class Output(Stored, frozen=True):
+    """What a process printed on one stream: the beginning of `size` bytes and, if that is not all, a blob of more."""
+
+    text: str = ""
+    size: int = 0
+    blob: str | None = None
+
+
+class Content(Stored, frozen=True):
+    def blobs(self) -> list[str]:
+        """The digests of the blobs that this refers to."""
+        return []
+
+
+class Text(Content, frozen=True):
+    text: str
+
+
+class Message(Content, frozen=True):
+    """`prompt` is what the agent gets, where commands and routers made that differ from what was written."""
+
+    text: str
+    prompt: str | None = None
+    env: dict[str, str] = {}
+    files: tuple[File, ...] = ()
+
+    def blobs(self) -> list[str]:
+        return [file.digest for file in self.files]
+
+
+class ToolCall(Content, frozen=True):
+    name: str
+    payload: Any
+
+
+class Result(Content, frozen=True):
+    """How a turn or an action went. `error` is our own account of a failure."""
+
+    stdout: Output = Output()
+    stderr: Output = Output()
+    error: str = ""
+
+    def blobs(self) -> list[str]:
+        return [output.blob for output in (self.stdout, self.stderr) if output.blob]
+
+
+class TurnResult(Result, frozen=True):
+    reply: str = ""
+    command: str = ""
+    directory: str = ""
+
+
+class Script(Stored, frozen=True):
+    """A script that an action runs, at `position` in its command line.
+
+    One that an agent could swap at the last moment is `copied` to a blob, and the copy runs. Any other runs where
+    it lies, if it still has this digest.
+    """
+
+    position: int
+    file: File
+    copied: bool = False
+
+
+class Action(Content, frozen=True):
+    """All that a request pins.
+
+    `place` is the host, or else the kind of the agent's `environment`. `directory` is from the workspace's root, and
+    None stands for a new, empty one.
+    """
+
+    command: str
+    policy_args: tuple[str, ...]
+    args: tuple[str, ...]
+    place: Literal["host", "bubblewrap", "prefix", "none"]
+    environment: str
+    directory: str | None
+    timeout: float
+    description: str = ""
+    scripts: tuple[Script, ...] = ()
+    files: dict[str, File] = {}
+    callback: str | None = None
+    changes: tuple[str, ...] = ()
+
+    def copies(self) -> list[File]:
+        return [*self.files.values(), *(script.file for script in self.scripts if script.copied)]
+
+    def blobs(self) -> list[str]:
+        return [file.digest for file in self.copies()]

@@ -1,0 +1,45 @@
+"""Failures that a person can act on. Each message names the cause and the fix, and is shown without a traceback."""
+
+
+class Refused(Exception):
+    """What was asked cannot be done as given."""
+
+
+class NotFound(Refused):
+    pass
+
+
+class Forbidden(Refused):
+    pass
+
+
+class Conflict(Refused):
+    """Somebody else got there first."""
+
+
+class TooLarge(Refused):
+    pass
+
+
+class Full(Refused):
+    pass
+
+
+class SettingsError(Refused):
+    pass
+
+
+class Unavailable(Refused):
+    """The log cannot be read or written just now. Trying again later may work."""
+
+
+class Damaged(Refused):
+    """A stream failed its checks, and runs nothing until the user accepts the loss."""
+
+    def __init__(self, stream: str, finding: str) -> None:
+        super().__init__(
+            f"The log is damaged: {finding}. Nothing runs in {stream} until you restore Redis's data, "
+            "or look with `clawmini audit verify` and go on with `clawmini audit accept-loss`."
+        )
+        self.stream = stream
+        self.finding = finding

@@ -1,0 +1,154 @@
+"""The one life of every request: pending, then an answer, then at most one run."""
+
+from clawmini.core import events as e
+from clawmini.core import limits, turns
+from clawmini.core.content import Action, Result, Text
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Conflict, Forbidden, Full, NotFound
+from clawmini.core.state import Chat, Request
+
+ID_ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # Without 0, 1, I, L, O and U, which are taken for one another.
+ID_LENGTH = 6
+
+_RULES = e.Actor("system", "rules")
+_ALREADY = {
+    "approved": "is already approved",
+    "running": "is already approved, and is running",
+    "succeeded": "was already approved, and has run",
+    "failed": "was already approved, and failed",
+    "unknown": "was already approved, and its outcome is unknown",
+    "rejected": "was already rejected",
+    "expired": "has expired",
+    "cancelled": "was cancelled",
+}
+
+
+def check_room(chat: Chat) -> None:
+    untold = sum(turn.source == "request" for turn in chat.queued)
+    if len(chat.requests) + untold >= limits.OPEN_REQUESTS:
+        raise Full(
+            f"This chat has {limits.OPEN_REQUESTS} open requests. "
+            "Wait for answers, or withdraw some with `clawmini-lite requests cancel ID`."
+        )
+
+
+def file(chat: Decision[Chat], event: e.RequestOpened, action: Action) -> None:
+    turns.speaking(chat.state, event.turn)
+    check_room(chat.state)
+    opened = chat.emit(event, action, cause=event.turn)
+    if event.rule != "ask":
+        chat.emit(e.RequestApproved(event.request, opened, event.rule), cause=opened, actor=_RULES)
+
+
+def already_answered(request: Request) -> Conflict:
+    return Conflict(f"Request {request.id} {_ALREADY[request.status]}. Nothing was changed.")
+
+
+def _pending(chat: Chat, request_id: str) -> Request:
+    request = chat.request(request_id)
+    if request is None:
+        raise NotFound(f"This chat has no open request {request_id}. /pending lists those that it has.")
+    if request.status != "pending":
+        raise already_answered(request)
+    return request
+
+
+def _answerable(chat: Decision[Chat], request_id: str) -> Request | None:
+    """The request that the user is answering, or None if the answer comes too late and closes it as expired."""
+    if chat.actor.kind != "user":
+        raise Forbidden("Only the user can answer a request.")
+    request = _pending(chat.state, request_id)
+    if request.filed.expires_at <= chat.now:
+        _expire(chat, request)
+        return None
+    return request
+
+
+def approve(chat: Decision[Chat], request_id: str, edited: Action | None = None, cause: int | None = None) -> bool:
+    """Approve a request, or return False if it has just expired."""
+    request = _answerable(chat, request_id)
+    if request is None:
+        return False
+    cause = cause or request.opened
+    pinned = chat.emit(e.RequestEdited(request_id), edited, cause=cause) if edited else request.pinned
+    chat.emit(e.RequestApproved(request_id, pinned, "ask"), cause=cause)
+    return True
+
+
+def reject(chat: Decision[Chat], request_id: str, reason: str, cause: int | None = None) -> bool:
+    """Reject a request, or return False if it has just expired."""
+    request = _answerable(chat, request_id)
+    if request is None:
+        return False
+    _tell_agent(chat, request, chat.emit(e.RequestRejected(request_id), Text(reason), cause=cause or request.opened))
+    return True
+
+
+def withdraw(chat: Decision[Chat], request_id: str, turn_id: int) -> None:
+    agent = turns.speaking(chat.state, turn_id).agent
+    if _pending(chat.state, request_id).filed.agent != agent:
+        raise Forbidden(f"Request {request_id} was filed by another agent.")
+    chat.emit(e.RequestCancelled(request_id, "withdrawn"), cause=turn_id)
+
+
+def cancel_all(chat: Decision[Chat], reason: e.CancelReason, cause: int | None) -> None:
+    for request in list(chat.state.requests.values()):
+        if request.status != "running":
+            chat.emit(e.RequestCancelled(request.id, reason), cause=cause)
+
+
+def overdue(chat: Chat, now: int) -> list[Request]:
+    return [request for request in chat.pending if request.filed.expires_at <= now]
+
+
+def expire_overdue(chat: Decision[Chat]) -> None:
+    for request in overdue(chat.state, chat.now):
+        _expire(chat, request)
+
+
+def _expire(chat: Decision[Chat], request: Request) -> None:
+    _tell_agent(chat, request, chat.emit(e.RequestExpired(request.id), cause=request.opened, actor=_RULES))
+
+
+def claim(chat: Decision[Chat], request_id: str, worker: str) -> None:
+    request = chat.state.requests.get(request_id)
+    if request is None or request.status != "approved":
+        return
+    if request.opened < chat.state.last_loss:  # Lost events were put back, perhaps without the claim among them.
+        chat.emit(e.RequestCancelled(request_id, "log_damaged"), cause=chat.state.last_loss)
+    else:
+        chat.emit(e.ActionStarted(request_id, worker), cause=request.last)
+
+
+def owned(chat: Chat, request_id: str, worker: str) -> Request | None:
+    request = chat.requests.get(request_id)
+    return request if request and request.worker == worker else None
+
+
+def end(
+    chat: Decision[Chat],
+    request_id: str,
+    worker: str,
+    outcome: e.ActionOutcome,
+    result: Result,
+    exit_code: int | None = None,
+) -> None:
+    if request := owned(chat.state, request_id, worker):
+        ended = e.ActionEnded(request_id, request.pinned, request.filed.rule, outcome, exit_code)
+        _tell_agent(chat, request, chat.emit(ended, result, cause=request.last))
+
+
+def _tell_agent(chat: Decision[Chat], request: Request, closing: int) -> None:
+    """Queue a turn with the outcome.
+
+    That is so even for an agent that waits: the turn stands behind the waiting one, which takes it off the queue.
+    If the waiter has died, the outcome is still not lost.
+    """
+    filed = request.filed
+    caller_has_it = filed.rule != "ask" and not filed.has_callback
+    if caller_has_it or not chat.state.exists:
+        return
+    waiting = filed.waits and filed.turn in chat.state.turns
+    session = filed.session if waiting else chat.state.session_of(filed.agent)
+    callback = request.pinned if filed.has_callback else None
+    chat.emit(e.TurnQueued(closing, filed.agent, session, "request", (closing,), callback), cause=closing)

@@ -1,0 +1,180 @@
+"""What a chat is at one moment, and how each event changes it. The state is bounded, however long the history.
+
+The folds put up with an event whose predecessors are missing, because a user may accept the loss of any of them.
+"""
+
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from clawmini.core import events as e
+from clawmini.core import limits
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+RequestStatus = Literal[
+    "pending", "approved", "running", "succeeded", "failed", "unknown", "rejected", "expired", "cancelled"
+]
+_CLOSED_REQUESTS_KEPT = 20
+
+
+class Turn(Struct, frozen=True):
+    id: int
+    agent: str
+    session: str
+    source: e.Source
+    prompts: tuple[int, ...]
+    callback: int | None
+    queued_at: int
+    worker: str | None = None
+    directory: str | None = None
+    stop: e.StopReason | None = None
+
+
+class Request(Struct, frozen=True):
+    """`opened`, `pinned` and `last` number the events that filed it, that hold what runs, and that moved it last."""
+
+    stream: str
+    filed: e.RequestOpened
+    filed_at: int
+    opened: int
+    pinned: int
+    last: int
+    status: RequestStatus = "pending"
+    answered_by: e.Actor | None = None
+    answered_at: int | None = None
+    worker: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.filed.request
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("pending", "approved", "running")
+
+
+class Chat(Struct, frozen=True):
+    exists: bool = False
+    turns: dict[int, Turn] = {}
+    unfinished: Turn | None = None
+    sessions: dict[str, str] = {}
+    external_ids: dict[str, str] = {}
+    requests: dict[str, Request] = {}
+    closed_requests: dict[str, Request] = {}
+    warned: str = ""
+    last_loss: int = 0
+
+    def session_of(self, agent: str) -> str:
+        return self.sessions.get(agent, "default")
+
+    def external_id(self, agent: str, session: str) -> str | None:
+        return self.external_ids.get(f"{agent}/{session}")
+
+    def request(self, request_id: str) -> Request | None:
+        return self.requests.get(request_id) or self.closed_requests.get(request_id)
+
+    @property
+    def queued(self) -> list[Turn]:
+        return [turn for turn in self.turns.values() if turn.worker is None]
+
+    @property
+    def running(self) -> list[Turn]:
+        return [turn for turn in self.turns.values() if turn.worker is not None]
+
+    @property
+    def pending(self) -> list[Request]:
+        return [request for request in self.requests.values() if request.status == "pending"]
+
+
+def evolve(chat: Chat, record: e.Record) -> Chat:
+    match event := record.event:
+        case e.TurnQueued() | e.TurnStarted() | e.StopRequested() | e.TurnDropped() | e.TurnEnded():
+            return _evolve_turns(chat, event, record.time)
+        case e.RequestEvent():
+            return _file(chat, evolve_request(chat.requests.get(event.request), record))
+        case e.ChatCreated():
+            return replace(chat, exists=True, unfinished=None, sessions={}, external_ids={}, warned="")
+        case e.ChatDeleted():
+            return replace(chat, exists=False, unfinished=None, sessions={}, external_ids={})
+        case e.SessionStarted():
+            sessions = _with_newest(chat.sessions, event.agent, event.session, limits.REMEMBERED_SESSIONS)
+            return replace(chat, sessions=sessions)
+        case e.SessionLinked():
+            key = f"{event.agent}/{event.session}"
+            ids = _with_newest(chat.external_ids, key, event.external_id, limits.REMEMBERED_SESSIONS)
+            return replace(chat, external_ids=ids)
+        case e.SettingsWarned():
+            return replace(chat, warned=event.digest)
+        case e.LossAccepted():
+            return replace(chat, last_loss=record.seq)
+    return chat
+
+
+def _evolve_turns(
+    chat: Chat, event: e.TurnQueued | e.TurnStarted | e.StopRequested | e.TurnDropped | e.TurnEnded, time: int
+) -> Chat:
+    turn = chat.turns.get(event.turn)
+    if isinstance(event, e.TurnQueued):
+        turn = Turn(event.turn, event.agent, event.session, event.source, event.prompts, event.callback, time)
+        if chat.unfinished and chat.unfinished.prompts == turn.prompts:
+            chat = replace(chat, unfinished=None)
+    elif turn is None:
+        return chat
+    elif isinstance(event, e.TurnStarted):
+        turn = replace(turn, worker=event.worker, directory=event.directory)
+        key = f"{turn.agent}/{turn.session}"
+        if key in chat.external_ids:  # A session in use is the last to be forgotten.
+            ids = _with_newest(chat.external_ids, key, chat.external_ids[key], limits.REMEMBERED_SESSIONS)
+            chat = replace(chat, external_ids=ids)
+    elif isinstance(event, e.StopRequested):
+        turn = replace(turn, stop=event.reason)
+    else:
+        if isinstance(event, e.TurnEnded) and event.outcome not in ("succeeded", "interrupted"):
+            chat = replace(chat, unfinished=turn)
+        return replace(chat, turns=_without(chat.turns, turn.id))
+    return replace(chat, turns={**chat.turns, turn.id: turn})
+
+
+def evolve_request(request: Request | None, record: e.Record) -> Request | None:
+    event = record.event
+    if isinstance(event, e.RequestOpened):
+        return Request(record.stream, event, record.time, opened=record.seq, pinned=record.seq, last=record.seq)
+    if request is None:
+        return None
+    request = replace(request, last=record.seq)
+    match event:
+        case e.RequestEdited():
+            return replace(request, pinned=record.seq)
+        case e.RequestApproved():
+            return replace(request, status="approved", answered_by=record.actor, answered_at=record.time)
+        case e.RequestRejected():
+            return replace(request, status="rejected", answered_by=record.actor, answered_at=record.time)
+        case e.RequestExpired():
+            return replace(request, status="expired")
+        case e.RequestCancelled():
+            return replace(request, status="cancelled")
+        case e.ActionStarted():
+            return replace(request, status="running", worker=event.worker)
+        case e.ActionEnded():
+            return replace(request, status=event.outcome)
+    return request
+
+
+def _file(chat: Chat, request: Request | None) -> Chat:
+    if request is None:
+        return chat
+    if request.is_open:
+        return replace(chat, requests={**chat.requests, request.id: request})
+    closed = _with_newest(chat.closed_requests, request.id, request, _CLOSED_REQUESTS_KEPT)
+    return replace(chat, requests=_without(chat.requests, request.id), closed_requests=closed)
+
+
+def _without(mapping: dict[Key, Value], unwanted: Key) -> dict[Key, Value]:
+    return {key: value for key, value in mapping.items() if key != unwanted}
+
+
+def _with_newest(mapping: dict[Key, Value], key: Key, value: Value, most: int) -> dict[Key, Value]:
+    return dict([*_without(mapping, key).items(), (key, value)][-most:])

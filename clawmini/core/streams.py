@@ -1,0 +1,61 @@
+"""The kinds of stream: one for each chat, one for each agent directory, and one for the system."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from clawmini.core.decision import Stream
+from clawmini.core.events import DirectoryTaken, Record, SettingsChanged
+from clawmini.core.state import Chat, evolve
+
+_CHAT = "chat:"
+_DIRECTORY = "dir:"
+_NO_CHAT = Chat()
+
+
+class Directory(Struct, frozen=True):
+    """The chat that took the directory last. It holds it only while one of its turns runs there."""
+
+    chat: str | None = None
+
+
+class System(Struct, frozen=True):
+    digests: dict[str, str] = {}
+
+
+def _evolve_directory(state: Directory, record: Record) -> Directory:
+    return Directory(record.event.chat) if isinstance(record.event, DirectoryTaken) else state
+
+
+def _evolve_system(state: System, record: Record) -> System:
+    if isinstance(record.event, SettingsChanged):
+        digests = {**state.digests, record.event.file: record.event.after}
+        return System({file: digest for file, digest in digests.items() if digest})
+    return state
+
+
+SYSTEM = Stream("system", System(), _evolve_system)
+
+
+def chat_stream(chat_id: str) -> Stream[Chat]:
+    return Stream(_CHAT + chat_id, _NO_CHAT, evolve)
+
+
+def directory_stream(path: str) -> Stream[Directory]:
+    return Stream(_DIRECTORY + path, Directory(), _evolve_directory)
+
+
+def is_chat(stream: str) -> bool:
+    return stream.startswith(_CHAT)
+
+
+def chat_of(stream: str) -> str:
+    return stream.removeprefix(_CHAT)
+
+
+def stream_named(name: str) -> Stream[Any] | None:
+    if is_chat(name):
+        return chat_stream(chat_of(name))
+    if name.startswith(_DIRECTORY):
+        return directory_stream(name.removeprefix(_DIRECTORY))
+    return SYSTEM if name == SYSTEM.name else None

@@ -1,0 +1,120 @@
+"""The rules of a chat's queue: who waits, who may start, and how a turn is stopped and closed."""
+
+from clawmini.core import events as e
+from clawmini.core import limits
+from clawmini.core.content import TurnResult
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Forbidden, Full
+from clawmini.core.state import Chat, Turn
+
+
+def check_room(chat: Chat) -> None:
+    if len(chat.queued) >= limits.QUEUED_TURNS:
+        raise Full(f"The queue is full: {limits.QUEUED_TURNS} messages are waiting. Wait, or empty it with /stop.")
+
+
+def enqueue(chat: Decision[Chat], message: int, agent: str, session: str) -> None:
+    check_room(chat.state)
+    chat.emit(e.TurnQueued(message, agent, session, "user", (message,)), cause=message)
+
+
+def startable(chat: Chat) -> list[Turn]:
+    """The first turn of each session, unless it runs already."""
+    first: dict[str, Turn] = {}
+    for turn in chat.turns.values():
+        first.setdefault(turn.session, turn)
+    return [turn for turn in first.values() if turn.worker is None]
+
+
+def works_in(chat: Chat, directory: str) -> bool:
+    return any(turn.directory == directory for turn in chat.running)
+
+
+def start(chat: Decision[Chat], turn_id: int, worker: str, directory: str, environment: str) -> bool:
+    if all(turn.id != turn_id for turn in startable(chat.state)):
+        return False
+    chat.emit(e.TurnStarted(turn_id, worker, directory, environment), cause=turn_id)
+    return True
+
+
+def owned(chat: Chat, turn_id: int, worker: str) -> Turn | None:
+    turn = chat.turns.get(turn_id)
+    return turn if turn and turn.worker == worker else None
+
+
+def speaking(chat: Chat, turn_id: int) -> Turn:
+    """The turn that an agent's call comes from, which must still be under way."""
+    turn = chat.turns.get(turn_id)
+    if turn is None or turn.worker is None or not chat.exists:
+        raise Forbidden("This turn has ended, and its token with it.")
+    return turn
+
+
+def end(
+    chat: Decision[Chat],
+    turn_id: int,
+    worker: str,
+    outcome: e.TurnOutcome,
+    result: TurnResult,
+    exit_code: int | None = None,
+    external_id: str | None = None,
+) -> None:
+    if turn := owned(chat.state, turn_id, worker):
+        if external_id:
+            chat.emit(e.SessionLinked(turn.agent, turn.session, external_id), cause=turn_id)
+        chat.emit(e.TurnEnded(turn_id, turn.session, outcome, exit_code), result, cause=turn_id)
+
+
+def _halt(chat: Decision[Chat], turns: list[Turn], reason: e.StopReason, cause: int | None) -> None:
+    for turn in turns:
+        if turn.worker is None:
+            chat.emit(e.TurnDropped(turn.id, reason), cause=cause)
+        elif turn.stop is None:
+            chat.emit(e.StopRequested(turn.id, reason), cause=cause)
+
+
+def stop(chat: Decision[Chat], cause: int | None) -> None:
+    _halt(chat, list(chat.state.turns.values()), "stopped", cause)
+
+
+def interrupt(chat: Decision[Chat], message: int, agent: str, session: str, *, has_text: bool) -> bool:
+    """Replace the session's turns by one that has all of their messages. Return whether there is such a turn.
+
+    Only the user's own words are combined, so that no other text can pass for theirs. Other turns keep their place.
+    """
+    turns = [
+        turn
+        for turn in chat.state.turns.values()
+        if turn.session == session and turn.stop is None and (turn.source == "user" or turn.worker)
+    ]
+    _halt(chat, turns, "interrupted", message)
+    prompts = [seq for turn in turns if turn.source == "user" for seq in turn.prompts]
+    if has_text:
+        prompts.append(message)
+    if len(prompts) > limits.QUEUED_TURNS + 2:
+        raise Full("Too many messages have been combined already. Wait for the turn, or end it with /stop.")
+    if prompts:
+        chat.emit(e.TurnQueued(message, agent, session, "user", tuple(prompts)), cause=message)
+    return bool(prompts)
+
+
+def retry(chat: Decision[Chat], message: int) -> bool:
+    turn = chat.state.unfinished
+    if turn is None:
+        return False
+    check_room(chat.state)
+    chat.emit(e.TurnQueued(message, turn.agent, turn.session, turn.source, turn.prompts, turn.callback), cause=message)
+    return True
+
+
+def waiting_behind(chat: Chat, turn_id: int) -> list[Turn]:
+    """The queued messages that a running turn may take over."""
+    running = speaking(chat, turn_id)
+    place = (running.agent, running.session)
+    return [turn for turn in chat.queued if (turn.agent, turn.session) == place and not turn.callback]
+
+
+def deliver(chat: Decision[Chat], turn_id: int, to: int) -> None:
+    """Drop a queued turn, because the running turn `to` is given its message."""
+    if any(turn.id == turn_id for turn in chat.state.queued):
+        chat.emit(e.TurnDropped(turn_id, "delivered"), cause=to)
