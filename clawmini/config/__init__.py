@@ -1,0 +1,1 @@
+"""Workspace files, read into typed settings and edited in place."""

@@ -1,0 +1,35 @@
+"""A chat's folder of settings. Its history is in the log."""
+
+import contextlib
+import shutil
+
+from clawmini.config import documents
+from clawmini.config.workspace import Workspace, check_chat_id
+from clawmini.core.errors import Refused
+
+
+def chat_ids(workspace: Workspace) -> list[str]:
+    ids = []
+    for path in workspace.chats.glob("*"):
+        with contextlib.suppress(Refused):
+            ids += [check_chat_id(path.name)] if path.is_dir() else []
+    return sorted(ids)
+
+
+def add(workspace: Workspace, chat_id: str, agent: str | None = None) -> None:
+    path = workspace.chat_file(chat_id)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if agent:
+        documents.edit(path, {("defaultAgent",): agent})
+
+
+def set_default(workspace: Workspace, chat_id: str) -> None:
+    documents.edit(workspace.settings_file, {("chats", "defaultId"): check_chat_id(chat_id)})
+
+
+def remove(workspace: Workspace, chat_id: str) -> None:
+    shutil.rmtree(workspace.chat_file(chat_id).parent, ignore_errors=True)
+    settings = documents.read(workspace.settings_file)
+    chats = settings.data.get("chats") if settings else None
+    if isinstance(chats, dict) and chats.get("defaultId") == chat_id:
+        set_default(workspace, "default")

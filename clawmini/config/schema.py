@@ -1,0 +1,166 @@
+"""The shapes of the settings files. The JSON keys are these names in camelCase."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+Duration = str | float
+EnvMap = dict[str, str | bool | int | float]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+_DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)?\s*")
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_LONGEST_SECONDS = 10 * 365 * 86400
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def seconds(duration: Duration) -> float:
+    """The length of a duration such as "90s", "7d" or a number of seconds."""
+    found = _DURATION.fullmatch(str(duration).lower())
+    unit = (found and found[2]) or "s"
+    length = float(found[1]) * _UNIT_SECONDS[unit if unit == "ms" else unit[0]] if found else 0
+    if not 0 < length <= _LONGEST_SECONDS:
+        raise ValueError(f'{duration!r} is not a duration of up to ten years. Write it like "90s", "10m", "2h" or "7d"')
+    return length
+
+
+def is_variable(name: str, value: object = "") -> bool:
+    return bool(_VARIABLE.fullmatch(name)) and "\0" not in str(value)
+
+
+def resolved(env: EnvMap, host: Mapping[str, str]) -> dict[str, str]:
+    """The variables that an env map sets: true takes the server's own value, and false sets nothing."""
+    return {
+        name: host[name] if value is True else str(value)
+        for name, value in env.items()
+        if value is not False and (value is not True or name in host)
+    }
+
+
+class Section(Struct, frozen=True, rename="camel", omit_defaults=True):
+    def __post_init__(self) -> None:
+        """Check the keys that mean the same in every section that has them."""
+        for name in self.__struct_fields__:
+            value = getattr(self, name)
+            if isinstance(value, str) and "\0" in value:
+                raise ValueError(f"{name} holds a NUL character. Remove it")
+            if name in ("timeout", "expires_after") and value is not None:
+                seconds(value)
+            if name in ("env", "subagent_env"):
+                for variable, setting in (value or {}).items():
+                    if not is_variable(variable, setting):
+                        raise ValueError(f"{variable!r} cannot be a variable. Use letters, digits and underscores")
+
+
+class Commands(Section, frozen=True):
+    new: str | None = None
+    append: str | None = None
+    get_session_id: str | None = None
+    get_message_content: str | None = None
+
+
+class Fallback(Section, frozen=True):
+    commands: Commands = field(default_factory=Commands)
+    env: EnvMap = {}
+    retries: Annotated[int, Meta(ge=0, le=100)] = 1
+    delay_ms: Annotated[float, Meta(ge=0)] = 1000
+
+
+class AgentFile(Section, frozen=True):
+    commands: Commands = field(default_factory=Commands)
+    env: EnvMap = {}
+    subagent_env: EnvMap = {}
+    fallbacks: list[Fallback] = []
+    directory: str | None = None
+    files: str = "./attachments"
+    extends: str | None = None
+    api_token_env_var: str | None = None
+    api_url_env_var: str | None = None
+    model_shorthands: dict[str, str] = {}
+    skills_dir: str | None = ".agents/skills"
+    timeout: Duration | None = None
+
+
+class Router(Section, frozen=True):
+    use: str
+    options: Any = field(name="with", default=None)
+
+
+class Api(Section, frozen=True):
+    host: str = "127.0.0.1"
+    port: Port = 3000
+    proxy_host: str | None = field(name="proxy_host", default=None)
+
+
+class Web(Section, frozen=True):
+    host: str = "127.0.0.1"
+    port: Port = 8080
+
+
+class Chats(Section, frozen=True):
+    default_id: str | None = None
+
+
+class WorkspaceFile(Section, frozen=True):
+    default_agent: AgentFile | None = None
+    chats: Chats = field(default_factory=Chats)
+    environments: dict[str, str] | None = None
+    routers: list[str | Router] = []
+    api: bool | Api = False
+    web: Web = field(default_factory=Web)
+    files: str = "./attachments"
+
+
+class ChatFile(Section, frozen=True):
+    default_agent: str | None = None
+    routers: list[str | Router] | None = None
+    # The TypeScript clawmini kept state here, which is in the log now.
+    sessions: Any = None
+    jobs: Any = None
+    subagents: Any = None
+
+
+class PolicyRules(Section, frozen=True, kw_only=True):
+    description: str = ""
+    allow_help: bool = False
+    auto_approve: bool = False
+    trust_directory: bool = False
+    timeout: Duration | None = None
+    expires_after: Duration | None = None
+
+
+class PolicyEntry(PolicyRules, frozen=True):
+    command: Annotated[str, Meta(min_length=1)]
+    args: list[str] = []
+    environment: Literal["host", "sandbox"] = "host"
+
+
+class Execute(Section, frozen=True):
+    environment: Literal["host", "sandbox"]
+    command: str | list[str]
+
+
+class ActionEntry(PolicyRules, frozen=True):
+    execute: Execute
+
+
+class PoliciesFile(Section, frozen=True):
+    policies: dict[str, PolicyEntry | bool] = {}
+    actions: dict[str, ActionEntry] = {}
+    timeout: Duration | None = None
+    expires_after: Duration | None = None
+
+
+class EnvironmentFile(Section, frozen=True):
+    extends: str | None = None
+    init: str | None = None
+    up: str | None = None
+    down: str | None = None
+    prefix: str | None = None
+    env_format: str | None = None
+    env: EnvMap = {}
+    export_lite_to: str | None = None
+    base_dir: str | None = None
+    policies: dict[str, PolicyEntry | bool] = {}

@@ -1,0 +1,134 @@
+"""All of a workspace's settings, loaded and checked as one snapshot."""
+
+import contextlib
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clawmini.config import agents
+from clawmini.config.agents import DEFAULT, Agent
+from clawmini.config.documents import Document
+from clawmini.config.environments import Environment, load_mappings
+from clawmini.config.policies import Defined, Policy, load_policies
+from clawmini.config.reader import Problem, Reader
+from clawmini.config.schema import Api, Router, WorkspaceFile
+from clawmini.config.territory import Territory, directory_problem, unasked_problem
+from clawmini.config.validation import did_you_mean, validate
+from clawmini.config.workspace import Workspace, check_agent_id, check_chat_id
+from clawmini.core.errors import NotFound, Refused, SettingsError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`broken` says why each agent that has no good settings cannot run."""
+
+    file: WorkspaceFile
+    environments: list[Environment]
+    agents: dict[str, Agent]
+    broken: dict[str, str]
+    territory: Territory
+    problems: list[Problem]
+    safety_digests: dict[str, str]
+
+    @property
+    def default_chat(self) -> str:
+        return self.file.chats.default_id or DEFAULT
+
+    @property
+    def api(self) -> Api | None:
+        return Api() if self.file.api is True else self.file.api or None
+
+    @property
+    def unconfined(self) -> list[str]:
+        return [agent.id for agent in self.agents.values() if not agent.is_confined]
+
+    def check_host_command(self, workspace: Workspace, what: str, shell_text: str, base: Path) -> None:
+        """Refuse a router or a hook that names a file which a sandboxed agent could replace."""
+        confined = Territory.of(workspace, (agent for agent in self.agents.values() if agent.is_confined))
+        if path := confined.named_in(shell_text, base):
+            raise SettingsError(
+                f"{what} runs on the host and names {os.path.normpath(path)}, which a sandboxed agent can write. "
+                f"Move that file into {workspace.folder}."
+            )
+
+    def agent(self, agent_id: str) -> Agent:
+        if agent_id in self.broken:
+            raise SettingsError(self.broken[agent_id])
+        if agent_id not in self.agents:
+            raise NotFound(f"There is no agent {agent_id!r}. {did_you_mean(agent_id, self.agents)}")
+        return self.agents[agent_id]
+
+
+def custom_routers(routers: list[str | Router]) -> list[str]:
+    commands = (router if isinstance(router, str) else router.use for router in routers)
+    return [command for command in commands if not command.startswith("@clawmini/")]
+
+
+def _load_main_file(reader: Reader) -> tuple[WorkspaceFile, dict[str, Any], list[Environment]]:
+    path = reader.workspace.settings_file
+    document = reader.document(path) or Document(path, "{}", {})
+    file = validate(document, WorkspaceFile, reader.warn, guarded=("environments",))
+    try:
+        check_chat_id(file.chats.default_id or DEFAULT)
+    except Refused as error:
+        raise document.error(("chats", "defaultId"), str(error)) from None
+    environments = load_mappings(reader, document, file.environments)
+    reader.record_safety(f"{reader.workspace.relative(path)}#environments", repr(file.environments))
+    default = agents.with_template(reader, document, ("defaultAgent",), document.data.get("defaultAgent") or {})
+    return file, default, environments
+
+
+def _load_agents(
+    reader: Reader, default: dict[str, Any], environments: list[Environment]
+) -> tuple[dict[str, Agent], dict[str, str]]:
+    workspace = reader.workspace
+    found = {DEFAULT: agents.resolve_agent(workspace, DEFAULT, None, default, environments)}
+    broken: dict[str, str] = {}
+    reader.watch(workspace.agents)
+    for name in sorted(path.name for path in workspace.agents.glob("[!.]*") if path.is_dir()):
+
+        def load(name: str = name) -> dict[str, Any] | None:
+            return agents.read_agent_file(reader, check_agent_id(name))
+
+        try:
+            if (own := reader.keep(f"agent {name}", load, fatal=False)) is not None:
+                found[name] = agents.resolve_agent(workspace, name, own, default, environments)
+        except SettingsError as error:
+            broken[name] = str(error)
+    for agent in found.values():
+        if problem := directory_problem(agent, found.values(), workspace):
+            broken[agent.id] = f"{agent.where}: {problem}"
+            reader.warn(broken[agent.id], fatal=True)
+    return {name: agent for name, agent in found.items() if name not in broken}, broken
+
+
+def _checked(reader: Reader, defined: dict[str, Defined], territory: Territory) -> dict[str, Policy | None]:
+    """The policies by name. One that may not run unasked, yet is set to, is reported and does not run at all."""
+    policies: dict[str, Policy | None] = {}
+    for name, entry in defined.items():
+        problem = entry.policy and unasked_problem(entry.policy, reader.workspace, territory)
+        if problem:
+            reader.warn(f"{entry.where()}: {problem}", fatal=True)
+        policies[name] = None if problem else entry.policy
+    return policies
+
+
+def load_settings(reader: Reader) -> Settings:
+    """Raises SettingsError only if settings.json or an environment is broken and has no last good form."""
+    file, default, environments = reader.keep("workspace", lambda: _load_main_file(reader), fatal=True)
+    found, broken = _load_agents(reader, default, environments)
+    territory = Territory.of(reader.workspace, found.values())
+    shared: dict[str, Policy | None] = {}
+    with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
+        shared = _checked(reader, reader.keep("policies", lambda: load_policies(reader), fatal=True), territory)
+    offered = {
+        environment.mapped: {
+            name: policy
+            for name, policy in {**shared, **_checked(reader, environment.defined, territory)}.items()
+            if policy
+        }
+        for environment in environments
+    }
+    found = {name: replace(agent, policies=offered[agent.environment.mapped]) for name, agent in found.items()}
+    return Settings(file, environments, found, broken, territory, reader.problems, reader.safety_digests)

@@ -1,0 +1,96 @@
+"""Where agents can write, and the checks that keep the host's own programs and settings out of there."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import clawmini
+from clawmini.config.agents import Agent
+from clawmini.config.policies import Policy
+from clawmini.config.workspace import Workspace, runtime_directory
+
+_MOST_LINKS = 40
+_PATH_IN_SHELL_TEXT = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;|&<>()=`'"]+)""")
+
+
+class Territory:
+    def __init__(self, directories: set[Path]) -> None:
+        self.directories = directories
+
+    @classmethod
+    def of(cls, workspace: Workspace, agents: Iterable[Agent]) -> "Territory":
+        # An unconfined agent in the root can write everything, and no rule about directories would help.
+        return cls({workspace.homes, *(agent.directory for agent in agents)} - {workspace.root})
+
+    def contains(self, path: Path) -> bool:
+        """Whether an agent can change what `path` names: it, or any link on the way to it, lies in such a place."""
+        reached, parts, links = Path("/"), list(path.parts[1:]), 0
+        while parts and links <= _MOST_LINKS:
+            part = parts.pop(0)
+            step = reached.parent if part == ".." else reached / part
+            if step in self.directories:
+                return True
+            if os.path.islink(step):
+                reached, parts, links = Path("/"), [*(reached / os.readlink(step)).parts[1:], *parts], links + 1
+            else:
+                reached = step
+        return False
+
+    def safe_search_path(self, search_path: str) -> str:
+        folders = search_path.split(os.pathsep)
+        return os.pathsep.join(folder for folder in folders if folder[:1] == "/" and not self.contains(Path(folder)))
+
+    def named_in(self, shell_text: str, base: Path) -> Path | None:
+        """The first path in an agent's reach that some shell text, run in `base`, spells out."""
+        for found in _PATH_IN_SHELL_TEXT.finditer(shell_text):
+            word = found[1] or found[2] or found[3] or ""
+            if "/" in word and "\0" not in word and self.contains(path := base / os.path.expanduser(word)):
+                return path
+            if not found[3] and (inner := self.named_in(word, base)):
+                return inner
+        return None
+
+
+def unasked_problem(policy: Policy, workspace: Workspace, territory: Territory) -> str | None:
+    """Why this policy may not run without the user's answer, if it is set to and may not."""
+    if policy.environment != "host" or not (policy.auto_approve or policy.allow_help):
+        return None
+    program = policy.command if "/" in policy.command else shutil.which(policy.command)
+    paths = [workspace.root / word for word in (program, *policy.args) if word and "/" in word and "\0" not in word]
+    paths += filter(None, (territory.named_in(word, workspace.root) for word in policy.args))
+    for path in paths:
+        if territory.contains(path) and not (policy.trust_directory and os.path.isdir(path)):
+            switch = "autoApprove" if policy.auto_approve else "allowHelp"
+            return (
+                f"an agent can write {os.path.normpath(path)}, so this policy may not use {switch}. "
+                f"Move that file to {workspace.relative(workspace.policy_scripts)}, or remove {switch}."
+            )
+    return None
+
+
+def directory_problem(agent: Agent, others: Iterable[Agent], workspace: Workspace) -> str | None:
+    directory = agent.directory
+    fix = f'Give it a directory of its own, such as "./{agent.id}-files".'
+    subject = f"the directory of the agent {agent.id!r}, {directory},"
+    if not directory.resolve().is_relative_to(workspace.root):
+        return f"{subject} lies outside the workspace. {fix}"
+    if not agent.is_confined:
+        return None
+    if directory.resolve() != directory:
+        return f"{subject} is reached through a symbolic link. Name the real directory."
+    if directory.is_relative_to(workspace.folder):
+        return f"{subject} lies among the settings. {fix}"
+    precious = {
+        workspace.folder.resolve(): "the settings and clawmini's sockets",
+        runtime_directory(): "clawmini's sockets",
+        Path(clawmini.__file__).resolve(): "clawmini's own program",
+        Path(sys.prefix).resolve(): "clawmini's own program",
+        **{other.directory: f"the agent {other.id!r}" for other in others if other.directory != directory},
+    }
+    for path, what in precious.items():
+        if path.is_relative_to(directory):
+            return f"{subject} contains {what}, which its sandbox must not show. {fix}"
+    return None
