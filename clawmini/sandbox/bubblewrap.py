@@ -1,0 +1,121 @@
+"""The shipped sandbox: the system's programs to read, the agent's directory and home to write, and nothing else."""
+
+import functools
+import os
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from clawmini.core.errors import Refused
+from clawmini.sandbox import programs
+from clawmini.sandbox.runner import Launch
+
+HOME = "/home/agent"
+SHARED = "/run/clawmini"
+SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+# Not all of /etc: it holds keys and passwords, which a server that runs as root could read.
+_FROM_ETC = ("alternatives", "ld.so.cache", "passwd", "group", "localtime", "ssl/certs")
+_ISOLATION = ("--unshare-user", "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
+_SWITCHES = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "15000"),
+}
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    writable: bool = False
+
+
+class SandboxUnavailable(Refused):
+    pass
+
+
+@functools.cache
+def python_inside() -> tuple[str, tuple[str, ...]]:
+    """The Python that runs clawmini-lite in the sandbox, and what must be shown for that beyond the system."""
+    own = os.path.realpath(sys.executable)
+    for candidate in ("/usr/bin/python3", "/usr/local/bin/python3", own):
+        library = Path(os.path.realpath(candidate)).parent.parent.glob("lib*/python3.*/json")
+        if os.path.realpath(candidate).startswith("/usr/") and os.path.exists(candidate) and any(library):
+            return candidate, ()
+    shared_libraries = map(str, Path(sys.base_prefix, "lib").glob("libpython3*.so*"))
+    return own, (own, os.path.realpath(sysconfig.get_path("stdlib")), *shared_libraries)
+
+
+@functools.cache
+def _system(private: tuple[Path, ...]) -> list[str]:
+    options = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    for path in _SYSTEM:
+        if os.path.islink(path):
+            options += ["--symlink", os.readlink(path), path]
+        elif os.path.isdir(path):
+            options += ["--ro-bind", path, path]
+    for folder in private:  # A workspace or a home may lie among the system's files, as in /usr/src.
+        if folder.is_dir() and any(folder.is_relative_to(shown) and str(folder) != shown for shown in _SYSTEM):
+            options += ["--tmpfs", str(folder)]
+    for path in (*(f"/etc/{name}" for name in _FROM_ETC), *python_inside()[1]):
+        if os.path.exists(path):
+            options += ["--ro-bind", path, path]
+    return options
+
+
+def launch(
+    program: str, argv: list[str], env: dict[str, str], mounts: list[Mount], directory: str, private: tuple[Path, ...]
+) -> Launch:
+    """Bubblewrap itself gets no variables, and reads the agent's from a descriptor, to set them only inside."""
+    options = [*_ISOLATION, *_system(private)]
+    for mount in mounts:
+        options += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+    options += ["--remount-ro", "/", "--chdir", directory]
+    for name, value in env.items():
+        options += ["--setenv", name, value]
+    hidden = b"".join(os.fsencode(option) + b"\0" for option in options)
+    return Launch([program, "--args", "3", "--", *argv], {}, hidden, is_sandbox=True)
+
+
+def check(say: Callable[[str], None]) -> str:
+    """Start a real sandbox. Return the program, or raise with the fix."""
+    if sys.platform != "linux":
+        raise SandboxUnavailable("The bubblewrap sandbox needs Linux.")
+    try:
+        program = programs.require(programs.BUBBLEWRAP, say)
+        command = [program, *_ISOLATION, *_system(()), "--", "/bin/sh", "-c", ":"]
+        done = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=False)
+    except (Refused, OSError, subprocess.TimeoutExpired) as error:
+        raise SandboxUnavailable(f"The sandbox cannot start: {error}") from None
+    if done.returncode != 0:
+        raise SandboxUnavailable(explain(done.stderr.decode(errors="replace")))
+    return program
+
+
+def _sysctl(name: str) -> str | None:
+    try:
+        return Path("/proc/sys", name.replace(".", "/")).read_text().strip()
+    except OSError:
+        return None
+
+
+def explain(stderr: str, sysctl: Callable[[str], str | None] = _sysctl) -> str:
+    cause = (stderr.strip().splitlines() or ["bwrap gave no reason"])[-1].rstrip(".")
+    opening = f"The sandbox cannot start ({cause})."
+    in_container = "In a container, use the security_opt lines of compose.yaml."
+    if "mount proc" in cause:
+        return f"{opening} The system hides part of /proc, so a new one cannot be mounted. {in_container}"
+    if not any(sign in cause for sign in ("namespace", "uid map", "RTM_NEW", "not permitted")):
+        return opening
+    switches = list(_SWITCHES)
+    likely = switches[0] if "RTM_NEW" in cause or "uid map" in cause else switches[-1]
+    name = next((name for name, (off, _) in _SWITCHES.items() if sysctl(name) == off), likely)
+    return (
+        f"{opening} This system forbids the namespaces that it needs. To allow them, run:\n\n"
+        f"    sudo sh -c 'echo {name}={_SWITCHES[name][1]} > /etc/sysctl.d/60-clawmini.conf && sysctl --system'\n\n"
+        f"{in_container}"
+    )
