@@ -1,0 +1,1 @@
+"""The sealed log in Redis, and what is kept beside it."""

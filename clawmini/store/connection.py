@@ -1,0 +1,104 @@
+"""The one way to Redis: every call has a deadline, and every failure to get an answer is `Unavailable`."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from redis.asyncio import ConnectionPool, Redis
+from redis.exceptions import AuthenticationError, NoScriptError, RedisError
+
+from clawmini.core import limits
+from clawmini.core.errors import SettingsError, Unavailable
+
+URL_VARIABLE = "CLAWMINI_REDIS_URL"
+_OLDEST_VERSION = (7, 0)
+
+Argument = bytes | str | int | float
+
+
+class Script:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+class Connection:
+    """Every key starts with `prefix`, so that workspaces can share a server."""
+
+    def __init__(self, pool: ConnectionPool, prefix: str) -> None:
+        self.pool = pool
+        self.prefix = prefix
+        self._client = Redis(connection_pool=pool)
+
+    @classmethod
+    def to(cls, url: str, prefix: str) -> "Connection":
+        try:
+            return cls(ConnectionPool.from_url(url), prefix)
+        except ValueError:
+            raise SettingsError(
+                f"{URL_VARIABLE} is not a Redis address. Write it like redis://:PASSWORD@example.com:6379/0 "
+                "or unix:///path/to/redis.sock."
+            ) from None
+
+    def key(self, name: str) -> str:
+        return f"{self.prefix}:{name}"
+
+    async def call(self, *command: Argument, blocks_for: float = 0) -> Any:
+        try:
+            async with asyncio.timeout(limits.REDIS_CALL_SECONDS + blocks_for):
+                return await self._client.execute_command(*command)
+        except NoScriptError:
+            raise
+        except (RedisError, OSError) as error:
+            raise Unavailable(_explain(error)) from error
+
+    async def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Argument]) -> Any:
+        try:
+            return await self.call("EVALSHA", script.digest, len(keys), *keys, *arguments)
+        except NoScriptError:
+            return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
+
+    async def names(self, pattern: str) -> set[str]:
+        """The keys that match, without their prefix."""
+        found: set[str] = set()
+        cursor = 0
+        while True:
+            cursor, keys = await self.call("SCAN", cursor, "MATCH", self.key(pattern), "COUNT", 1000)
+            found.update(key.decode(errors="replace").removeprefix(self.key("")) for key in keys)
+            if not cursor:
+                return found
+
+    async def durability_warnings(self) -> list[str]:
+        """How the server's settings could lose an acknowledged message."""
+        info = await self.call("INFO", "server")
+        version = str(info.get("redis_version", "7.0"))
+        if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST_VERSION:
+            raise SettingsError(f"The Redis server is version {version}. Use Redis 7.0 or later, or Valkey.")
+        wanted = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+        wanted["no-appendfsync-on-rewrite"] = "no"
+        try:
+            actual = await self.call("CONFIG GET", *wanted)
+        except Unavailable:
+            settings = ", ".join(f"`{name} {value}`" for name, value in wanted.items())
+            return [f"Redis does not show its settings. Without {settings} it can lose acknowledged messages."]
+        return [
+            f"Redis has `{name} {actual[name]}`, so it can lose acknowledged messages. Set `{name} {value}`."
+            for name, value in wanted.items()
+            if actual.get(name, value) != value
+        ]
+
+    async def close(self) -> None:
+        await self.pool.disconnect()
+
+
+def _explain(error: Exception) -> str:
+    cause = str(error).split(" script:")[0].rstrip(".") or "it gave no answer in time"
+    if isinstance(error, AuthenticationError):
+        return f"Redis refused the password. Check {URL_VARIABLE}."
+    if "maxmemory" in cause:
+        return "The log cannot be written: Redis has reached its memory limit. Raise its `maxmemory`."
+    return (
+        f"The log cannot be reached or written (Redis: {cause}). "
+        "Check that Redis is running and its disk has room; work resumes by itself."
+    )

@@ -1,0 +1,70 @@
+"""What makes a workspace's log its own: the prefix of its keys, the key to its seals and its format version."""
+
+import hashlib
+import hmac
+import secrets
+from typing import TypeVar
+
+import msgspec
+
+from clawmini.config.atomic import write_atomically
+from clawmini.config.workspace import Workspace
+from clawmini.core.errors import SettingsError
+from clawmini.core.events import FORMAT_VERSION
+from clawmini.store.locks import locked
+
+Value = TypeVar("Value")
+
+_SEAL_LENGTH = 64
+
+
+class Identity(msgspec.Struct, frozen=True):
+    format: int
+    id: str
+    key: str
+
+
+def load_identity(workspace: Workspace) -> Identity:
+    path = workspace.state / "identity.json"
+    workspace.state.mkdir(mode=0o700, exist_ok=True)
+    with locked(workspace.run / "identity.lock"):
+        if not path.exists():
+            if any((workspace.state / "checkpoints").glob("*")):
+                raise SettingsError(f"{path} is missing, and the log cannot be read without it. Restore it.")
+            fresh = Identity(FORMAT_VERSION, secrets.token_hex(6), secrets.token_hex(32))
+            write_atomically(path, msgspec.json.encode(fresh) + b"\n", mode=0o600)
+    try:
+        identity = msgspec.json.decode(path.read_bytes(), type=Identity)
+    except msgspec.DecodeError:
+        raise SettingsError(f"{path} is damaged, and the log cannot be read without it. Restore it.") from None
+    if identity.format > FORMAT_VERSION:
+        raise SettingsError(f"A newer clawmini wrote this workspace (format {identity.format}). Upgrade this one.")
+    return identity
+
+
+class Sealer:
+    def __init__(self, key: str) -> None:
+        self._keyed = hmac.new(key.encode(), digestmod=hashlib.sha256)
+
+    def _digest(self, data: bytes) -> bytes:
+        mac = self._keyed.copy()
+        mac.update(data)
+        return mac.hexdigest().encode()
+
+    def seal(self, previous: bytes, stream: str, seq: int, event: bytes) -> bytes:
+        return self._digest(b"event\0%b\0%b\0%d\0%b" % (previous, stream.encode(), seq, event))
+
+    def wrap(self, name: str, value: object) -> bytes:
+        """A value for Redis to keep, sealed to its name."""
+        data = msgspec.json.encode(value)
+        return self._digest(b"value\0%b\0%b" % (name.encode(), data)) + data
+
+    def unwrap(self, name: str, wrapped: bytes | None, kind: type[Value]) -> Value | None:
+        """The value, or None if it is missing, forged or of an older shape."""
+        seal, data = (wrapped or b"")[:_SEAL_LENGTH], (wrapped or b"")[_SEAL_LENGTH:]
+        if not hmac.compare_digest(seal, self._digest(b"value\0%b\0%b" % (name.encode(), data))):
+            return None
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.DecodeError:
+            return None

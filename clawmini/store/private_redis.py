@@ -1,0 +1,109 @@
+"""The workspace's own Redis: on an owner-only socket, with every write on disk before it is answered.
+
+It is no process's child. Whichever role finds it missing starts it, and the last role to leave stops it.
+"""
+
+import contextlib
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from urllib.parse import quote
+
+from clawmini.config.workspace import Workspace
+from clawmini.core import limits
+from clawmini.core.errors import Unavailable
+from clawmini.sandbox import programs
+from clawmini.store.locks import is_locked, try_lock
+
+_POLL_SECONDS = 0.01
+_STOP_SECONDS = 30
+
+
+class PrivateRedis:
+    """These calls block. Make them in a thread once the server is running."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lock = workspace.run / "redis.lock"
+        self.url = "unix://" + quote(os.fsencode(workspace.redis_socket))
+        self.log_file = workspace.logs / "redis.log"
+
+    @property
+    def is_running(self) -> bool:
+        return is_locked(self._lock)
+
+    def _ask(self, command: bytes) -> bytes:
+        with socket.socket(socket.AF_UNIX) as connection, contextlib.suppress(OSError):
+            connection.settimeout(limits.REDIS_CALL_SECONDS)
+            connection.connect(str(self._workspace.redis_socket))
+            connection.sendall(command + b"\r\n")
+            return connection.recv(256)
+        return b""
+
+    def ensure(self, say: Callable[[str], None]) -> None:
+        """Return once it answers, having started it if need be."""
+        server: subprocess.Popen[bytes] | None = None
+        began = said = time.monotonic()
+        while not (answer := self._ask(b"PING")).startswith(b"+PONG"):
+            if server and server.poll() is not None:
+                raise Unavailable(self._why_it_ended())
+            if answer.startswith(b"-LOADING"):
+                began = time.monotonic()
+                if began - said > 2:
+                    said = began
+                    say("Redis is loading the log…")
+            elif time.monotonic() - began > 3 * limits.REDIS_CALL_SECONDS:
+                raise Unavailable(f"Redis is running, but gives no answer. See {self.log_file}.")
+            if server is None and (server := self._start(say)):
+                began = time.monotonic()
+            time.sleep(_POLL_SECONDS)
+
+    def _start(self, say: Callable[[str], None]) -> subprocess.Popen[bytes] | None:
+        program = programs.require(programs.REDIS, say)
+        lock = try_lock(self._lock)
+        if lock is None:
+            return None
+        data = self._workspace.state / "redis"
+        options = {
+            "port": 0,
+            "unixsocket": self._workspace.redis_socket,
+            "unixsocketperm": 600,
+            "appendonly": "yes",
+            "appendfsync": "always",
+            "save": "",
+            "maxmemory": limits.REDIS_MEMORY_BYTES,
+            "maxmemory-policy": "noeviction",
+            "hz": 2,
+            "logfile": self.log_file,
+        }
+        try:
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._workspace.logs.mkdir(mode=0o700, exist_ok=True)
+            with self.log_file.open("ab") as log:
+                return subprocess.Popen(
+                    [program, *(word for name, value in options.items() for word in (f"--{name}", str(value)))],
+                    cwd=data,
+                    env={},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[lock],  # It holds the lock for as long as it lives.
+                    start_new_session=True,
+                    umask=0o077,
+                )
+        except OSError as error:
+            raise Unavailable(f"Redis ({program}) cannot be started: {error}.") from error
+        finally:
+            os.close(lock)
+
+    def _why_it_ended(self) -> str:
+        lines = self.log_file.read_text(errors="replace").strip().splitlines()[-3:]
+        return "\n".join([f"Redis stopped as it started. The end of {self.log_file} says:", *lines])
+
+    def stop(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self.is_running and time.monotonic() < deadline:
+            self._ask(b"SHUTDOWN")
+            time.sleep(_POLL_SECONDS)

@@ -1,0 +1,165 @@
+"""The views that span chats, and the projection that builds them from the feed. They can be dropped at any time."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
+
+import msgspec
+
+from clawmini.core import events as e
+from clawmini.core.errors import Damaged
+from clawmini.core.state import Request, evolve_request
+from clawmini.core.streams import chat_of
+from clawmini.store.connection import Argument, Script
+from clawmini.store.entries import Entry, Flaw
+from clawmini.store.journal import Journal
+from clawmini.store.log import PAGE, Link
+
+_NAMES = ("position", "requests", "request-order", "pending", "chats")
+_POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS = range(len(_NAMES))
+
+# Apply the changes and move the position, unless another projector has moved it.
+_COMMIT = Script("""
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+for index = 3, #ARGV, 4 do
+  local command, key = ARGV[index], KEYS[ARGV[index + 1] + 1]
+  if command == 'HDEL' then
+    redis.call(command, key, ARGV[index + 2])
+  else
+    redis.call(command, key, ARGV[index + 2], ARGV[index + 3])
+  end
+end
+redis.call('SET', KEYS[1], ARGV[2])
+return 1
+""")
+_RESET = Script("redis.call('DEL', unpack(KEYS)); redis.call('SET', KEYS[1], ARGV[1])")
+
+
+class ChatSummary(msgspec.Struct, rename="camel"):
+    created_at: int
+    last_message_at: int | None = None
+    messages: int = 0
+
+
+class Views:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._log = journal.log
+        self._redis = journal.log.redis
+        self._keys = [self._redis.key(f"view:{name}") for name in _NAMES]
+
+    async def _mark(self) -> tuple[bytes, int]:
+        """The stored position, as it is and as a number. It starts with a word that is new for each rebuild."""
+        mark: bytes = await self._redis.call("GET", self._keys[_POSITION]) or b""
+        number = mark.rpartition(b" ")[2]
+        return mark, int(number) if number.isdigit() else 0
+
+    async def position(self) -> int:
+        return (await self._mark())[1]
+
+    async def advance(self) -> tuple[int, bool]:
+        """Project the next stretch of the feed. Return the position, and whether there may be more."""
+        mark, position = await self._mark()
+        links = await self._log.links(position)
+        if not links:
+            return position, False
+        changes = await self._project([link for link in links if link.stream])
+        moved = b"%b %d" % (mark.rpartition(b" ")[0], links[-1].position)
+        won = await self._redis.run(_COMMIT, self._keys, [mark, moved, *changes])
+        return (links[-1].position, len(links) == PAGE) if won else (position, True)
+
+    async def catch_up(self) -> None:
+        """A listing does this first, so that it never lags, with or without a projector."""
+        while (await self.advance())[1]:
+            pass
+
+    async def rebuild(self) -> AsyncGenerator[int, None]:
+        """Drop the views and build them again, giving the position as it goes."""
+        await self._redis.run(_RESET, self._keys, [f"{secrets.token_hex(4)} 0"])
+        more = True
+        while more:
+            position, more = await self.advance()
+            yield position
+
+    async def _project(self, links: list[Link]) -> list[Argument]:
+        records: list[tuple[Link, e.Record]] = []
+        reported = set()
+        for link, item in zip(links, await self._log.linked(links), strict=True):
+            if isinstance(item, Entry):
+                records.append((link, item.record))
+            elif item.stream not in reported and await self._is_unaccepted(item):
+                reported.add(item.stream)
+        about_requests = [(link, record) for link, record in records if isinstance(record.event, e.RequestEvent)]
+        about_chats = [
+            record
+            for _, record in records
+            if isinstance(record.event, e.ChatCreated | e.ChatDeleted | e.MessageReceived)
+        ]
+        return [*await self._project_requests(about_requests), *await self._project_chats(about_chats)]
+
+    async def _is_unaccepted(self, flaw: Flaw) -> bool:
+        with contextlib.suppress(Damaged):  # It shows in `status` now, and other chats go on.
+            await self._journal.states.report(flaw)
+            return False
+        return True
+
+    async def _project_requests(self, records: list[tuple[Link, e.Record]]) -> list[Argument]:
+        named = [(r.event.request, link, r) for link, r in records if isinstance(r.event, e.RequestEvent)]
+        requests = {request.id: request for request in await self.requests(list({name for name, _, _ in named}))}
+        changes: list[Argument] = []
+        for name, link, record in named:
+            known = requests.get(name)
+            if (known is None or known.last < record.seq) and (request := evolve_request(known, record)):
+                requests[name] = request
+                if known is None:
+                    changes += ["ZADD", _ORDER, link.position, name]
+        for name, request in requests.items():
+            changes += ["HSET", _REQUESTS, name, self._log.sealer.wrap(f"request {name}", request)]
+            changes += ["HSET" if request.status == "pending" else "HDEL", _PENDING, name, chat_of(request.stream)]
+        return changes
+
+    async def _project_chats(self, records: list[e.Record]) -> list[Argument]:
+        names = list({chat_of(record.stream) for record in records})
+        stored = await self._redis.call("HMGET", self._keys[_CHATS], *names) if names else []
+        chats = {name: _summary(value) for name, value in zip(names, stored, strict=True)}
+        for record in records:
+            name = chat_of(record.stream)
+            if isinstance(record.event, e.ChatCreated):
+                chats[name] = ChatSummary(record.time)
+            elif isinstance(record.event, e.ChatDeleted):
+                chats[name] = None
+            else:
+                before = chats[name] or ChatSummary(record.time)
+                chats[name] = ChatSummary(before.created_at, record.time, before.messages + 1)
+        changes: list[Argument] = []
+        for name, summary in chats.items():
+            changes += ["HSET" if summary else "HDEL", _CHATS, name, msgspec.json.encode(summary)]
+        return changes
+
+    async def chats(self) -> dict[str, ChatSummary]:
+        stored = await self._redis.call("HGETALL", self._keys[_CHATS])
+        return {name.decode(errors="replace"): found for name, value in stored.items() if (found := _summary(value))}
+
+    async def pending(self) -> dict[str, str]:
+        """The chat of each request that waits for an answer."""
+        stored = await self._redis.call("HGETALL", self._keys[_PENDING])
+        return {name.decode(errors="replace"): chat.decode(errors="replace") for name, chat in stored.items()}
+
+    async def requests(self, ids: list[str]) -> list[Request]:
+        stored = await self._redis.call("HMGET", self._keys[_REQUESTS], *ids) if ids else []
+        opened = (self._log.sealer.unwrap(f"request {i}", value, Request) for i, value in zip(ids, stored, strict=True))
+        return [request for request in opened if request]
+
+    async def newest_requests(self) -> AsyncIterator[Request]:
+        start = 0
+        while ids := await self._redis.call("ZREVRANGE", self._keys[_ORDER], start, start + PAGE - 1):
+            for request in await self.requests([name.decode(errors="replace") for name in ids]):
+                yield request
+            start += PAGE
+
+
+def _summary(stored: bytes | None) -> ChatSummary | None:
+    try:
+        return msgspec.json.decode(stored, type=ChatSummary) if stored else None
+    except msgspec.DecodeError:
+        return None
