@@ -1,0 +1,1 @@
+"""Agent templates, and the policy scripts that ship with clawmini."""

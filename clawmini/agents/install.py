@@ -1,0 +1,102 @@
+"""Copying a template's files into an agent's directory, without overwriting what the user or the agent changed."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from clawmini.config import documents
+from clawmini.config.atomic import write_atomically
+from clawmini.config.validation import validate
+from clawmini.core import limits
+from clawmini.core.errors import Refused
+from clawmini.sandbox.files import Confined
+
+_NOT_COPIED = ("settings.json", "settings.yaml", "settings.yml", "template.json")
+
+Mode = Literal["track", "seed-once"]
+
+
+class Manifest(msgspec.Struct):
+    files: dict[str, Mode] = {}
+
+
+class Installed(msgspec.Struct):
+    sha: str
+
+
+class Record(msgspec.Struct):
+    files: dict[str, Installed] = {}
+
+
+class Step(NamedTuple):
+    """`action` is write, update, keep or skip. A skipped file was edited, or was there first."""
+
+    action: str
+    path: str
+
+
+def _modes(template: Path) -> dict[str, Mode]:
+    document = documents.read(template / "template.json")
+    if document is None:
+        return {}
+    if isinstance(document.data.get("files"), dict):
+        return validate(document, Manifest, warn=lambda _: None).files
+    return validate(document, dict[str, Mode], warn=None)
+
+
+def _mode(modes: dict[str, Mode], path: str) -> Mode:
+    trees = sorted((name for name in modes if name.endswith("/") and path.startswith(name)), key=len)
+    return modes.get(path) or (modes[trees[-1]] if trees else "seed-once")
+
+
+def _files(template: Path) -> Iterator[tuple[str, Path]]:
+    for source in sorted(template.rglob("*")):
+        path = source.relative_to(template).as_posix()
+        if source.is_file() and path not in _NOT_COPIED:
+            yield path, source
+
+
+def _digest(directory: Confined, path: str) -> str | None:
+    """None for no file, and an empty string for something that is not a plain file."""
+    try:
+        return (
+            hashlib.sha256(directory.read(path, limits.ATTACHMENT_BYTES)).hexdigest()
+            if directory.exists(path)
+            else None
+        )
+    except Refused:
+        return ""
+
+
+def install(
+    template: Path, directory: Path, record_file: Path, *, overwrite: bool = False, dry_run: bool = False
+) -> list[Step]:
+    """`overwrite` also replaces files that were edited or there first, but no seed that was written before."""
+    document = documents.read(record_file)
+    record = validate(document, Record, warn=lambda _: None) if document else Record()
+    before, modes, target = dict(record.files), _modes(template), Confined(directory)
+    if not dry_run:
+        directory.mkdir(parents=True, exist_ok=True)
+    steps = []
+    for path, source in _files(template):
+        data = source.read_bytes()
+        wanted, found, known = hashlib.sha256(data).hexdigest(), _digest(target, path), record.files.get(path)
+        if known and _mode(modes, path) == "seed-once":
+            steps.append(Step("keep", path))
+            continue
+        is_ours = overwrite or (known is not None and known.sha == found)
+        action = "keep" if found == wanted else "write" if found is None else "update" if is_ours else "skip"
+        if action in ("write", "update") and not dry_run:
+            try:
+                target.write(path, data, mode=0o755 if source.stat().st_mode & 0o100 else 0o644)
+            except Refused:  # The agent has put a link or a directory in the way.
+                action = "skip"
+        if action != "skip":
+            record.files[path] = Installed(wanted)
+        steps.append(Step(action, path))
+    if record.files != before and not dry_run:
+        write_atomically(record_file, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    return steps

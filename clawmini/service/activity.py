@@ -1,0 +1,39 @@
+"""What a chat is busy with."""
+
+import functools
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from clawmini.core.streams import chat_stream
+from clawmini.service import runs
+from clawmini.service.runtime import Runtime
+
+_WAIT_SECONDS = 30
+
+
+async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
+    chat = await runtime.journal.state(chat_stream(chat_id))
+    agent_id = runtime.settings.chat(chat_id).agent
+    agent = runtime.settings.current().agents.get(agent_id)
+    return {
+        "chatId": chat_id,
+        "agent": agent_id,
+        "template": agent and agent.file.extends,
+        "environment": agent and agent.environment.name,
+        "confined": agent and agent.is_confined,
+        "policies": sorted(agent.policies) if agent else [],
+        "sessionId": chat.session_of(agent_id),
+        "running": [str(turn.id) for turn in chat.running],
+        "queued": [str(turn.id) for turn in chat.queued],
+        "requests": {request.id: request.status for request in chat.requests.values()},
+    }
+
+
+async def heartbeats(runtime: Runtime, chat_id: str) -> AsyncGenerator[dict[str, Any], None]:
+    """The chat's heartbeats from now on. None is ever replayed."""
+    position = await runs.persistently(runtime.heartbeats.position)
+    while True:
+        position, beats = await runs.persistently(functools.partial(runtime.heartbeats.since, position, _WAIT_SECONDS))
+        for beat in beats:
+            if beat.chat == chat_id:
+                yield {"chatId": chat_id, "turnId" if beat.kind == "turn" else "requestId": beat.run}

@@ -1,0 +1,140 @@
+"""The agent's side of requests: seeing the policies, asking, waiting and withdrawing."""
+
+import asyncio
+import secrets
+from typing import Any
+
+import msgspec
+import structlog
+
+from clawmini.config.policies import Policy
+from clawmini.config.territory import unasked_problem
+from clawmini.config.validation import did_you_mean
+from clawmini.core import limits, requests, turns
+from clawmini.core.errors import Forbidden, NotFound, Refused
+from clawmini.core.events import RequestOpened, Rule
+from clawmini.core.streams import chat_stream
+from clawmini.sandbox.files import Confined
+from clawmini.service import runs
+from clawmini.service.agent_calls import Caller
+from clawmini.service.outcomes import Outcome, outcome_of
+from clawmini.service.pinning import Pinner
+from clawmini.service.requests import closed, find_request, normal_id
+from clawmini.service.runtime import Runtime
+from clawmini.store.log import RequestIdTaken
+
+logger = structlog.get_logger()
+
+
+class Asking(msgspec.Struct, forbid_unknown_fields=True):
+    """`directory` is where the agent stands, as it sees it."""
+
+    policy: str
+    args: list[str] = []
+    files: dict[str, str] = {}
+    directory: str = "."
+    then: str | None = None
+    wait: bool = False
+    help: bool = False
+
+
+class Filed(msgspec.Struct):
+    """`unasked` says that it runs without the user's answer."""
+
+    id: str
+    unasked: bool
+
+
+def policies(runtime: Runtime, caller: Caller) -> dict[str, Policy]:
+    return runtime.settings.current().agent(caller.agent.id).policies
+
+
+def _policy(runtime: Runtime, caller: Caller, name: str) -> Policy:
+    offered = policies(runtime, caller)
+    if name not in offered:
+        raise NotFound(f"There is no policy {name[:80]!r}. {did_you_mean(name[:80], offered)}")
+    return offered[name]
+
+
+async def show_policy(runtime: Runtime, caller: Caller, name: str) -> dict[str, Any]:
+    policy = _policy(runtime, caller, name)
+    shown: dict[str, Any] = {"policy": caller.secrets.redact_within(msgspec.to_builtins(policy))}
+    path = (runtime.workspace.root / policy.command).resolve()
+    if "/" not in policy.command or not path.is_relative_to(runtime.workspace.policy_scripts) or not path.is_file():
+        return shown
+    if path.stat().st_size > limits.MESSAGE_BYTES:
+        return {**shown, "note": "The script is too large to show."}
+    script = caller.secrets.redact(path.read_text(errors="replace"))
+    if len(script.encode()) <= limits.INLINE_RESULT_CHARACTERS:
+        return {**shown, "script": script}
+    copy = f"tmp/policy-script-{name}{path.suffix}"
+    await asyncio.to_thread(Confined(caller.agent.directory).write, copy, script.encode())
+    return {**shown, "note": f"The script is long, so it is in ./{copy}"}
+
+
+def _rule(policy: Policy, asking: Asking) -> Rule:
+    if not asking.help:
+        return "autoApprove" if policy.auto_approve else "ask"
+    if not policy.allow_help:
+        raise Forbidden(f"The policy {policy.name!r} does not allow --help. Try `requests show {policy.name}`.")
+    return "allowHelp"
+
+
+async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
+    if asking.then is not None and (asking.wait or not asking.then.strip()):
+        raise Refused("--then needs a command, and does not go with --wait. Use one of them.")
+    settings, workspace = runtime.settings.current(), runtime.workspace
+    policy = _policy(runtime, caller, asking.policy)
+    rule = _rule(policy, asking)
+    if rule != "ask" and (problem := unasked_problem(policy, workspace, settings.territory)):
+        raise Refused(f"The policy {policy.name!r} cannot run: {problem}")
+    if asking.help:
+        asking = Asking(asking.policy, ["--help"], directory=asking.directory)
+    requests.check_room(await runtime.journal.state(chat_stream(caller.chat)))
+    caller.spend(sum(map(len, asking.args)))
+    pinner = Pinner(runtime, settings.territory, caller.secrets, lambda size: caller.spend(size, posts=0))
+    action = await asyncio.to_thread(
+        pinner.pin, caller.agent, policy, rule, asking.args, asking.files, asking.directory, asking.then
+    )
+    in_force = caller.secrets.redact_within(msgspec.to_builtins(settings.agent(caller.agent.id).policies))
+    rules = await asyncio.to_thread(runtime.blobs.put, msgspec.json.encode({"policies": in_force}, order="sorted"))
+    while True:
+        event = RequestOpened(
+            request="".join(secrets.choice(requests.ID_ALPHABET) for _ in range(requests.ID_LENGTH)),
+            kind="policy",
+            name=policy.name,
+            agent=caller.agent.id,
+            session=caller.turn.session,
+            turn=caller.turn.id,
+            expires_at=runtime.clock() + int(policy.expires_after * 1000),
+            rule=rule,
+            rules=rules,
+            waits=asking.wait,
+            has_callback=asking.then is not None,
+        )
+        try:
+            await caller.decide(runtime, lambda chat, event=event: requests.file(chat, event, action))  # type: ignore[misc]
+        except RequestIdTaken:
+            continue
+        logger.info("request_opened", request=event.request, policy=policy.name, rule=rule)
+        return Filed(event.request, unasked=rule != "ask" and asking.then is None)
+
+
+async def wait(runtime: Runtime, caller: Caller, typed_id: str) -> Outcome:
+    """Wait for the outcome of one of the caller's requests. It then needs no turn of its own."""
+    request_id = normal_id(typed_id)
+    if (await find_request(runtime, request_id, caller.chat)).filed.agent != caller.agent.id:
+        raise Forbidden(f"Request {request_id} was filed by another agent.")
+
+    async def take() -> Outcome:
+        request = await closed(runtime, caller.chat, request_id)
+        outcome = await outcome_of(runtime, await runtime.log.entry(request.stream, request.last), caller.agent)
+        if not request.filed.has_callback:
+            await caller.decide(runtime, lambda chat: turns.deliver(chat, request.last, to=caller.turn.id))
+        return outcome
+
+    return await runs.persistently(take)
+
+
+async def withdraw(runtime: Runtime, caller: Caller, typed_id: str) -> None:
+    await caller.decide(runtime, lambda chat: requests.withdraw(chat, normal_id(typed_id), caller.turn.id))

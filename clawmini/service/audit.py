@@ -1,0 +1,116 @@
+"""Reading the log as it is, proving it, and going on after damage."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
+
+import msgspec
+
+from clawmini.core import chats
+from clawmini.core.decision import Decision
+from clawmini.core.events import Actor, event_id
+from clawmini.core.streams import chat_stream, is_chat, stream_named
+from clawmini.service.outcomes import timestamp
+from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry, Flaw
+from clawmini.store.log import PAGE, Lost
+from clawmini.store.verification import Findings, Verification
+
+Progress = Callable[[int], None]
+
+
+class Finding(msgspec.Struct):
+    event: str
+    stream: str
+    first: int
+    last: int
+    problem: str
+    text: str
+
+
+class Verdict(msgspec.Struct, rename="camel"):
+    ok: bool
+    events: int
+    streams: int
+    accepted_losses: int
+    findings: list[Finding]
+
+
+def _finding(flaw: Flaw) -> Finding:
+    return Finding(event_id(flaw.stream, flaw.first), *flaw, str(flaw))
+
+
+def _described(runtime: Runtime, item: Entry | Flaw) -> dict[str, Any]:
+    if isinstance(item, Flaw):
+        return {"id": event_id(item.stream, item.first), "stream": item.stream, "seq": item.first, "problem": item.what}
+    record = item.record
+    fields = msgspec.to_builtins(record.event)
+    described = {"id": record.id, "stream": record.stream, "seq": record.seq, "time": timestamp(record.time)}
+    described |= {"type": fields.pop("type"), "actor": record.actor, "cause": record.cause, "event": fields}
+    try:
+        described["content"] = runtime.log.content(item, dict) if item.envelope.content else None
+    except Lost as lost:
+        described["problem"] = lost.flaw.what
+    return {**described, "seal": item.seal.decode()}
+
+
+async def events(runtime: Runtime, chat_id: str | None, last: int) -> AsyncGenerator[dict[str, Any], None]:
+    """The last `last` events, or all for 0, oldest first."""
+    log = runtime.log
+    if chat_id:
+        stream = chat_stream(chat_id).name
+        end = int((await log.last_id(stream)).partition("-")[0])
+        after = max(0, end - last) if last else 0
+        while after < end and (page := await log.page(stream, after + 1, end)):
+            for item in page:
+                yield _described(runtime, item)
+            after = page[-1].last if isinstance(page[-1], Flaw) else page[-1].record.seq
+        return
+    end = await log.feed_head()
+    position = max(0, end - last) if last else 0
+    while position < end and (links := await log.links(position, min(PAGE, end - position))):
+        for item in await log.linked(links):
+            yield _described(runtime, item)
+        position = links[-1].position
+
+
+async def _examine(runtime: Runtime, progress: Progress) -> Findings:
+    """Verify, and stop just those streams that fail."""
+    marked = await runtime.log.damage()
+    findings = await Verification(runtime.journal, progress).run()
+    first_flaws = {flaw.stream: flaw for flaw in reversed(findings.flaws)}
+    for stream, flaw in first_flaws.items():
+        await runtime.log.mark_damaged(stream, str(flaw))
+    for stream in marked.keys() - first_flaws.keys():
+        await runtime.log.unmark(stream)
+    return findings
+
+
+async def verify(runtime: Runtime, progress: Progress) -> Verdict:
+    found = await _examine(runtime, progress)
+    listed = [_finding(flaw) for flaw in found.flaws[:1000]]
+    return Verdict(not found.flaws, found.events, found.streams, found.accepted_losses, listed)
+
+
+async def rebuild(runtime: Runtime, progress: Progress) -> int:
+    position = 0
+    async with contextlib.aclosing(runtime.views.rebuild()) as positions:
+        async for position in positions:
+            progress(position)
+    return position
+
+
+def _recover(decision: Decision[Any], loss: int) -> None:
+    if is_chat(decision.stream.name):
+        chats.recover(decision, loss)
+
+
+async def accept_loss(runtime: Runtime, actor: Actor, chat_id: str | None, progress: Progress) -> list[Finding]:
+    """Accept what verification finds, in one chat or everywhere. Return what was accepted."""
+    flaws = (await _examine(runtime, progress)).flaws
+    flaws = [flaw for flaw in flaws if chat_id is None or flaw.stream == chat_stream(chat_id).name]
+    for stream in filter(None, map(stream_named, sorted({flaw.stream for flaw in flaws}))):
+        await runtime.journal.accept_loss(stream, actor, [f for f in flaws if f.stream == stream.name], _recover)
+    if flaws:
+        await rebuild(runtime, progress)
+    return [_finding(flaw) for flaw in flaws]

@@ -1,0 +1,140 @@
+"""The built-in chat commands. Each is decided in the same append as its message, so none waits behind a turn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from clawmini.config import documents
+from clawmini.config.jsonc import KeyPath
+from clawmini.core import requests, text, turns
+from clawmini.core.commands import COMMANDS, Command
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Damaged, Refused, Unavailable
+from clawmini.core.state import Chat
+from clawmini.core.streams import chat_stream
+from clawmini.service import requests as request_service
+from clawmini.service.runtime import Runtime
+
+_ARGUMENTS_IN_A_LIST = 200
+_MODEL_WORDS = ("add", "remove", "rm", "help")
+_MODEL_HELP = """\
+/model                  Show the model and the shorthands
+/model NAME             Use this model or shorthand, in every chat of this agent
+/model add ALIAS NAME   Add a shorthand
+/model remove ALIAS     Remove a shorthand"""
+
+
+@dataclass(frozen=True)
+class Handling:
+    """`decide` gets the chat and the message's number, and gives the answer. `afterwards` runs once that is stored."""
+
+    decide: Callable[[Decision[Chat], int], str]
+    afterwards: Callable[[], None] | None = None
+
+
+def _saying(answer: str, afterwards: Callable[[], None] | None = None) -> Handling:
+    return Handling(lambda *_: answer, afterwards)
+
+
+def stop(chat: Decision[Chat], message: int) -> str:
+    running, queued = len(chat.state.running), len(chat.state.queued)
+    turns.stop(chat, message)
+    done = [f"Stopping {text.count(running, 'turn')}."] if running else []
+    done += [f"Dropped {text.count(queued, 'waiting message')}."] if queued else []
+    return " ".join(done) or "Nothing is running."
+
+
+def _retry(chat: Decision[Chat], message: int) -> str:
+    return "Running it again." if turns.retry(chat, message) else "There is no failed turn to run again."
+
+
+async def handling(runtime: Runtime, chat_id: str, agent_id: str, command: Command) -> Handling:
+    match command.name:
+        case "stop":
+            return Handling(stop)
+        case "retry":
+            return Handling(_retry)
+        case "approve" | "reject":
+            return await _answering(runtime, chat_id, command)
+        case "pending":
+            return _saying(await _pending(runtime, chat_id))
+        case "model":
+            return _model(runtime, agent_id, command.argument.split())
+        case "help":
+            return _saying(_help(runtime))
+    return _saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")
+
+
+def _help(runtime: Runtime) -> str:
+    lines = [f"{f'/{name} {arguments}':<21} {purpose}" for name, (arguments, purpose) in COMMANDS.items()]
+    if names := runtime.settings.expansion_names():
+        lines.append(f"Your own: {', '.join(f'/{name}' for name in names)}")
+    return "\n".join(lines)
+
+
+async def _pending(runtime: Runtime, chat_id: str) -> str:
+    lines = [
+        f"- {request.id}: {text.shorten(text.command_line([request.policy, *request.args]), _ARGUMENTS_IN_A_LIST)}"
+        for request in await request_service.listing(runtime, "pending", chat_id, limit=1000)
+    ]
+    heading = f"{text.count(len(lines), 'open request')}. `clawmini requests show ID` has the whole of each."
+    lines.insert(0, heading if lines else "No request is pending in this chat.")
+    if elsewhere := sum(chat != chat_id for chat in (await runtime.views.pending()).values()):
+        lines.append(f"{elsewhere} more in other chats: see `clawmini requests list`.")
+    return "\n".join(lines)
+
+
+async def _answering(runtime: Runtime, chat_id: str, command: Command) -> Handling:
+    typed_id, *rest = command.argument.partition("\n")[0].split(maxsplit=1) or [""]
+    if not typed_id:
+        ids = ", ".join(request.id for request in (await runtime.journal.state(chat_stream(chat_id))).pending)
+        return _saying(f"Usage: /{command.name} {COMMANDS[command.name][0]}\nOpen requests: {ids or 'none'}")
+    request_id = request_service.normal_id(typed_id)
+
+    def decide(chat: Decision[Chat], message: int) -> str:
+        try:
+            if command.name == "reject":
+                requests.reject(chat, request_id, "".join(rest).strip(), cause=message)
+            else:
+                request_service.check_policy_remains(runtime, chat.state, request_id)
+                requests.approve(chat, request_id, cause=message)
+        except (Unavailable, Damaged):
+            raise
+        except Refused as refusal:
+            return str(refusal)
+        return ""  # The answer's own event is the acknowledgement.
+
+    return Handling(decide)
+
+
+def _model(runtime: Runtime, agent_id: str, words: list[str]) -> Handling:
+    file = runtime.settings.current().agent(agent_id).file
+    shorthands = file.model_shorthands
+    if not words:
+        model = file.env.get("MODEL")
+        lines = [f"The model of {agent_id} is {model}." if isinstance(model, str) else f"{agent_id} has no model set."]
+        return _saying("\n".join([*lines, *(f"- {alias}: {name}" for alias, name in shorthands.items())]))
+    path = runtime.workspace.agent_file(agent_id)
+    own = documents.read(path)
+
+    def editing(key: KeyPath, value: object, answer: str) -> Handling:
+        if own is None:
+            return _saying(
+                f"The agent {agent_id} has no settings file of its own. Make one with `clawmini agents add`."
+            )
+        return _saying(answer, lambda: documents.edit(path, {key: value}))
+
+    match words:
+        case _ if not "".join(words).isprintable():
+            return _saying("A model's name cannot hold control characters.")
+        case ["add", alias, _] if alias in _MODEL_WORDS:
+            return _saying(f"{alias!r} is a word of this command, so it cannot be a shorthand. Choose another.")
+        case ["add", alias, name]:
+            return editing(("modelShorthands", alias), name, f"{alias} now stands for {name}.")
+        case ["remove" | "rm", alias] if own and alias in own.data.get("modelShorthands", {}):
+            return editing(("modelShorthands", alias), documents.REMOVE, f"Removed the shorthand {alias}.")
+        case ["remove" | "rm", alias]:
+            return _saying(f"The agent's own settings have no shorthand {alias!r}. /model lists them.")
+        case [name] if name not in _MODEL_WORDS:
+            model = shorthands.get(name, name)
+            return editing(("env", "MODEL"), model, f"The model of {agent_id} is now {model}.")
+    return _saying(_MODEL_HELP)

@@ -1,0 +1,98 @@
+"""Turning environments on and off, and running their hooks."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from typing import Any, Literal
+
+from clawmini.config import documents
+from clawmini.config.changing import changing
+from clawmini.config.environments import BUBBLEWRAP, NONE, Environment, load_environment
+from clawmini.config.jsonc import KeyPath
+from clawmini.config.reader import Reader
+from clawmini.config.settings import Settings
+from clawmini.config.source import SettingsSource
+from clawmini.config.workspace import Workspace
+from clawmini.core import limits, text
+from clawmini.core.errors import Refused
+from clawmini.sandbox.confinement import SHELL
+
+_COMPLAINT_BYTES = 1000
+
+
+def _mappings(workspace: Workspace) -> dict[str, Any]:
+    document = documents.read(workspace.settings_file)
+    mappings = document.data.get("environments") if document else None
+    return mappings if isinstance(mappings, dict) else {}
+
+
+def enable(workspace: Workspace, name: str, path: str, *, fork: bool) -> None:
+    mapped = workspace.root / os.path.normpath(path)
+    load_environment(Reader(workspace, {}), name, mapped)
+    own = workspace.environments / name
+    template = workspace.templates / "environments" / name
+    with changing(workspace, workspace.settings_file, own / "env.json"):
+        if name != NONE and documents.locate(own / "env.json") is None:
+            if fork and template.is_dir():
+                shutil.copytree(template, own, dirs_exist_ok=True)
+            elif fork or name != BUBBLEWRAP:
+                documents.edit(own / "env.json", {("extends",): name})
+        same_place = [key for key in _mappings(workspace) if key != path and workspace.root / key == mapped]
+        changes: dict[KeyPath, Any] = {("environments", key): documents.REMOVE for key in same_place}
+        documents.edit(workspace.settings_file, {("environments", path): name, **changes})
+        settings = SettingsSource(workspace).current()
+        run_hook(workspace, settings, next(env for env in settings.environments if env.mapped == mapped), "init")
+
+
+def disable(workspace: Workspace, path: str) -> bool:
+    """Return whether there was such a mapping. The last one takes the key with it, since {} would mean no sandbox."""
+    mappings = _mappings(workspace)
+    if path not in mappings:
+        return False
+    with changing(workspace, workspace.settings_file):
+        key = ("environments", path) if len(mappings) > 1 else ("environments",)
+        documents.edit(workspace.settings_file, {key: documents.REMOVE})
+    return True
+
+
+def go_without_sandbox(workspace: Workspace) -> None:
+    """Map `none` wherever bubblewrap is in force."""
+    environments = SettingsSource(workspace).current().environments
+    confined = {environment.mapped for environment in environments if environment.kind == "bubblewrap"}
+    mappings = {"./": BUBBLEWRAP} if workspace.root in confined else {}
+    mappings |= _mappings(workspace)
+    mappings = {path: NONE if workspace.root / path in confined else name for path, name in mappings.items()}
+    documents.edit(workspace.settings_file, {("environments",): {} if set(mappings.values()) == {NONE} else mappings})
+
+
+def run_hook(
+    workspace: Workspace, settings: Settings, environment: Environment, hook: Literal["init", "up", "down"]
+) -> None:
+    """A hook is not run under a keeper, because `up` is there to leave something running."""
+    command: str | None = getattr(environment.file, hook)
+    if not command:
+        return
+    subject = f"The `{hook}` hook of the environment {environment.name!r}"
+    settings.check_host_command(workspace, subject, command, environment.mapped)
+    environment.mapped.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile() as output:
+        try:
+            code = subprocess.run(
+                [SHELL, "-c", command],
+                cwd=environment.mapped,
+                env={**os.environ, "ENV_DIR": str(environment.folders[0])},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                timeout=limits.ACTION_SECONDS,
+                check=False,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            raise Refused(f"{subject} did not end in {text.duration(limits.ACTION_SECONDS)}. Mend it.") from None
+        if code != 0:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
+            complaint = output.read().decode(errors="replace").strip()
+            raise Refused(
+                f"{subject} exited with code {code}. Mend it in {environment.folders[0]}.\n{complaint}".strip()
+            )

@@ -1,0 +1,141 @@
+"""Putting what happened into words: a request's outcome, a cut in some output, and the prompt of a turn."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from clawmini.config.agents import Agent
+from clawmini.core import events as e
+from clawmini.core import limits, text
+from clawmini.core.content import Action, Message, Output, Result, Text
+from clawmini.core.errors import Refused
+from clawmini.core.state import Turn
+from clawmini.sandbox.files import Confined
+from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry
+
+_CANCELLED = {
+    "withdrawn": "the agent withdrew it",
+    "chat_deleted": "its chat was deleted",
+    "log_damaged": "the log was damaged",
+}
+
+
+class Outcome(msgspec.Struct, rename="camel"):
+    """How a request ended. `message` says all of it, in the form that agents are given."""
+
+    id: str
+    status: str
+    verdict: str
+    message: str
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int | None = None
+    error: str = ""
+    edited: bool = False
+
+
+class Prompt(NamedTuple):
+    text: str
+    env: dict[str, str]
+
+
+def timestamp(milliseconds: int) -> str:
+    seconds, fraction = divmod(milliseconds, 1000)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{fraction:03}Z"
+
+
+def cut_note(size: int, shown: int, blob: str | None) -> str:
+    """A last line for output of which only `shown` bytes are shown, or nothing if that is all of it."""
+    if size <= shown:
+        return ""
+    kept = "all of it" if size <= limits.OUTPUT_BYTES else f"the first {text.size(limits.OUTPUT_BYTES)}"
+    rest = f" `clawmini audit blob {blob}` prints {kept}." if blob else ""
+    return f"\n[Output cut: this is the first {text.size(shown)} of {text.size(size)}.{rest}]"
+
+
+def in_full(output: Output) -> str:
+    return output.text + cut_note(output.size, limits.OUTPUT_IN_LOG_BYTES, output.blob)
+
+
+def _for_agent(runtime: Runtime, agent: Agent, output: Output, file_name: str) -> str:
+    if len(output.text) <= limits.INLINE_RESULT_CHARACTERS:
+        return output.text
+    length = f"The output is {output.size:,} bytes long"
+    try:
+        data = runtime.blobs.get(output.blob) if output.blob else output.text.encode()
+        Confined(agent.directory).write(f"tmp/{file_name}", data)
+    except Refused as refusal:
+        return (
+            f"{output.text[: limits.INLINE_RESULT_CHARACTERS]}\n[{length} and was cut. It was not saved: {refusal}]\n"
+        )
+    saved = "It is" if len(data) >= output.size else f"It was cut, and the first {text.size(len(data))} are"
+    return f"{length}. {saved} in ./tmp/{file_name}\n"
+
+
+def _element(tag: str, content: str) -> str:
+    return f"<{tag}>\n{content.strip()}\n</{tag}>" if content.strip() else f"<{tag}></{tag}>"
+
+
+async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = None) -> Outcome:
+    """With a `reader`, long output is saved in that agent's directory, and a note takes its place."""
+    event = closing.record.event
+    assert isinstance(event, e.RequestEvent)
+    subject = f"Request {event.request}"
+    if not isinstance(event, e.ActionEnded):
+        if isinstance(event, e.RequestRejected):
+            reason = runtime.log.content(closing, Text).text or "No reason was given."
+            status, verdict = "rejected", f"{subject} rejected. Reason: {reason}"
+        elif isinstance(event, e.RequestCancelled):
+            status, verdict = "cancelled", f"{subject} cancelled, because {_CANCELLED[event.reason]}. Nothing ran."
+        else:
+            status, verdict = "expired", f"{subject} expired before it was answered. Nothing ran."
+        return Outcome(event.request, status, verdict, verdict)
+
+    result = runtime.log.content(closing, Result)
+    action = await runtime.log.content_at(closing.record.stream, event.pinned, Action)
+    remarks = [f"{subject} approved."]
+    if action.changes:
+        remarks.append(f"The user edited it first: {'; '.join(action.changes)}.")
+    if event.outcome == "unknown":
+        remarks.append("Outcome unknown: it may or may not have taken effect, and will not be run again.")
+    verdict = " ".join(filter(None, [*remarks, result.error]))
+    stdout, stderr = in_full(result.stdout), in_full(result.stderr)
+    if reader:
+        stdout = await asyncio.to_thread(_for_agent, runtime, reader, result.stdout, f"stdout-{event.request}.txt")
+        stderr = await asyncio.to_thread(_for_agent, runtime, reader, result.stderr, f"stderr-{event.request}.txt")
+    code = "unknown" if event.exit_code is None else event.exit_code
+    message = "\n\n".join([verdict, _element("stdout", stdout), _element("stderr", stderr), f"Exit Code: {code}"])
+    return Outcome(
+        event.request,
+        event.outcome,
+        verdict,
+        message,
+        stdout,
+        stderr,
+        event.exit_code,
+        result.error,
+        bool(action.changes),
+    )
+
+
+def as_blocks(messages: list[str]) -> str:
+    return "\n\n".join(f"<message>\n{message}\n</message>" for message in messages)
+
+
+async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) -> list[Prompt]:
+    prompts = []
+    for seq in turn.prompts:
+        entry = await runtime.log.entry(stream, seq)
+        if isinstance(entry.record.event, e.RequestEvent):
+            outcome = await outcome_of(runtime, entry, agent)
+            env = {"CLAW_REQUEST_ID": outcome.id, "CLAW_REQUEST_STATUS": outcome.status}
+            if outcome.exit_code is not None:
+                env["CLAW_REQUEST_EXIT_CODE"] = str(outcome.exit_code)
+            prompts.append(Prompt(outcome.message, env))
+        else:
+            message = runtime.log.content(entry, Message)
+            prompts.append(Prompt(message.text if message.prompt is None else message.prompt, message.env))
+    return prompts

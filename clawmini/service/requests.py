@@ -1,0 +1,188 @@
+"""The user's side of requests: finding, reading and answering them."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+import structlog
+
+from clawmini.core import requests, text
+from clawmini.core.content import Action, File
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Conflict, Damaged, NotFound, Refused
+from clawmini.core.events import Actor
+from clawmini.core.state import Chat, Request, RequestStatus
+from clawmini.core.streams import chat_of, chat_stream
+from clawmini.service import cards, pinning
+from clawmini.service.outcomes import Outcome, outcome_of, timestamp
+from clawmini.service.runtime import Runtime
+from clawmini.store.log import Lost
+
+logger = structlog.get_logger()
+
+Which = RequestStatus | Literal["all"]
+
+
+class Summary(msgspec.Struct, rename="camel"):
+    id: str
+    chat_id: str
+    agent_id: str
+    kind: str
+    policy: str
+    args: list[str]
+    status: RequestStatus
+    created_at: str
+    expires_at: str
+    answered_by: Actor | None
+    answered_at: str | None
+
+
+class Details(Summary):
+    command: list[str]
+    directory: str | None
+    files: dict[str, File]
+    card: str
+    outcome: Outcome | None
+
+
+def normal_id(typed: str) -> str:
+    return text.visible(typed.strip().upper()[:32])
+
+
+async def chat_of_request(runtime: Runtime, request_id: str) -> str:
+    stream = await runtime.log.stream_of_request(request_id)
+    if stream is None:
+        raise NotFound(f"There is no request {request_id}. `clawmini requests list` shows the open ones.")
+    return chat_of(stream)
+
+
+async def find_request(runtime: Runtime, request_id: str, chat_id: str) -> Request:
+    """From the chat's own state if it is recent, and from the view if not."""
+    stream = chat_stream(chat_id)
+    if request := (await runtime.journal.state(stream)).request(request_id):
+        return request
+    await runtime.views.catch_up()
+    for request in await runtime.views.requests([request_id]):
+        if request.stream == stream.name and not request.is_open:
+            return request
+    raise NotFound(f"The chat {chat_id} has no request {request_id}. /pending lists the open ones.")
+
+
+async def action_of(runtime: Runtime, request: Request) -> Action:
+    return await runtime.log.content_at(request.stream, request.pinned, Action)
+
+
+async def summary(runtime: Runtime, request: Request) -> Summary:
+    filed = request.filed
+    try:
+        args = list((await action_of(runtime, request)).args)
+    except Lost:
+        args = []
+    return Summary(
+        id=request.id,
+        chat_id=chat_of(request.stream),
+        agent_id=filed.agent,
+        kind=filed.kind,
+        policy=filed.name,
+        args=args,
+        status=request.status,
+        created_at=timestamp(request.filed_at),
+        expires_at=timestamp(filed.expires_at),
+        answered_by=request.answered_by,
+        answered_at=timestamp(request.answered_at) if request.answered_at else None,
+    )
+
+
+async def show(runtime: Runtime, typed_id: str) -> Details:
+    request_id = normal_id(typed_id)
+    request = await find_request(runtime, request_id, await chat_of_request(runtime, request_id))
+    action = await action_of(runtime, request)
+    closing = None if request.is_open else await runtime.log.entry(request.stream, request.last)
+    return Details(
+        **msgspec.structs.asdict(await summary(runtime, request)),
+        command=pinning.command_words(runtime, request.id, action),
+        directory=action.directory,
+        files=action.files,
+        card=await asyncio.to_thread(cards.card, runtime, request.filed, action, whole=True),
+        outcome=await outcome_of(runtime, closing) if closing else None,
+    )
+
+
+async def listing(runtime: Runtime, which: Which, chat_id: str | None, limit: int) -> list[Summary]:
+    """Newest first."""
+    await runtime.views.catch_up()
+    found: list[Request] = []
+    if which == "pending":
+        for name in {chat_id} if chat_id else set((await runtime.views.pending()).values()):
+            try:
+                found += (await runtime.journal.state(chat_stream(name))).pending
+            except Damaged:
+                if chat_id:
+                    raise
+        found.sort(key=lambda request: (request.filed_at, request.opened), reverse=True)
+    else:
+        async for request in runtime.views.newest_requests():
+            if len(found) == limit:
+                break
+            if which in ("all", request.status) and chat_id in (None, chat_of(request.stream)):
+                found.append(request)
+    return [await summary(runtime, request) for request in found[:limit]]
+
+
+def check_policy_remains(runtime: Runtime, chat: Chat, request_id: str) -> None:
+    """What runs is the pinned definition, but a policy that the user has since removed is not run at all."""
+    request = chat.requests.get(request_id)
+    if request and request.status == "pending" and request.filed.expires_at > runtime.clock():
+        filed = request.filed
+        if filed.name not in runtime.settings.current().agent(filed.agent).policies:
+            raise Refused(f"The policy {filed.name!r} no longer exists. Put it back, or reject request {request_id}.")
+
+
+async def _answerable(runtime: Runtime, typed_id: str, chat_id: str | None) -> Request:
+    request_id = normal_id(typed_id)
+    request = await find_request(runtime, request_id, chat_id or await chat_of_request(runtime, request_id))
+    if request.status != "pending":
+        raise requests.already_answered(request)
+    return request
+
+
+async def _answer(runtime: Runtime, actor: Actor, request: Request, rule: Callable[[Decision[Chat]], bool]) -> Summary:
+    def answer(chat: Decision[Chat]) -> tuple[bool, Request | None]:
+        return rule(chat), chat.state.request(request.id)
+
+    in_time, answered = await runtime.journal.decide(chat_stream(chat_of(request.stream)), actor, answer)
+    assert answered is not None
+    logger.info("request_answered", chat=chat_of(request.stream), request=request.id, status=answered.status)
+    if not in_time:
+        raise Conflict(f"Request {request.id} has expired. Nothing ran, and the agent has been told.")
+    return await summary(runtime, answered)
+
+
+async def approve(
+    runtime: Runtime, actor: Actor, typed_id: str, chat_id: str | None, args: list[str] | None, files: dict[str, bytes]
+) -> Summary:
+    request = await _answerable(runtime, typed_id, chat_id)
+    edited = None
+    if args is not None or files:
+        pinner = pinning.Pinner(runtime, runtime.settings.current().territory, runtime.secrets)
+        edited = await asyncio.to_thread(pinner.edit, await action_of(runtime, request), args, files)
+
+    def rule(chat: Decision[Chat]) -> bool:
+        check_policy_remains(runtime, chat.state, request.id)
+        return requests.approve(chat, request.id, edited)
+
+    return await _answer(runtime, actor, request, rule)
+
+
+async def reject(runtime: Runtime, actor: Actor, typed_id: str, chat_id: str | None, reason: str) -> Summary:
+    request = await _answerable(runtime, typed_id, chat_id)
+    reason = runtime.secrets.redact(" ".join(reason.splitlines()).strip())
+    return await _answer(runtime, actor, request, lambda chat: requests.reject(chat, request.id, reason))
+
+
+async def closed(runtime: Runtime, chat_id: str, request_id: str) -> Request:
+    """Wait for the request's final state."""
+    await runtime.journal.state(chat_stream(chat_id))
+    await runtime.journal.until(chat_stream(chat_id), lambda chat: request_id not in chat.requests)
+    return await find_request(runtime, request_id, chat_id)

@@ -1,0 +1,105 @@
+"""How the system is doing: its roles, its readers, its log and its settings."""
+
+import os
+import re
+
+import msgspec
+
+from clawmini import __version__
+from clawmini.config.settings import Settings
+from clawmini.core import limits
+from clawmini.core.errors import Damaged, Unavailable
+from clawmini.core.roles import ROLES
+from clawmini.service.runtime import Runtime
+from clawmini.store.connection import URL_VARIABLE
+from clawmini.store.private_redis import PrivateRedis
+from clawmini.store.roster import Report
+
+DISPATCHER = "dispatcher"
+
+
+class Role(msgspec.Struct):
+    healthy: bool
+    processes: list[Report]
+
+
+class Reader(msgspec.Struct):
+    position: int
+    lag: int
+
+
+class Status(msgspec.Struct, rename="camel"):
+    """`problems` stop some work, and `warnings` do not."""
+
+    version: str
+    workspace: str
+    pid: int
+    socket: str
+    redis_url: str
+    default_chat: str
+    unconfined: list[str]
+    warnings: list[str]
+    problems: list[str]
+    running: bool = True
+    healthy: bool = False
+    events: int = 0
+    roles: dict[str, Role] = {}
+    readers: dict[str, Reader] = {}
+    damaged: dict[str, str] = {}
+
+
+def unconfined_warning(settings: Settings) -> list[str]:
+    if not settings.unconfined:
+        return []
+    return [
+        f"No sandbox: these agents run unconfined, with all of your rights, and can approve their own requests: "
+        f"{', '.join(settings.unconfined)}. `clawmini environments enable bubblewrap` confines them."
+    ]
+
+
+def _without_password(url: str) -> str:
+    return re.sub(r"(password=)[^&]*", r"\1***", re.sub(r"(://[^/:@]*:).*@", r"\1***@", url))
+
+
+async def status(runtime: Runtime) -> Status:
+    settings, workspace = runtime.settings.current(), runtime.workspace
+    found = Status(
+        version=__version__,
+        workspace=str(workspace.root),
+        pid=os.getpid(),
+        socket=str(workspace.api_socket),
+        redis_url=_without_password(os.environ.get(URL_VARIABLE) or PrivateRedis(workspace).url),
+        default_chat=settings.default_chat,
+        unconfined=settings.unconfined,
+        warnings=[
+            *unconfined_warning(settings),
+            *runtime.start_warnings,
+            *(problem.message for problem in settings.problems if not problem.fatal),
+        ],
+        problems=[problem.message for problem in settings.problems if problem.fatal],
+    )
+    try:
+        await _read_store(runtime, found)
+    except Unavailable as outage:
+        found.problems.append(str(outage))
+    found.healthy = not found.problems
+    return found
+
+
+async def _read_store(runtime: Runtime, found: Status) -> None:
+    dead = {process.id for process in runtime.presence.dead()}
+    recent = runtime.clock() - limits.SILENCE_SECONDS * 1000
+    alive = [report for report in await runtime.roster.reports() if report.id not in dead and report.seen_at > recent]
+    for role in ROLES:
+        processes = [report for report in alive if role in report.roles]
+        found.roles[role] = Role(bool(processes), processes)
+        if not processes:
+            found.problems.append(f"No process has the role {role}. Start one with `clawmini serve --only {role}`.")
+    positions = {
+        DISPATCHER: (await runtime.roster.position(DISPATCHER))[0],
+        "projector": await runtime.views.position(),
+    }
+    found.events = await runtime.log.feed_head()
+    found.readers = {name: Reader(at, max(0, found.events - at)) for name, at in positions.items()}
+    found.damaged = await runtime.log.damage()
+    found.problems += [str(Damaged(stream, finding)) for stream, finding in found.damaged.items()]

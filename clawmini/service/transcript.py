@@ -1,0 +1,169 @@
+"""A chat as people read it: each event as the lines of a transcript, in the TypeScript clawmini's shapes."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import re
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from clawmini.core import events as e
+from clawmini.core import text
+from clawmini.core.content import Action, Message, Text, ToolCall, TurnResult
+from clawmini.core.errors import Refused
+from clawmini.core.streams import chat_stream
+from clawmini.service import cards, outcomes, runs
+from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry
+from clawmini.store.log import Lost
+
+Line = dict[str, Any]
+
+NO_REPLY = "NO_REPLY_NECESSARY"
+_LINE_ID = re.compile(r"(\d{1,18})(?:\.(\d))?")
+_MOST_LINES_OF_AN_EVENT = 9
+
+
+def place_of(line_id: str) -> tuple[int, int]:
+    """A line's id is its event's number, with .1, .2 and so on for that event's later lines."""
+    found = _LINE_ID.fullmatch(line_id)
+    if found is None:
+        raise Refused(f"{line_id[:40]!r} is not the id of a message. Use an id from the transcript, such as 12.")
+    return int(found[1]), int(found[2] or 0)
+
+
+def _system(event: str, content: str, display_role: str = "agent", **fields: Any) -> Line:
+    return {"role": "system", "content": content, "event": event, "displayRole": display_role, **fields}
+
+
+def _of_turn(event: e.TurnEnded | e.TurnDelayed | e.AgentReplied | e.ToolUsed) -> Line:
+    return {"sessionId": event.session, "turnId": str(event.turn), "messageId": str(event.turn)}
+
+
+def _files(message: Message) -> Line:
+    return {"files": [file.path for file in message.files]} if message.files else {}
+
+
+def _turn_ended(runtime: Runtime, event: e.TurnEnded, result: TurnResult) -> list[Line]:
+    lines: list[Line] = []
+    if result.command:
+        lines.append(
+            {
+                "role": "command",
+                "content": result.reply,
+                "command": result.command,
+                "cwd": str(runtime.workspace.root / result.directory),
+                "stdout": outcomes.in_full(result.stdout),
+                "stderr": outcomes.in_full(result.stderr),
+                "exitCode": 1 if event.exit_code is None else event.exit_code,
+            }
+        )
+    if NO_REPLY not in result.reply and (result.reply or event.outcome == "succeeded"):
+        lines.append({"role": "agent", "content": result.reply})
+    if event.outcome != "succeeded":
+        advice = "\nSend /retry to run it again." if event.outcome in ("crashed", "timed_out") else ""
+        lines.append(_system("other", result.error + advice))
+    return [{**line, **_of_turn(event), "outcome": event.outcome} for line in lines]
+
+
+async def _request_lines(runtime: Runtime, entry: Entry, event: e.RequestEvent) -> list[Line]:
+    log = runtime.log
+    if isinstance(event, e.RequestOpened) and event.rule == "ask":
+        action = log.content(entry, Action)
+        card = await asyncio.to_thread(cards.card, runtime, event, action)
+        line = {"role": "policy", "content": f"{card}\n{cards.how_to_answer(event.request)}", "displayRole": "agent"}
+        line |= {"sessionId": event.session, "turnId": str(event.turn), "messageId": str(event.turn)}
+        return [{**line, "commandName": event.name, "args": list(action.args), "status": "pending"}]
+    if isinstance(event, e.RequestApproved) and event.rule == "ask":
+        return [_system("policy_approved", f"Request {event.request} approved.", status="approved")]
+    if not isinstance(event, e.ActionEnded | e.RequestRejected | e.RequestExpired | e.RequestCancelled):
+        return []
+    outcome = await outcomes.outcome_of(runtime, entry)
+    if isinstance(event, e.ActionEnded) and event.rule != "ask":
+        opening = await log.entry(entry.record.stream, event.pinned)
+        filed = opening.record.event
+        assert isinstance(filed, e.RequestOpened)
+        line = {"role": "policy", "content": outcome.message, "commandName": filed.name, "status": "approved"}
+        line |= {"sessionId": filed.session, "turnId": str(filed.turn), "messageId": str(filed.turn)}
+        return [{**line, "args": list(log.content(opening, Action).args)}]
+    if isinstance(event, e.ActionEnded):
+        return [_system("policy_approved", outcome.message, "user", status=outcome.status, exitCode=event.exit_code)]
+    name = "policy_rejected" if isinstance(event, e.RequestRejected) else "other"
+    return [_system(name, outcome.message, status=outcome.status)]
+
+
+async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
+    content = runtime.log.content
+    match event := entry.record.event:
+        case e.MessageReceived():
+            said = content(entry, Message).text
+            return [{"role": "user", "content": said, "sessionId": event.session, "turnId": str(entry.record.seq)}]
+        case e.NoticePosted():
+            message = str(event.message)
+            return [_system("router", content(entry, Text).text, messageId=message, turnId=message)]
+        case e.SettingsWarned() if event.digest:
+            return [_system("other", content(entry, Text).text)]
+        case e.AgentReplied():
+            reply = content(entry, Message)
+            return [{"role": "agent", "content": reply.text, **_of_turn(event), **_files(reply)}]
+        case e.ToolUsed():
+            call = content(entry, ToolCall)
+            shown = call.payload if isinstance(call.payload, str) else json.dumps(call.payload, indent=2)
+            return [{"role": "tool", "content": shown, "name": call.name, "payload": call.payload, **_of_turn(event)}]
+        case e.TurnDelayed():
+            waiting = f"The attempt failed. Trying again in {text.duration(event.delay_ms / 1000)}."
+            line = {"role": "command", "content": waiting, "command": "retry-delay", "cwd": "", "stdout": ""}
+            return [{**line, "stderr": "", "exitCode": 0, "retryAttemptIndex": event.attempt, **_of_turn(event)}]
+        case e.TurnEnded():
+            return _turn_ended(runtime, event, content(entry, TurnResult))
+        case e.RequestEvent():
+            return [{**line, "requestId": event.request} for line in await _request_lines(runtime, entry, event)]
+        case e.LossAccepted():
+            return [_system("other", "Part of this chat's log was lost or changed, and that loss has been accepted.")]
+    return []
+
+
+async def lines_of(runtime: Runtime, entry: Entry) -> list[Line]:
+    try:
+        lines = await _lines(runtime, entry)
+    except Lost as lost:
+        lines = [_system("other", str(lost))]
+    seq, time = entry.record.seq, outcomes.timestamp(entry.record.time)
+    return [{"id": f"{seq}.{at}" if at else str(seq), **line, "timestamp": time} for at, line in enumerate(lines)]
+
+
+async def newest_first(runtime: Runtime, chat_id: str, before: str | None = None) -> AsyncGenerator[Line, None]:
+    end = place_of(before) if before else None
+    async for entry in runtime.log.backwards(chat_stream(chat_id).name, end and end[0] + 1):
+        if isinstance(entry.record.event, e.ChatCreated | e.ChatDeleted):
+            return
+        for line in reversed(await lines_of(runtime, entry)):
+            if end is None or place_of(line["id"]) < end:
+                yield line
+
+
+async def tail(runtime: Runtime, chat_id: str, limit: int, before: str | None, since: str | None) -> list[Line]:
+    """The last `limit` lines between two ids, oldest first."""
+    start = place_of(since) if since else (0, 0)
+    found: list[Line] = []
+    async with contextlib.aclosing(newest_first(runtime, chat_id, before)) as lines:
+        async for line in lines:
+            if place_of(line["id"]) <= start:
+                break
+            found.append(line)
+            if len(found) == limit:
+                break
+    return found[::-1]
+
+
+async def follow(runtime: Runtime, chat_id: str, after: tuple[int, int]) -> AsyncGenerator[Line, None]:
+    async for entry in runtime.journal.follow(chat_stream(chat_id).name, max(0, after[0] - 1)):
+        for line in await runs.persistently(functools.partial(lines_of, runtime, entry)):
+            if place_of(line["id"]) > after:
+                yield line
+
+
+async def end_of(runtime: Runtime, chat_id: str) -> tuple[int, int]:
+    """A place after every line that there is so far."""
+    return int((await runtime.log.last_id(chat_stream(chat_id).name)).partition("-")[0]), _MOST_LINES_OF_AN_EVENT
