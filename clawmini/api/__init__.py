@@ -1,0 +1,1 @@
+"""The HTTP doors. They translate, and hold no rules."""

@@ -1,0 +1,182 @@
+"""The agent API. A worker serves it to each turn that it runs, on a socket and with a token that end with the turn."""
+
+import asyncio
+import contextlib
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import structlog
+from aiohttp import web
+
+from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
+from clawmini.config.schema import Api
+from clawmini.core import limits
+from clawmini.service import agent_calls, agent_requests
+from clawmini.service.agent_calls import Caller
+from clawmini.service.runtime import Runtime
+from clawmini.service.turns import Access
+
+_BODY = 2 * limits.MESSAGE_BYTES
+_CALLERS = web.AppKey("callers", dict[str, Caller])
+
+logger = structlog.get_logger()
+routes = web.RouteTableDef()
+
+
+class Reply(msgspec.Struct):
+    text: str = ""
+    files: list[str] = []
+
+
+class Tool(msgspec.Struct):
+    name: str
+    payload: Any = None
+
+
+def _token(request: web.Request) -> str:
+    return request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+
+def _call(request: web.Request) -> tuple[Runtime, Caller]:
+    return request.app[RUNTIME], request.app[_CALLERS][_token(request)]
+
+
+@web.middleware
+async def _known_callers_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+    caller = request.app[_CALLERS].get(_token(request))
+    if caller is None:
+        return answer({"error": "This token is not valid. A token ends with its turn.", "code": "unauthorized"}, 401)
+    with structlog.contextvars.bound_contextvars(chat=caller.chat, turn=caller.turn.id):
+        return await handler(request)
+
+
+@routes.post("/api/agent/reply")
+async def reply(request: web.Request) -> web.Response:
+    call, given = _call(request), await body(request, Reply, _BODY)
+    await agent_calls.reply(*call, given.text, given.files)
+    return answer({})
+
+
+@routes.post("/api/agent/tool")
+async def tool(request: web.Request) -> web.Response:
+    call, given = _call(request), await body(request, Tool, _BODY)
+    await agent_calls.tool(*call, given.name, given.payload)
+    return answer({})
+
+
+@routes.post("/api/agent/fetch-pending")
+async def fetch_pending(request: web.Request) -> web.Response:
+    return answer({"messages": await agent_calls.fetch_pending(*_call(request))})
+
+
+@routes.get("/api/agent/history")
+async def history(request: web.Request) -> web.Response:
+    return answer(await agent_calls.history(*_call(request), number(request, "limit", 20), request.query.get("before")))
+
+
+@routes.get("/api/agent/policies")
+async def list_policies(request: web.Request) -> web.Response:
+    policies = agent_requests.policies(*_call(request)).values()
+    return answer([{"name": policy.name, "description": policy.description} for policy in policies])
+
+
+@routes.get("/api/agent/policies/{name}")
+async def show_policy(request: web.Request) -> web.Response:
+    return answer(await agent_requests.show_policy(*_call(request), request.match_info["name"]))
+
+
+@routes.post("/api/agent/requests")
+async def ask(request: web.Request) -> web.Response:
+    return answer(await agent_requests.ask(*_call(request), await body(request, agent_requests.Asking, _BODY)), 201)
+
+
+@routes.post("/api/agent/requests/{id}/wait")
+async def wait(request: web.Request) -> web.Response:
+    return answer(await agent_requests.wait(*_call(request), request.match_info["id"]))
+
+
+@routes.post("/api/agent/requests/{id}/cancel")
+async def withdraw(request: web.Request) -> web.Response:
+    await agent_requests.withdraw(*_call(request), request.match_info["id"])
+    return answer({})
+
+
+class _TurnSocket:
+    """One turn's listener. It takes only so many connections, or an agent could use up the server's descriptors."""
+
+    def __init__(self, path: Path, server: web.Server) -> None:
+        self._server = server
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._connections: list[socket.socket] = []
+        self._connecting: set[asyncio.Task[Any]] = set()
+        self._loop = asyncio.get_running_loop()
+        try:
+            self._listener.bind(str(path))
+            self._listener.listen()
+        except OSError:
+            self._listener.close()
+            raise
+        self._listener.setblocking(False)
+        self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            connection = self._listener.accept()[0]
+            self._connections = [other for other in self._connections if other.fileno() != -1]
+            if len(self._connections) >= limits.AGENT_CONNECTIONS:
+                connection.close()
+                return
+            self._connections.append(connection)
+            task = self._loop.create_task(self._loop.connect_accepted_socket(self._server, connection))
+            self._connecting.add(task)
+            task.add_done_callback(self._connecting.discard)
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+
+
+class AgentApi:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._callers: dict[str, Caller] = {}
+        self._tcp_url: str | None = None
+        app = web.Application(middlewares=[refusals, _known_callers_only])
+        app[RUNTIME], app[_CALLERS] = runtime, self._callers
+        app.add_routes(routes)
+        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+
+    async def start(self, tcp: Api | None) -> None:
+        await self._runner.setup()
+        if tcp is None:
+            return
+        try:
+            await web.TCPSite(self._runner, tcp.host, tcp.port).start()
+        except OSError as error:
+            # Only the worker that runs a turn knows its token, so a second worker needs a port of its own.
+            finding = f"The agent API cannot listen on {tcp.host}:{tcp.port} ({error.strerror})"
+            with contextlib.suppress(OSError):
+                await web.TCPSite(self._runner, tcp.host, 0).start()
+            instead = f"port {self._runner.addresses[0][1]}" if self._runner.addresses else "its socket alone"
+            self._runtime.start_warnings.append(f"{finding}, and uses {instead}. Check `api` in the settings.")
+        if self._runner.addresses:
+            host = f"[{tcp.host}]" if ":" in tcp.host else tcp.host
+            self._tcp_url = f"{tcp.proxy_host or f'http://{host}'}:{self._runner.addresses[0][1]}"
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    @contextlib.asynccontextmanager
+    async def serve(self, caller: Caller, socket: Path) -> AsyncIterator[Access]:
+        assert self._runner.server is not None
+        token = secrets.token_hex(24)
+        with contextlib.closing(_TurnSocket(socket, self._runner.server)):
+            self._callers[token] = caller
+            try:
+                yield Access(token, self._tcp_url)
+            finally:
+                del self._callers[token]

@@ -1,0 +1,80 @@
+"""What the HTTP doors share: JSON in and out, and refusals as status codes."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+import structlog
+from aiohttp import web
+
+from clawmini.core import errors, text
+from clawmini.service.runtime import Runtime
+
+Body = TypeVar("Body")
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+RUNTIME = web.AppKey("runtime", Runtime)
+
+_KINDS: dict[type[errors.Refused], tuple[int, str]] = {
+    errors.Forbidden: (403, "forbidden"),
+    errors.NotFound: (404, "not_found"),
+    errors.Conflict: (409, "conflict"),
+    errors.Damaged: (409, "log_damaged"),
+    errors.TooLarge: (413, "too_large"),
+    errors.SettingsError: (422, "bad_settings"),
+    errors.Full: (429, "full"),
+    errors.Unavailable: (503, "unavailable"),
+    errors.Refused: (400, "refused"),
+}
+
+logger = structlog.get_logger()
+
+
+def answer(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
+
+
+def describe(error: Exception) -> tuple[int, dict[str, str]]:
+    for kind, (status, code) in _KINDS.items():
+        if isinstance(error, kind):
+            return status, {"error": str(error).encode(errors="backslashreplace").decode(), "code": code}
+    if isinstance(error, OSError):
+        return 503, {"error": f"The server could not use a file: {error}.", "code": "unavailable"}
+    logger.error("request_broke", exc_info=error)
+    return 500, {"error": f"clawmini broke ({type(error).__name__}). See `clawmini logs`.", "code": "internal"}
+
+
+@web.middleware
+async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPException as error:
+        code = "not_found" if error.status == 404 else "refused"
+        return answer(
+            {"error": f"{error.reason}: {request.method} {request.raw_path[:200]}", "code": code}, error.status
+        )
+    except ConnectionError:
+        raise
+    except Exception as error:
+        status, body = describe(error)
+        return answer(body, status)
+
+
+async def body(request: web.Request, kind: type[Body], most: int) -> Body:
+    """The JSON body, of which no more than `most` bytes are read. An empty one counts as {}."""
+    data = bytearray()
+    while max(len(data), request.content_length or 0) <= most and (piece := await request.content.readany()):
+        data += piece
+    if max(len(data), request.content_length or 0) > most:
+        raise errors.TooLarge(f"The request is over the limit of {text.size(most)}. Send long text as a file.")
+    try:
+        return msgspec.json.decode(data or b"{}", type=kind)
+    except (ValueError, RecursionError) as error:
+        raise errors.Refused(f"The request must be a JSON object of the documented shape, in UTF-8: {error}.") from None
+
+
+def number(request: web.Request, name: str, default: int) -> int:
+    given = request.query.get(name, str(default))
+    if not (given.isascii() and given.isdigit() and len(given) < 10):
+        raise errors.Refused(f"`{name}` must be a whole number, 0 or more.")
+    return int(given)
