@@ -1,0 +1,131 @@
+"""The job queue, and the only module that knows arq.
+
+A job is a hint to look at the log. Losing one is harmless, because the dispatcher's sweep sends it again, and so is
+running one twice, because the claim is an append. So jobs are never retried, keep no results and expire soon.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+import arq.worker
+import msgspec
+from arq.connections import ArqRedis
+from arq.jobs import serialize_job
+from arq.utils import timestamp_ms
+from redis.exceptions import RedisError
+
+from clawmini.core import limits
+from clawmini.store.connection import Argument, Connection, Script
+
+Queue = Literal["turns", "policies"]
+Handler = Callable[[str, str], Awaitable[None]]
+
+_FUNCTION = "look"
+_JOB_LIFETIME_MS = 60_000
+_NEVER_SECONDS = 10 * 365 * 86400  # Deadlines are decisions in the log, not arq's.
+_POLL_SECONDS = 5
+_RECONNECT_SECONDS = 0.25
+
+# What ArqRedis.enqueue_job writes, in one round trip instead of four, and with a call to wake the workers.
+_ENQUEUE = Script("""
+local now, lifetime = tonumber(ARGV[1]), tonumber(ARGV[2])
+for index = 0, #KEYS / 2 - 1 do
+  local queue, job, id, data = KEYS[2 * index + 1], KEYS[2 * index + 2], ARGV[2 * index + 3], ARGV[2 * index + 4]
+  redis.call('ZREMRANGEBYSCORE', queue, '-inf', now - lifetime)
+  if redis.call('SET', job, data, 'NX', 'PX', lifetime) then
+    redis.call('ZADD', queue, now, id)
+    redis.call('PUBLISH', queue, id)
+  end
+end
+""")
+
+
+class Job(msgspec.Struct, frozen=True):
+    """`run` is a turn's number or a request's id."""
+
+    queue: Queue
+    chat: str
+    run: str
+
+
+async def enqueue(redis: Connection, jobs: list[Job], occasion: str) -> None:
+    """A job's id is its work and the `occasion`, so a job that a killed worker still holds blocks no later one."""
+    now = timestamp_ms()
+    keys: list[str] = []
+    arguments: list[Argument] = [now, _JOB_LIFETIME_MS]
+    for job in jobs:
+        job_id = f"{job.chat}/{job.run}@{occasion}"
+        keys += [redis.key(f"arq:{job.queue}"), redis.key(f"arq:job:{job_id}")]
+        arguments += [
+            job_id,
+            serialize_job(_FUNCTION, (job.chat, job.run), {}, None, now, serializer=msgspec.json.encode),
+        ]
+    await redis.run(_ENQUEUE, keys, arguments)
+
+
+def _use_prefix(redis: Connection) -> None:
+    """arq has no setting for these names. A process serves one workspace, so they can be set for all of it."""
+    names = {"job_key_prefix": "job:", "in_progress_key_prefix": "running:", "retry_key_prefix": "tries:"}
+    for name, key in {**names, "result_key_prefix": "result:", "abort_jobs_ss": "aborted"}.items():
+        assert hasattr(arq.worker, name), name
+        setattr(arq.worker, name, redis.key(f"arq:{key}"))
+
+
+class Worker(arq.worker.Worker):
+    """An arq worker that is woken when a job arrives, instead of polling for it."""
+
+    def __init__(self, redis: Connection, queue: Queue, handle: Handler) -> None:
+        async def look(ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
+            await handle(*args)
+
+        _use_prefix(redis)
+        super().__init__(
+            [arq.worker.func(look, name=_FUNCTION, max_tries=1)],
+            queue_name=redis.key(f"arq:{queue}"),
+            redis_pool=ArqRedis(redis.pool),
+            handle_signals=False,
+            max_jobs=limits.RUNS_PER_WORKER,
+            job_timeout=_NEVER_SECONDS,
+            keep_result=0,
+            retry_jobs=False,
+            job_serializer=msgspec.json.encode,
+            job_deserializer=msgspec.json.decode,
+        )
+        self._running_key = redis.key("arq:running:")
+
+    async def take_jobs(self) -> None:
+        """Run until cancelled. Jobs that have started go on after that."""
+        while True:
+            with contextlib.suppress(RedisError, OSError):
+                async with self.pool.pubsub(ignore_subscribe_messages=True) as wakes:
+                    await wakes.subscribe(self.queue_name)
+                    while True:
+                        wake = await wakes.get_message(timeout=_POLL_SECONDS)
+                        if wake:
+                            await self.start_jobs([wake["data"]])
+                        else:  # The subscription was just made, or all has been quiet: a call may have been missed.
+                            await self.start_jobs(await self.pool.zrange(self.queue_name, 0, self.queue_read_limit))
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def start_jobs(self, job_ids: list[bytes]) -> None:
+        """Take each job in one round trip, where arq's own method makes four."""
+        for job_id in (name.decode(errors="replace") for name in job_ids):
+            if job_id in self.tasks or len(self.tasks) >= self.max_jobs:
+                continue
+            if await self.pool.set(self._running_key + job_id, 1, nx=True, px=_JOB_LIFETIME_MS):
+                self.tasks[job_id] = self.loop.create_task(self._run(job_id))
+
+    async def _run(self, job_id: str) -> None:
+        try:
+            with contextlib.suppress(RedisError, OSError):
+                await self.run_job(job_id, timestamp_ms())
+        finally:
+            del self.tasks[job_id]
+
+    async def drain(self, seconds: float) -> bool:
+        """Wait for the running jobs. Return whether all have ended."""
+        if self.tasks:
+            await asyncio.wait(list(self.tasks.values()), timeout=seconds)
+        return not self.tasks

@@ -1,0 +1,109 @@
+"""The reaper: it closes runs whose worker has died or gone silent, and requests that nobody answered in time."""
+
+import asyncio
+import contextlib
+import functools
+import shutil
+import time
+from collections.abc import Iterator
+
+import structlog
+
+from clawmini.config.workspace import runtime_directory
+from clawmini.core import limits, requests, turns
+from clawmini.core.content import Result, TurnResult
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Damaged, Unavailable
+from clawmini.core.state import Chat
+from clawmini.core.streams import chat_stream
+from clawmini.sandbox.runner import kill_marked
+from clawmini.service import pinning
+from clawmini.service.runtime import Runtime
+from clawmini.store.heartbeats import Heartbeat
+
+_TICK_SECONDS = 1
+_LONGEST_TICK_SECONDS = 3  # A longer one means that this process was frozen, or Redis was slow: that is not silence.
+_REMEMBER_DEAD_SECONDS = 60
+_LOG_KEYS = {"turn": "turn", "action": "request"}
+
+logger = structlog.get_logger()
+
+
+def _runs(chat_id: str, chat: Chat) -> Iterator[Heartbeat]:
+    yield from (Heartbeat(chat_id, "turn", str(turn.id), turn.worker) for turn in chat.turns.values() if turn.worker)
+    yield from (Heartbeat(chat_id, "action", r.id, r.worker) for r in chat.requests.values() if r.worker)
+
+
+def _close(run: Heartbeat, cause: str, chat: Decision[Chat]) -> None:
+    if run.kind == "turn":
+        result = TurnResult(error=f"The turn was cut off by a crash: {cause}. It is not run again unasked.")
+        turns.end(chat, int(run.run), run.worker, "crashed", result)
+    else:
+        requests.end(chat, run.run, run.worker, "unknown", Result(error=f"It was cut off by a crash: {cause}."))
+
+
+class Reaper:
+    def __init__(self, runtime: Runtime, busy: dict[str, Chat]) -> None:
+        self._runtime = runtime
+        self._busy = busy
+        self._silence: dict[Heartbeat, float] = {}
+        self._dead: dict[str, float] = {}
+        self._heard_up_to = b"0-0"
+
+    async def run(self) -> None:
+        last = time.monotonic()
+        await self._bury_the_dead()
+        while True:
+            await asyncio.sleep(_TICK_SECONDS / 10 if self._has_news_of_death else _TICK_SECONDS)
+            now = time.monotonic()
+            try:
+                await self.tick(min(now - last, _LONGEST_TICK_SECONDS))
+            except Unavailable:
+                self._silence.clear()  # No worker could be heard either.
+            last = now
+
+    @property
+    def _has_news_of_death(self) -> bool:
+        return any(time.monotonic() - noticed < _TICK_SECONDS for noticed in self._dead.values())
+
+    async def tick(self, elapsed: float) -> None:
+        runtime = self._runtime
+        for chat_id, chat in list(self._busy.items()):
+            if requests.overdue(chat, runtime.clock()):
+                with contextlib.suppress(Damaged):
+                    await runtime.journal.decide(chat_stream(chat_id), runtime.actor, requests.expire_overdue)
+        running = [run for chat_id, chat in self._busy.items() for run in _runs(chat_id, chat)]
+        self._silence = {run: self._silence.get(run, -elapsed) + elapsed for run in running}
+        if not running:
+            return
+        await self._bury_the_dead()
+        self._heard_up_to, heard = await runtime.heartbeats.since(self._heard_up_to)
+        self._silence |= dict.fromkeys(self._silence.keys() & set(heard), 0.0)
+        if any(silence > limits.HEARTBEAT_SECONDS + _TICK_SECONDS for silence in self._silence.values()):
+            await runtime.roster.prove_writable()  # A Redis that refuses writes silences healthy workers too.
+        for run, silence in list(self._silence.items()):
+            if run.worker in self._dead:
+                await self._reap(run, "the process that ran it died")
+            elif silence >= limits.SILENCE_SECONDS:
+                await self._reap(run, f"its worker gave no sign of life for {limits.SILENCE_SECONDS} s")
+
+    async def _reap(self, run: Heartbeat, cause: str) -> None:
+        runtime = self._runtime
+        with contextlib.suppress(Damaged):
+            await runtime.journal.decide(chat_stream(run.chat), runtime.actor, functools.partial(_close, run, cause))
+            logger.warning("run_reaped", chat=run.chat, cause=cause, **{_LOG_KEYS[run.kind]: run.run})
+        if run.kind == "action":
+            shutil.rmtree(pinning.copies_folder(runtime, run.run), ignore_errors=True)
+
+    async def _bury_the_dead(self) -> None:
+        """End what a dead process left running, before its turns' successors start. Later, forget that it was."""
+        presence, now = self._runtime.presence, time.monotonic()
+        for process in presence.dead():
+            if process.id not in self._dead:
+                await asyncio.to_thread(kill_marked, f"{process.id}/")
+                shutil.rmtree(runtime_directory() / process.id, ignore_errors=True)
+                self._dead[process.id] = now
+            elif now - self._dead[process.id] > _REMEMBER_DEAD_SECONDS:
+                await self._runtime.roster.strike(process.id)
+                presence.forget(process)
+                del self._dead[process.id]

@@ -1,0 +1,199 @@
+"""One server process: it starts its roles, keeps them company, and stops as a whole if one of them breaks."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import shutil
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
+
+import structlog
+
+from clawmini.config.environments import Environment
+from clawmini.config.settings import Settings
+from clawmini.config.source import SettingsSource
+from clawmini.config.workspace import Workspace
+from clawmini.core import limits
+from clawmini.core.errors import Refused, Unavailable
+from clawmini.core.roles import ROLES
+from clawmini.service import environment_admin, setup
+from clawmini.service.runtime import Runtime, wall_clock
+from clawmini.service.status import unconfined_warning
+from clawmini.store.connection import URL_VARIABLE, Connection
+from clawmini.store.identity import load_identity
+from clawmini.store.locks import locked
+from clawmini.store.presence import Presence, Process
+from clawmini.store.private_redis import PrivateRedis
+from clawmini.store.roster import Report
+from clawmini_workers import logs
+from clawmini_workers import roles as role_blocks
+from clawmini_workers.projector import project
+
+Say = Callable[[str], None]
+
+_WATCH_SECONDS = 1
+_FIRST_CONTACT_SECONDS = 5
+
+logger = structlog.get_logger()
+
+
+def serve(
+    workspace: Workspace,
+    roles: list[str],
+    say: Say,
+    ready: Callable[[], None],
+    *,
+    echo: bool,
+    clock: Callable[[], int] = wall_clock,
+) -> None:
+    """Run until SIGTERM or SIGINT. `say` tells the person who started it what they should know."""
+    settings = SettingsSource(workspace).checked()
+    with locked(workspace.run / "refresh.lock"):
+        for step in setup.refresh(workspace):
+            if step.action == "skip":
+                say(f"Warning: {step.path} was edited or is not ours, so it is left alone.")
+    identity, presence = load_identity(workspace), Presence(workspace)
+    private = None if os.environ.get(URL_VARIABLE) else PrivateRedis(workspace)
+    redis = Connection.to(private.url if private else os.environ[URL_VARIABLE], identity.id)
+    try:
+        with presence.join(roles) as process:
+            runtime = Runtime(workspace, identity, redis, process.id, clock)
+            name = "daemon" if len(roles) == len(ROLES) else "+".join(roles)
+            logs.configure(workspace.logs / f"{name}.log", runtime.secrets, echo=echo)
+            if "turns" in roles and any(agent.environment.kind == "bubblewrap" for agent in settings.agents.values()):
+                runtime.confinement.check(say)
+            if private:
+                private.ensure(say)
+            with _environments_up(workspace, settings, presence) if "turns" in roles else contextlib.nullcontext():
+                asyncio.run(_Server(runtime, process, private, say).run(ready))
+    finally:
+        if private and not presence.alive():
+            private.stop()
+
+
+@contextlib.contextmanager
+def _environments_up(workspace: Workspace, settings: Settings, presence: Presence) -> Iterator[None]:
+    """Each process that runs turns brings the environments up, and the last one to leave takes them down."""
+
+    def take_down(environment: Environment) -> None:
+        try:
+            if is_alone():
+                environment_admin.run_hook(workspace, settings, environment, "down")
+        except Refused as refusal:
+            logger.warning("hook_failed", cause=str(refusal))
+
+    def is_alone() -> bool:
+        return sum("turns" in process.roles for process in presence.alive()) == 1
+
+    with contextlib.ExitStack() as stack:
+        for environment in settings.environments:
+            environment_admin.run_hook(workspace, settings, environment, "up")
+            stack.callback(take_down, environment)
+        yield
+
+
+class _Server:
+    def __init__(self, runtime: Runtime, process: Process, private: PrivateRedis | None, say: Say) -> None:
+        self._runtime = runtime
+        self._process = process
+        self._private = private
+        self._say = say
+        self._tasks: list[asyncio.Task[None]] = []
+        self._stopping = asyncio.Event()
+        self._broken: BaseException | None = None
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                logger.error("role_broke", exc_info=error)
+                self._broken = error
+                self._stopping.set()
+
+        self._tasks.append(asyncio.create_task(work))
+        self._tasks[-1].add_done_callback(ended)
+        return self._tasks[-1]
+
+    async def run(self, ready: Callable[[], None]) -> None:
+        runtime, roles = self._runtime, self._process.roles
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._close)
+            await self._first_contact()
+            for work in (runtime.journal.changes.run(), runtime.journal.keep_checkpoints(), self._keep_in_touch()):
+                self._spawn(work)
+            if "projector" in roles:
+                self._spawn(project(runtime))
+            if "scheduler" in roles:
+                role_blocks.scheduler(runtime, self._spawn)
+            if "api" in roles:
+                await stack.enter_async_context(role_blocks.api(runtime, self._spawn))
+            await stack.enter_async_context(role_blocks.workers(runtime, self._spawn, roles))
+            self._warn()
+            logger.info("started", roles=",".join(roles), pid=self._process.pid, worker=runtime.worker)
+            gc.freeze()  # What was imported stays for good, and need not be looked through at each collection.
+            ready()
+            await self._stopping.wait()
+            logger.info("stopping")
+        if self._broken:
+            raise Refused(f"A role broke ({self._broken!r}), so the process has stopped. See `clawmini logs`.")
+
+    def _warn(self) -> None:
+        settings = self._runtime.settings.current()
+        problems = [problem.message for problem in settings.problems]
+        for warning in (*unconfined_warning(settings), *self._runtime.start_warnings, *problems):
+            logger.warning("warning_at_start", warning=warning)
+            self._say(f"Warning: {warning}")
+
+    async def _first_contact(self) -> None:
+        """An outside Redis may be starting too, so it gets a moment."""
+        deadline = asyncio.get_running_loop().time() + _FIRST_CONTACT_SECONDS
+        while True:
+            try:
+                await self._report()
+                break
+            except Unavailable as outage:
+                if asyncio.get_running_loop().time() > deadline:
+                    raise Unavailable(f"Redis cannot be used ({outage.__cause__}). Check {URL_VARIABLE}.") from None
+                await asyncio.sleep(_WATCH_SECONDS / 4)
+        self._runtime.start_warnings += await self._runtime.redis.durability_warnings()
+
+    async def _report(self) -> None:
+        process = self._process
+        report = Report(process.id, process.pid, process.host, process.roles, self._runtime.clock())
+        await self._runtime.roster.report(report)
+
+    async def _keep_in_touch(self) -> None:
+        """Report that this process is alive, and start the private Redis again if it has gone."""
+        last_trouble, ticks = "", 0
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            ticks += 1
+            try:
+                if self._private and not self._private.is_running:
+                    await asyncio.to_thread(self._private.ensure, logger.info)
+                    logger.warning("redis_started_again")
+                if ticks % limits.HEARTBEAT_SECONDS == 0 or last_trouble:
+                    await self._report()
+                    if self._private:
+                        logs.rotate(self._private.log_file)
+                last_trouble = ""
+            except (Refused, OSError) as trouble:
+                if not last_trouble:
+                    logger.warning("redis_unavailable", cause=str(trouble))
+                last_trouble = str(trouble)
+
+    async def _close(self) -> None:
+        runtime = self._runtime
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        runtime.runner.close()
+        with contextlib.suppress(Unavailable):
+            await runtime.journal.flush()
+        with contextlib.suppress(Unavailable):
+            await runtime.roster.strike(runtime.worker)
+        await runtime.redis.close()
+        shutil.rmtree(runtime.scratch, ignore_errors=True)
