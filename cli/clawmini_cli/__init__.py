@@ -1,0 +1,1 @@
+"""The `clawmini` and `clawmini-lite` commands."""

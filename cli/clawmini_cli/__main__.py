@@ -1,0 +1,3 @@
+from clawmini_cli.main import main
+
+main()

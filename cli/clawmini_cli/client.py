@@ -1,0 +1,114 @@
+"""The user API, from the client's side. It speaks HTTP/1.0 itself, since importing a client would double its start."""
+
+import json
+import socket
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from clawmini.config.workspace import Workspace, find_workspace
+from clawmini.core.errors import Refused
+
+_UNRESERVED = frozenset(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_")
+
+
+class NotRunning(Refused):
+    pass
+
+
+class CutOff(Refused):
+    def __init__(self) -> None:
+        super().__init__("The server went away before it answered. `clawmini messages tail` shows what it had stored.")
+
+
+class ApiError(Refused):
+    def __init__(self, answer: dict[str, str]) -> None:
+        super().__init__(answer["error"])
+        self.code = answer["code"]
+
+
+def _escaped(value: object) -> str:
+    data = str(value).encode(errors="replace")
+    return "".join(chr(byte) if byte in _UNRESERVED else f"%{byte:02X}" for byte in data)
+
+
+def route(template: str, *parts: object, **query: object) -> str:
+    """Fill each {} with a part, and add the query's members that are not None."""
+    pairs = "&".join(f"{name}={_escaped(value)}" for name, value in query.items() if value is not None)
+    return template.format(*map(_escaped, parts)) + (f"?{pairs}" if pairs else "")
+
+
+class Client:
+    """With `starts_server`, a call that finds no server starts one."""
+
+    def __init__(self, workspace: Workspace | None = None, *, starts_server: bool = True) -> None:
+        self.workspace = workspace or find_workspace().require()
+        self._starts_server = starts_server
+
+    def _connect(self) -> socket.socket | None:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(str(self.workspace.api_socket))
+        except (FileNotFoundError, ConnectionRefusedError):
+            connection.close()
+            return None
+        return connection
+
+    def is_running(self) -> bool:
+        connection = self._connect()
+        if connection:
+            connection.close()
+        return connection is not None
+
+    def open(self, method: str, path: str, body: Any = None) -> BinaryIO:
+        """The answer's body, to be read and closed. A refusal is raised."""
+        connection = self._connect()
+        if connection is None and self._starts_server:
+            from clawmini_cli.daemon import start_on_demand
+
+            start_on_demand(self)
+            connection = self._connect()
+        if connection is None:
+            raise NotRunning("clawmini is not running. Start it with `clawmini up`.")
+        data = b"" if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        with connection:
+            answer = connection.makefile("rb")
+            try:
+                connection.sendall(f"{method} {path} HTTP/1.0\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data)
+                status = answer.readline().split()
+                while answer.readline().strip():
+                    pass
+                if len(status) > 1 and int(status[1]) < 400:
+                    return answer
+                refusal = json.load(answer)
+            except (OSError, ValueError):
+                answer.close()
+                raise CutOff from None
+        answer.close()
+        raise ApiError(refusal)
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        with self.open(method, path, body) as answer:
+            try:
+                return json.load(answer)
+            except (OSError, ValueError):
+                raise CutOff from None
+
+    def get(self, path: str) -> Any:
+        return self.call("GET", path)
+
+    def post(self, path: str, body: Any = None) -> Any:
+        return self.call("POST", path, body)
+
+    def lines(self, method: str, path: str) -> Iterator[Any]:
+        """An answer that comes as lines of JSON."""
+        with self.open(method, path) as answer:
+            for line in answer:
+                if not line.endswith(b"\n"):
+                    raise CutOff
+                item = json.loads(line)
+                if "code" in item:
+                    raise ApiError(item)
+                yield item
+
+    def chat(self, chosen: str | None) -> str:
+        return chosen or str(self.get("/api/default-chat")["id"])

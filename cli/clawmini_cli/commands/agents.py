@@ -1,0 +1,105 @@
+"""`clawmini agents`."""
+
+from typing import Any
+
+import click
+import msgspec
+
+from clawmini.config.source import SettingsSource
+from clawmini.config.workspace import find_workspace
+from clawmini.service import agent_admin
+from clawmini_cli import completions
+from clawmini_cli.output import json_option, say, show_list, warn
+
+
+class _TakesSeveralVariables(click.Command):
+    """Lets `-e A=1 B=2` stand for `-e A=1 -e B=2`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for word in args:
+            follows_a_variable = spread[-2:-1] in (["-e"], ["--env"])
+            spread += ["-e", word] if follows_a_variable and "=" in word and not word.startswith("-") else [word]
+        return super().parse_args(ctx, spread)
+
+
+def _variables(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    if bad := next((pair for pair in given if "=" not in pair), None):
+        raise click.BadParameter(f"{bad!r} has no value. Write NAME=VALUE.")
+    return {name: value for name, _, value in (pair.partition("=") for pair in given)}
+
+
+_directory = click.option("-d", "--directory", metavar="PATH", help="Where it works, from the workspace's root.")
+_env = click.option("-e", "--env", multiple=True, callback=_variables, metavar="NAME=VALUE...", help="Set variables.")
+_existing = click.argument("agent_id", metavar="ID", shell_complete=completions.agents)
+
+
+@click.group()
+def agents() -> None:
+    """List, add, change and delete agents."""
+
+
+@agents.command("list")
+@json_option
+def list_agents(as_json: bool) -> None:
+    """List the agents that have a settings file."""
+    workspace = find_workspace().require()
+    found = agent_admin.listing(workspace, SettingsSource(workspace).current())
+    found = [info for info in found if (workspace.agents / info.id).is_dir()]
+    show_list(msgspec.to_builtins(found), as_json, lambda info: f"- {info['id']}", "There are no agents yet.")
+    for info in found:
+        if info.problem:
+            warn(f"Warning: {info.problem}")
+
+
+@agents.command(cls=_TakesSeveralVariables)
+@click.argument("agent_id", metavar="ID")
+@_directory
+@click.option("-t", "--template", metavar="NAME", help="The template to start from.")
+@_env
+@click.option("--fork", is_flag=True, help="Copy the template's settings, instead of extending them.")
+@click.option("--force", is_flag=True, help="Overwrite files in the directory with the template's.")
+def add(
+    agent_id: str, directory: str | None, template: str | None, env: dict[str, Any], fork: bool, force: bool
+) -> None:
+    """Add an agent, with its directory and a chat of the same name."""
+    workspace = find_workspace().require()
+    steps = agent_admin.add(
+        workspace, agent_id, directory=directory, template=template, env=env, fork=fork, force=force
+    )
+    for step in steps:
+        if step.action == "skip":
+            warn(f"Warning: {step.path} was there already, and is kept. --force would have overwritten it.")
+    say(f"Added the agent {agent_id}. Talk to it with `clawmini chat --chat {agent_id}`.")
+
+
+@agents.command(cls=_TakesSeveralVariables)
+@_existing
+@_directory
+@_env
+def update(agent_id: str, directory: str | None, env: dict[str, Any]) -> None:
+    """Change an agent's directory or variables."""
+    agent_admin.update(find_workspace().require(), agent_id, directory=directory, env=env)
+    say(f"Updated the agent {agent_id}.")
+
+
+@agents.command()
+@_existing
+def delete(agent_id: str) -> None:
+    """Delete an agent's settings and private home. Its directory and its chat stay."""
+    agent_admin.delete(find_workspace().require(), agent_id)
+    say(f"Deleted the agent {agent_id}.")
+
+
+@agents.command()
+@_existing
+@click.option("--accept", is_flag=True, help="Overwrite files that were edited.")
+@click.option("--dry-run", is_flag=True, help="Only print what would be done.")
+def refresh(agent_id: str, accept: bool, dry_run: bool) -> None:
+    """Bring an agent's files up to date with its template."""
+    workspace = find_workspace().require()
+    agent = SettingsSource(workspace).current().agent(agent_id)
+    steps = agent_admin.refresh(workspace, agent, accept=accept, dry_run=dry_run)
+    show_list(steps, False, lambda step: f"{step.action:<7}{step.path}", "This agent has no files from a template.")
+    if any(step.action == "skip" for step in steps):
+        warn("Warning: the skipped files were edited. --accept overwrites them.")

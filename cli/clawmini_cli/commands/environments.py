@@ -1,0 +1,37 @@
+"""`clawmini environments`."""
+
+import click
+
+from clawmini.config.environments import NONE
+from clawmini.config.workspace import find_workspace
+from clawmini.service import environment_admin
+from clawmini_cli.output import say, warn
+
+_path = click.option("-p", "--path", default="./", help="The directory that it covers. By default, all: ./")
+
+
+@click.group()
+def environments() -> None:
+    """Choose the sandbox that agents run in."""
+
+
+@environments.command()
+@click.argument("name")
+@_path
+@click.option("--fork", is_flag=True, help="Copy the environment into the workspace, to edit it.")
+def enable(name: str, path: str, fork: bool) -> None:
+    """Run the agents under a directory in the environment NAME: bubblewrap, none, or one of your own."""
+    environment_admin.enable(find_workspace().require(), name, path, fork=fork)
+    say(f"Agents under {path} now run in the environment {name}.")
+    if name == NONE:
+        warn("Warning: that is no sandbox. They have all of your rights, and can approve their own requests.")
+
+
+@environments.command()
+@_path
+def disable(path: str) -> None:
+    """Remove a mapping. Agents that no mapping covers run in bubblewrap."""
+    if environment_admin.disable(find_workspace().require(), path):
+        say(f"Removed the mapping for {path}. Agents that no mapping covers run in bubblewrap.")
+    else:
+        say(f"No environment is mapped to {path}.")

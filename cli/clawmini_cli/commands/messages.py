@@ -1,0 +1,135 @@
+"""`clawmini messages`."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from clawmini.config.workspace import Workspace
+from clawmini.core import limits
+from clawmini.core.errors import TooLarge
+from clawmini_cli import completions
+from clawmini_cli.client import Client, route
+from clawmini_cli.output import json_option, say, show_json, warn
+
+
+@click.group()
+def messages() -> None:
+    """Send a message, or read a chat."""
+
+
+@contextlib.contextmanager
+def staged(workspace: Workspace, paths: tuple[Path, ...]) -> Iterator[list[str]]:
+    """Copies of the files where the server takes attachments from."""
+    if not paths:
+        yield []
+        return
+    import shutil
+
+    from clawmini_cli.local_files import read_named_file
+
+    folder = workspace.staging / f"cli-{os.urandom(6).hex()}"
+    try:
+        copies = [folder / str(number) / path.name for number, path in enumerate(paths)]
+        for path, copy in zip(paths, copies, strict=True):
+            copy.parent.mkdir(parents=True)
+            copy.write_bytes(read_named_file(workspace, path, limits.ATTACHMENT_BYTES))
+        yield [workspace.relative(copy) for copy in copies]
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _from_stdin() -> str:
+    data = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1)
+    if len(data) > limits.MESSAGE_BYTES:
+        raise TooLarge(f"The message is over the limit of {limits.MESSAGE_BYTES >> 20} MiB. Send it with --file.")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def _show_receipt(receipt: dict[str, Any]) -> None:
+    for line in receipt["messages"]:
+        (warn if line["role"] == "policy" else say)(with_files(line))
+    if receipt["reply"]:
+        say(receipt["reply"])
+    elif receipt["status"] == "queued":
+        say(f"Sent, as message {receipt['id']} of the chat {receipt['chatId']}.")
+    elif receipt["status"] == "delivered":
+        warn("The agent took this message into the turn that it was working on.")
+
+
+@messages.command()
+@click.argument("text")
+@completions.chat_option
+@click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="The chat's agent from now on.")
+@click.option("-s", "--session", metavar="ID", help="The session, for this message alone.")
+@click.option("-f", "--file", "files", multiple=True, type=click.Path(path_type=Path), help="Attach a file.")
+@click.option("--no-wait", is_flag=True, help="Return as soon as the message is stored.")
+@click.option("--idempotency-key", metavar="KEY", help="Sending again with this key stores and runs nothing new.")
+@json_option
+def send(
+    text: str,
+    chat: str | None,
+    agent: str | None,
+    session: str | None,
+    files: tuple[Path, ...],
+    no_wait: bool,
+    idempotency_key: str | None,
+    as_json: bool,
+) -> int:
+    """Send TEXT, or standard input for -, and print the reply. Exits 1 if the turn fails."""
+    client = Client()
+    message = _from_stdin() if text == "-" else text
+    with staged(client.workspace, files) as attached:
+        body = {"message": message, "wait": not no_wait, "agent": agent, "session": session, "files": attached}
+        path = route("/api/chats/{}/messages", client.chat(chat))
+        receipt = client.post(path, {**body, "idempotencyKey": idempotency_key})
+    for warning in receipt["warnings"]:
+        warn(f"Warning: {warning}")
+    if as_json:
+        show_json(receipt)
+    else:
+        _show_receipt(receipt)
+    if receipt["error"]:
+        warn(receipt["error"])
+    return int(bool(receipt["error"]))
+
+
+def with_files(line: dict[str, Any]) -> str:
+    return "\n".join(filter(None, [line["content"], *(f"File: {path}" for path in line.get("files", ()))]))
+
+
+def _show_line(line: dict[str, Any]) -> None:
+    party = line.get("displayRole") or line["role"]
+    if party in ("user", "agent"):
+        say(f"[{party.upper()}] {with_files(line)}")
+    elif party == "policy":
+        from clawmini.core.text import command_line
+
+        say(f"[POLICY] {command_line([line['commandName'], *line['args']])}")
+    elif party == "tool":
+        say(f"[TOOL] {line['name']}")
+    elif line["content"]:
+        say(f"[LOG] {line['content']}")
+    elif line.get("stderr"):
+        warn(f"[STDERR] {line['stderr'].rstrip()}")
+
+
+@messages.command()
+@click.option("-n", "--lines", type=click.IntRange(0, 10**8), default=100, help="How many: 100, or 0 for all.")
+@completions.chat_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
+def tail(lines: int, chat: str | None, as_json: bool) -> None:
+    """Print the end of a chat, oldest first."""
+    client = Client()
+    found = client.get(route("/api/chats/{}", client.chat(chat), limit=lines))
+    for line in found:
+        if as_json:
+            show_json(line, one_line=True)
+        else:
+            _show_line(line)
+    if not found and not as_json:
+        say("This chat has no messages yet.")

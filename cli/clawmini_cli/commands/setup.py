@@ -1,0 +1,65 @@
+"""`clawmini init`, `export-lite` and `policies`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from clawmini.config.environments import BUBBLEWRAP, NONE
+from clawmini.config.source import SettingsSource
+from clawmini.config.workspace import Workspace, find_workspace
+from clawmini.sandbox.files import Confined
+from clawmini.service import lite, setup
+from clawmini_cli.output import say, warn
+
+
+@click.command()
+@click.option("--agent", metavar="ID", help=f"The first agent's name, if not {setup.FIRST_AGENT}.")
+@click.option("--agent-template", metavar="NAME", help=f"Its template, if not {setup.FIRST_TEMPLATE}.")
+@click.option("--environment", metavar="NAME", default=BUBBLEWRAP, help=f"The sandbox: {BUBBLEWRAP}, or {NONE}.")
+def init(agent: str | None, agent_template: str | None, environment: str) -> None:
+    """Make a workspace in this directory, with a first agent and an example policy."""
+    if agent_template and not agent:
+        raise click.UsageError("--agent-template needs --agent, to name the agent that it is for.")
+    workspace = Workspace(Path.cwd())
+    if setup.is_set_up(workspace):
+        say(f"{workspace.root} is a clawmini workspace already.")
+        return
+    agent = agent or setup.FIRST_AGENT
+    setup.initialise(workspace, agent, agent_template or setup.FIRST_TEMPLATE, environment)
+    say(f"Made a workspace in {workspace.root}, with the agent {agent}. Talk to it with `clawmini chat`.")
+    if environment == NONE:
+        warn("Warning: there is no sandbox. Agents have all of your rights, and can approve their own requests.")
+
+
+@click.command("export-lite")
+@click.option("-o", "--out", type=click.Path(path_type=Path), help="A file, or a directory to put it in.")
+@click.option("--stdout", is_flag=True, help="Print it instead.")
+def export_lite(out: Path | None, stdout: bool) -> None:
+    """Write clawmini-lite, the agents' client, as one executable file."""
+    if stdout:
+        sys.stdout.buffer.write(lite.source())
+        return
+    workspace, written = find_workspace(), []
+    if out is None and workspace.folder.is_dir():
+        written = list(filter(None, map(lite.export_for, SettingsSource(workspace).current().environments)))
+    if not written:
+        target = (out or Path()).absolute()
+        written = [target / lite.EXPORT_NAME if target.is_dir() else target]
+        written[0].parent.mkdir(parents=True, exist_ok=True)
+        Confined(written[0].parent.resolve()).write(written[0].name, lite.source(), mode=0o755)
+    for path in written:
+        say(f"Wrote {path}")
+
+
+@click.group()
+def policies() -> None:
+    """Turn built-in policies on."""
+
+
+@policies.command()
+@click.argument("name")
+def add(name: str) -> None:
+    """Offer the built-in policy NAME: manage-policies or run-host."""
+    setup.enable_built_in(find_workspace().require(), name)
+    say(f"Agents can now ask for the policy {name}.")

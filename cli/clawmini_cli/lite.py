@@ -1,0 +1,315 @@
+#!/usr/bin/env python3
+"""clawmini-lite: how an agent talks to the user, and asks for what its sandbox does not give.
+
+Usage: clawmini-lite COMMAND
+
+  reply TEXT [-f PATH]...     Send a message now, with files from your directory. Also: log
+  fetch-pending               Take the messages that arrived during this turn
+  history [--limit N] [--before ID] [--json]
+                              Read the chat so far
+  requests list [--json]      List the policies that you can ask for
+  requests show NAME          Show a policy and its script
+  requests cancel ID          Withdraw a request
+  request NAME [OPTIONS] [-- ARGUMENTS]
+                              Ask the user to run a policy
+      -f, --file NAME=PATH    Pin a copy of a file. {{NAME}} in an argument becomes its path
+      --then COMMAND          Run COMMAND with the outcome on its standard input, in place of a message
+      --wait                  Block until the outcome is known, and print it
+      --help                  Print the policy's own help
+
+The same file is a Python module:
+
+  from clawmini_lite import Client
+  outcome = Client().request("promote-file", ["{{f}}"], files={"f": "report.txt"}, wait=True)
+"""
+
+# Hooks start this for every tool call, so it imports next to nothing. It must run on any Python from 3.8.
+from __future__ import annotations
+
+import _socket
+import json
+import posix
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterable, Mapping  # noqa: UP035
+
+__all__ = ["Client", "Error"]
+
+
+class Error(Exception):
+    """clawmini refused, or could not be reached. The message says why."""
+
+
+def _variable(name: str) -> str:
+    if "os" in sys.modules:  # A program that imports this may have changed its variables.
+        return str(sys.modules["os"].environ.get(name, ""))
+    return posix.environ.get(name.encode(), b"").decode(errors="surrogateescape")
+
+
+def _escaped(value: object) -> str:
+    return "".join(f"%{byte:02X}" for byte in str(value).encode(errors="replace"))
+
+
+class Client:
+    """The agent API, at the address and with the token that this turn was given."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._url = url or _variable(_variable("CLAW_LITE_URL_VAR") or "CLAW_API_URL")
+        self._token = token or _variable(_variable("CLAW_LITE_API_VAR") or "CLAW_API_TOKEN")
+        if not self._url or not self._token:
+            raise Error("CLAW_API_URL and CLAW_API_TOKEN are not set. This works only inside an agent's turn.")
+
+    def reply(self, text: str = "", files: Iterable[str] = ()) -> None:
+        """Send a message now. The paths are from the agent's directory."""
+        self._call("reply", {"text": text, "files": [str(path) for path in files]})
+
+    def tool(self, name: str, payload: Any) -> None:
+        """Note a tool call in the transcript."""
+        self._call("tool", {"name": name, "payload": payload})
+
+    def fetch_pending(self) -> str:
+        """Take the queued messages, as <message> blocks. They then never run as turns."""
+        return str(self._call("fetch-pending", {})["messages"])
+
+    def history(self, limit: int = 20, before: str | None = None) -> Any:
+        """The chat so far: `messages`, oldest first, with `hasMore` and `oldestId`."""
+        return self._call(f"history?limit={_escaped(limit)}" + (f"&before={_escaped(before)}" if before else ""))
+
+    def policies(self) -> Any:
+        """Each policy's `name` and `description`."""
+        return self._call("policies")
+
+    def policy(self, name: str) -> Any:
+        """The definition as `policy`, with its `script` or a `note` on where that is."""
+        return self._call(f"policies/{_escaped(name)}")
+
+    def request(
+        self,
+        policy: str,
+        args: Iterable[str] = (),
+        files: Mapping[str, str] | None = None,
+        *,
+        then: str | None = None,
+        wait: bool = False,
+    ) -> Any:
+        """Ask to run a policy. Gives its `id` and `status`, and once it has ended `stdout`, `stderr` and `exitCode`."""
+        paths = {name: str(path) for name, path in (files or {}).items()}
+        return self._ask({"policy": policy, "args": list(args), "files": paths, "then": then, "wait": wait})
+
+    def policy_help(self, policy: str) -> Any:
+        """The outcome of running the policy with --help, where it allows that."""
+        return self._ask({"policy": policy, "help": True})
+
+    def wait(self, request_id: str) -> Any:
+        """Block until a request has ended, and give its outcome."""
+        return self._call(f"requests/{_escaped(request_id)}/wait", {})
+
+    def cancel(self, request_id: str) -> None:
+        """Withdraw a request that is still pending."""
+        self._call(f"requests/{_escaped(request_id)}/cancel", {})
+
+    def _ask(self, asking: dict[str, Any]) -> Any:
+        filed = self._call("requests", {**asking, "directory": posix.getcwd()})
+        if filed["unasked"] or asking.get("wait"):
+            return self.wait(filed["id"])
+        return {"id": filed["id"], "status": "pending"}
+
+    def _connect(self) -> _socket.socket:
+        scheme, _, place = self._url.partition("://")
+        if scheme == "unix":
+            choices: list[Any] = [(_socket.AF_UNIX, place)]
+        elif scheme == "http":
+            host, _, port = place.rstrip("/").rpartition(":")
+            found = _socket.getaddrinfo(host.strip("[]").encode(), port, 0, _socket.SOCK_STREAM)
+            choices = [(family, address) for family, _, _, _, address in found]
+        else:
+            raise Error(f"The address {self._url} must start with unix:// or http://.")
+        while True:
+            family, address = choices.pop(0)
+            connection = _socket.socket(family, _socket.SOCK_STREAM)
+            try:
+                connection.connect(address)
+            except OSError:
+                connection.close()
+                if not choices:
+                    raise
+            else:
+                return connection
+
+    def _call(self, path: str, body: Any = None) -> Any:
+        try:
+            data = b"" if body is None else json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:
+            raise Error("Some of that is not valid UTF-8 text or JSON. Put it in a file, and pass the file.") from None
+        head = f"{'GET' if body is None else 'POST'} /api/agent/{path} HTTP/1.0\r\n"
+        head += f"Authorization: Bearer {self._token}\r\nContent-Length: {len(data)}\r\n\r\n"
+        try:
+            connection = self._connect()
+            try:
+                connection.sendall(head.encode(errors="replace") + data)
+                received = b"".join(iter(lambda: connection.recv(1 << 16), b""))
+            finally:
+                connection.close()
+            status, _, content = received.partition(b"\r\n\r\n")
+            answer = json.loads(content)
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or "no answer"
+            raise Error(f"clawmini cannot be reached at {self._url} ({cause}). It lasts as long as its turn.") from None
+        if int(status.split()[1]) >= 400:
+            raise Error(answer["error"])
+        return answer
+
+
+def _parse(words: list[str], valued: dict[str, str], flags: tuple[str, ...] = ()) -> tuple[list[str], Any]:
+    """Take out the options that are named. The rest, and everything after the first --, is left as it is."""
+    rest: list[str] = []
+    options: dict[str, list[str]] = {name: [] for name in (*valued.values(), *flags)}
+    remaining = iter(words)
+    for word in remaining:
+        name, equals, attached = word.partition("=") if word.startswith("--") else (word, "", "")
+        if word == "--":
+            rest += remaining
+        elif word in flags:
+            options[word].append(word)
+        elif name in valued:
+            value = attached if equals else next(remaining, None)
+            if value is None:
+                raise Error(f"{name} needs a value. See clawmini-lite -h.")
+            options[valued[name]].append(value)
+        else:
+            rest.append(word)
+    return rest, options
+
+
+def _expect(words: list[str], count: int, usage: str) -> list[str]:
+    if len(words) != count:
+        raise Error(f"Usage: clawmini-lite {usage}")
+    return words
+
+
+def _reply(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {"-f": "file", "--file": "file"})
+    client.reply(" ".join(rest), options["file"])
+    print("Sent.")
+    return 0
+
+
+def _tool(client: Client, words: list[str]) -> int:
+    name, text = _expect(words, 2, "tool NAME PAYLOAD")
+    try:
+        payload = json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        payload = text
+    client.tool(name, payload)
+    print("Noted.")
+    return 0
+
+
+def _fetch_pending(client: Client, words: list[str]) -> int:
+    _expect(words, 0, "fetch-pending")
+    messages = client.fetch_pending()
+    print(messages, end="\n" if messages else "")
+    return 0
+
+
+def _history(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {"--limit": "limit", "--before": "before"}, ("--json",))
+    _expect(rest, 0, "history [--limit N] [--before ID] [--json]")
+    found = client.history([20, *options["limit"]][-1], [None, *options["before"]][-1])
+    if options["--json"]:
+        print(json.dumps(found, ensure_ascii=False))
+        return 0
+    for message in found["messages"]:
+        print(f"[{message['role'].upper()}] {message['content']}")
+    if found["hasMore"]:
+        print(f"---\nhasMore: true\noldestId: {found['oldestId']}")
+    return 0
+
+
+def _requests(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {}, ("--json",))
+    verb = rest[0] if rest else ""
+    usage = "requests list [--json] | show NAME | cancel ID"
+    _expect(rest, {"list": 1, "show": 2, "cancel": 2}.get(verb, -1), usage)
+    if verb == "cancel":
+        client.cancel(rest[1])
+        print(f"Request {rest[1].upper()} is withdrawn.")
+    elif verb == "show":
+        shown = client.policy(rest[1])
+        print(json.dumps(shown["policy"], indent=2, ensure_ascii=False))
+        if "script" in shown or "note" in shown:
+            print("\n" + (shown.get("script") or shown.get("note", "")).rstrip("\n"))
+    elif options["--json"]:
+        print(json.dumps(client.policies(), ensure_ascii=False))
+    else:
+        policies = client.policies()
+        print("Policies that you can ask for:" if policies else "There are no policies to ask for.")
+        for policy in policies:
+            print(f"- {policy['name']}" + (f"\n  {policy['description']}" if policy["description"] else ""))
+    return 0
+
+
+def _request(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {"-f": "file", "--file": "file", "--then": "then"}, ("--wait", "--help"))
+    if not rest:
+        raise Error("Usage: clawmini-lite request NAME [--file NAME=PATH]... [--then COMMAND | --wait] [-- ARGUMENTS]")
+    files = {name: path for name, _, path in (pair.partition("=") for pair in options["file"])}
+    if not all(files.values()) or len(files) < len(options["file"]):
+        raise Error("Each --file needs a name of its own and a path, as in: --file report=out/report.txt")
+    then = [None, *options["then"]][-1]
+    if options["--help"]:
+        outcome = client.policy_help(rest[0])
+    else:
+        outcome = client.request(rest[0], rest[1:], files, then=then, wait=bool(options["--wait"]))
+    if outcome["status"] == "pending":
+        print(f"The user has been asked.\nRequest ID: {outcome['id']}")
+        print(f"Do not poll. End your turn: the outcome will come {'to your callback' if then else 'as a message'}.")
+        return 0
+    sys.stdout.write(outcome["stdout"])
+    sys.stderr.write(outcome["stderr"])
+    if outcome["exitCode"] is None or outcome["error"] or outcome["edited"]:
+        print(outcome["verdict"], file=sys.stderr)
+    return 1 if outcome["exitCode"] is None else int(outcome["exitCode"])
+
+
+_COMMANDS = {
+    "reply": _reply,
+    "log": _reply,
+    "tool": _tool,
+    "fetch-pending": _fetch_pending,
+    "history": _history,
+    "requests": _requests,
+    "request": _request,
+}
+
+
+def _run(words: list[str]) -> int:
+    command = words[0] if words else ""
+    own_words = words[: words.index("--")] if "--" in words else words
+    asks_for_help = {"-h", "--cli-help"} if command == "request" and len(words) > 2 else {"-h", "--cli-help", "--help"}
+    if asks_for_help.intersection(own_words):
+        print(__doc__.partition("\n")[2].strip())
+        return 0
+    if command in ("jobs", "subagents"):
+        raise Error(f"`{command}` is not supported in this version.")
+    if command not in _COMMANDS:
+        raise Error(f"Give one of the commands {', '.join(_COMMANDS)}. See clawmini-lite -h.")
+    return _COMMANDS[command](Client(), words[1:])
+
+
+def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    try:
+        code = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        posix._exit(1)
+    except (Error, OSError) as error:
+        sys.exit(f"Error: {error}")
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""The `clawmini` command. It is a thin client, so a command imports only what it uses."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from clawmini import __version__
+from clawmini.core.errors import Refused
+
+_MODULES = {
+    "agents": "agents",
+    "audit": "audit",
+    "chat": "chat",
+    "chats": "chats",
+    "completion": "completion",
+    "down": "server",
+    "environments": "environments",
+    "export-lite": "setup",
+    "init": "setup",
+    "logs": "logs",
+    "messages": "messages",
+    "policies": "setup",
+    "requests": "requests",
+    "serve": "server",
+    "status": "status",
+    "up": "server",
+}
+_UNSUPPORTED = ("jobs", "skills", "web")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _UNSUPPORTED:
+            raise click.ClickException(f"`clawmini {cmd_name}` is not supported in this version.")
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"clawmini_cli.commands.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, "-V", "--version", message="%(version)s")
+def cli() -> None:
+    """A personal AI assistant that runs on your own server and is safe to leave alone.
+
+    Begin with `clawmini init`, and then `clawmini chat`.
+    """
+
+
+def _fail(message: str) -> int:
+    from clawmini_cli.output import warn
+
+    warn(f"Error: {message}")
+    return 1
+
+
+def _run() -> int:
+    try:
+        code = cli.main(prog_name="clawmini", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        return 1
+    except click.Abort:
+        return 130
+    except Refused as refusal:
+        return _fail(str(refusal))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename or 'The system says'}: {error.strerror or error}.")
+    return code if isinstance(code, int) else 0
+
+
+def main() -> None:
+    sys.exit(_run())

@@ -1,0 +1,55 @@
+import hypothesis
+import pytest
+
+from clawmini.sandbox import programs
+from tests.support.installation import Installation
+from tests.support.redis_server import RedisServer
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Install what is missing once, before any test's time limit runs."""
+    for program in (programs.REDIS, programs.BUBBLEWRAP):
+        programs.require(program, print)
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """A directory with no workspace yet. Its path has a space and an accent, as a user's may."""
+    installation = Installation(tmp_path / "mon café")
+    yield installation
+    installation.close()
+
+
+@pytest.fixture
+def stopped(empty):
+    """A workspace as `init` leaves it, with no server running."""
+    empty.run("init")
+    return empty
+
+
+@pytest.fixture
+def claw(stopped):
+    """A running workspace whose agents are in the real sandbox."""
+    stopped.run("up")
+    return stopped
+
+
+@pytest.fixture
+def unconfined(empty):
+    """A running workspace with no sandbox."""
+    empty.run("init", "--environment", "none")
+    empty.run("up")
+    return empty
+
+
+@pytest.fixture
+def outside_redis(tmp_path):
+    """A Redis over TCP with a password. To use it, put its `url` into a workspace's `env` as CLAWMINI_REDIS_URL."""
+    server = RedisServer(tmp_path / "redis").start()
+    yield server
+    server.kill()

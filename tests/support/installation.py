@@ -1,0 +1,221 @@
+"""A workspace as a user has it, driven through the real `clawmini` command and the real socket."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import redis
+
+from clawmini.config.workspace import Workspace
+from clawmini.store.presence import Presence
+from tests.support.processes import eventually, kill, tree
+
+CLAWMINI = str(Path(sys.executable).with_name("clawmini"))
+PASSED_ON = ("PATH", "HOME", "XDG_CACHE_HOME", "TMPDIR")
+
+# `clawmini serve`, with a clock that runs ahead by the seconds that stand in a file.
+_SERVE_WITH_CLOCK = """
+import sys, time, pathlib
+from clawmini.config.workspace import find_workspace
+from clawmini.core.roles import ROLES
+from clawmini_workers.server import serve
+ahead = pathlib.Path(sys.argv[1])
+clock = lambda: int((time.time() + float(ahead.read_text())) * 1000)
+serve(find_workspace(), sys.argv[2:] or list(ROLES), print, lambda: None, echo=False, clock=clock)
+"""
+
+
+class UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path):
+        super().__init__("clawmini", timeout=60)
+        self._path = str(path)
+
+    def connect(self):
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(self.timeout)
+        self.sock.connect(self._path)
+
+
+class Installation:
+    """Its first agent and default chat are both `main`, which runs each message as a shell command."""
+
+    def __init__(self, root):
+        root.mkdir(parents=True, exist_ok=True)
+        self.root = root.resolve()
+        self.workspace = Workspace(self.root)
+        self.folder = self.workspace.folder
+        self.env = {"LANG": "C.UTF-8", **{name: os.environ[name] for name in PASSED_ON if name in os.environ}}
+        self._children = []
+        self._ahead = self.root / ".clock"
+
+    # The command
+
+    def run(self, *args, code=0, stdin="", cwd=None, env=None):
+        """Run `clawmini`, and check its exit code unless that is None. No command may ever show a traceback."""
+        done = subprocess.run(
+            [CLAWMINI, *map(str, args)],
+            cwd=cwd or self.root,
+            env={**self.env, **(env or {})},
+            input=stdin,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def spawn(self, *command, env=None):
+        """Start a process that is ended with the test."""
+        output = (self.root / f".output-{len(self._children)}").open("w")
+        with output:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.root,
+                env={**self.env, **(env or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        self._children.append(process)
+        return process
+
+    def serve(self, roles):
+        """Run some roles apart, and return their process's id once they are ready."""
+        return int(re.search(r"process (\d+)", self.run("serve", "--detach", "--only", roles).stdout)[1])
+
+    def serve_with_clock(self, *roles):
+        self._ahead.write_text("0")
+        process = self.spawn(sys.executable, "-c", _SERVE_WITH_CLOCK, self._ahead, *roles)
+        eventually(lambda: self.run("status", code=None).returncode == 0)
+        return process
+
+    def advance_clock(self, seconds):
+        draft = self._ahead.with_suffix(".new")
+        draft.write_text(str(float(self._ahead.read_text()) + seconds))
+        draft.replace(self._ahead)
+
+    # Files
+
+    def write(self, path, content, mode=None):
+        """Write text, bytes or, for anything else, JSON, at a path from the root."""
+        target = self.root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2)
+        draft = target.with_name(f".draft-{target.name}")
+        draft.write_bytes(text if isinstance(text, bytes) else text.encode())
+        if mode:
+            draft.chmod(mode)
+        draft.replace(target)
+        return target
+
+    def configure(self, **keys):
+        self.write(".clawmini/settings.json", {**json.loads(self.workspace.settings_file.read_text()), **keys})
+
+    def add_policy(self, name, command, *args, **keys):
+        file = json.loads(self.workspace.policies_file.read_text())
+        file["policies"][name] = {"command": command, "args": list(args), **keys}
+        self.write(".clawmini/policies.json", file)
+
+    def add_agent(self, name, command=None, **keys):
+        """An agent with a chat of the same name. Without a command, it is a shell like `main`."""
+        base = {"commands": {"new": command}} if command else {"extends": "shell"}
+        self.write(f".clawmini/agents/{name}/settings.json", {**base, **keys})
+        self.write(f".clawmini/chats/{name}/settings.json", {"defaultAgent": name})
+        directory = self.root / keys.get("directory", name)
+        directory.mkdir(parents=True, exist_ok=True)
+        return directory
+
+    # The user API
+
+    def connect(self):
+        return UnixConnection(self.workspace.api_socket)
+
+    def api(self, method, path, body=None, status=200):
+        """The answer's JSON. With a `status` of None, its status and its JSON."""
+        connection = self.connect()
+        try:
+            connection.request(method, path, None if body is None else json.dumps(body))
+            response = connection.getresponse()
+            answer = json.loads(response.read())
+        finally:
+            connection.close()
+        assert status is None or response.status == status, answer
+        return (response.status, answer) if status is None else answer
+
+    def send(self, message, chat="main", wait=True, **fields):
+        return self.api("POST", f"/api/chats/{chat}/messages", {"message": message, "wait": wait, **fields})
+
+    def reply(self, message, chat="main", **fields):
+        """The reply to a message that must not fail."""
+        receipt = self.send(message, chat, **fields)
+        assert not receipt["error"], receipt
+        return receipt["reply"]
+
+    def ask(self, arguments, chat="main"):
+        """Have a shell agent run `clawmini-lite request ARGUMENTS`, and return the request's id."""
+        return re.search(r"Request ID: (\w+)", self.reply(f"clawmini-lite request {arguments}", chat))[1]
+
+    def approve(self, request_id, **fields):
+        """Approve, wait for the action, and return the request."""
+        return self.api("POST", f"/api/requests/{request_id}/approve", {"wait": True, **fields})
+
+    def request(self, request_id):
+        return self.api("GET", f"/api/requests/{request_id}")
+
+    def transcript(self, chat="main", role=None):
+        lines = self.api("GET", f"/api/chats/{chat}?limit=0")
+        return [line for line in lines if role in (None, line["role"])]
+
+    def state(self, chat="main"):
+        return self.api("GET", f"/api/chats/{chat}/state")
+
+    def settle(self, chat="main"):
+        """Wait until the chat has no turn, and no request that is approved but not over."""
+
+        def is_quiet():
+            state = self.state(chat)
+            return not state["running"] and not state["queued"] and set(state["requests"].values()) <= {"pending"}
+
+        eventually(is_quiet)
+
+    def events(self, kind=None, chat=None):
+        lines = self.run("audit", "log", "--json", *(("--chat", chat) if chat else ())).stdout.splitlines()
+        return [event for event in map(json.loads, lines) if kind in (None, event.get("type"))]
+
+    # Behind the product's back
+
+    def redis(self):
+        url = self.env.get("CLAWMINI_REDIS_URL")
+        return redis.Redis.from_url(url) if url else redis.Redis(unix_socket_path=str(self.workspace.redis_socket))
+
+    def key(self, name):
+        return f"{json.loads((self.workspace.state / 'identity.json').read_text())['id']}:{name}"
+
+    def server_pids(self):
+        return [process.pid for process in Presence(self.workspace).alive()]
+
+    def redis_pid(self):
+        with self.redis() as client:
+            return client.info("server")["process_id"]
+
+    def kill_everything(self):
+        """kill -9 of every server, the private Redis, and all that they have started."""
+        kill(*{pid for root in (*self.server_pids(), self.redis_pid()) for pid in tree(root)})
+
+    def close(self):
+        for process in self._children:
+            if process.poll() is None:
+                kill(*tree(process.pid))
+            process.wait()
+        kill(*{pid for server in self.server_pids() for pid in tree(server)})
+        if self.folder.is_dir():
+            self.run("down", env={"CLAWMINI_WORKSPACE": str(self.root)})

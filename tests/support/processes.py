@@ -1,0 +1,46 @@
+"""Waiting for things, and finding the processes that a test's own workspace has started."""
+
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+
+def eventually(probe, seconds=30):
+    """The first true value that `probe` gives. The time limit is only there to end a test that has failed."""
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
+        time.sleep(0.03)
+    return found
+
+
+def _stat(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+
+
+def is_alive(pid):
+    fields = _stat(pid)
+    return fields is not None and fields[0] != "Z"
+
+
+def tree(pid):
+    """A process and all that descend from it."""
+    parents = {int(name): fields[1] for name in os.listdir("/proc") if name.isdigit() and (fields := _stat(name))}
+    found = [pid]
+    for ancestor in found:
+        found += [child for child, parent in parents.items() if int(parent) == ancestor]
+    return found
+
+
+def kill(*pids):
+    """kill -9, all at the same instant: each is frozen first, so none can tidy up after another."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    eventually(lambda: not any(map(is_alive, pids)))
