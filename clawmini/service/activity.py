@@ -5,13 +5,15 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from clawmini.core.streams import chat_stream
-from clawmini.service import runs
+from clawmini.service import runs, transcript
 from clawmini.service.runtime import Runtime
 
 _WAIT_SECONDS = 30
 
 
 async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
+    """A client that follows the transcript from `since` misses nothing that happened after this state."""
+    seq, line = await transcript.end_of(runtime, chat_id)
     chat = await runtime.journal.state(chat_stream(chat_id))
     agent_id = runtime.settings.chat(chat_id).agent
     agent = runtime.settings.current().agents.get(agent_id)
@@ -26,6 +28,8 @@ async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
         "running": [str(turn.id) for turn in chat.running],
         "queued": [str(turn.id) for turn in chat.queued],
         "requests": {request.id: request.status for request in chat.requests.values()},
+        "cardIds": [str(request.opened) for request in chat.pending],
+        "since": f"{seq}.{line}",
     }
 
 

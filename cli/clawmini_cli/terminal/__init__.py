@@ -1,0 +1,1 @@
+"""The chat in a terminal or a pipe: a client of the user API."""

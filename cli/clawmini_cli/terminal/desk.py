@@ -1,0 +1,46 @@
+"""The cards that wait for an answer. One is in front at a time, so a choice can only be about the last card shown."""
+
+import time
+from typing import Any
+
+from clawmini_cli.terminal.conversation import Line
+
+CHOICES = ("Approve", "Reject", "View", "Edit", "Later")
+
+# Keys that were meant for one card must not land on another that has just taken its place.
+_SETTLING_SECONDS = 0.5
+
+
+class Desk:
+    """No choice is picked until an arrow key picks it, so neither text nor Enter can answer a card."""
+
+    def __init__(self) -> None:
+        self.cards: dict[str, Line] = {}
+        self.put_off: set[str] = set()
+        self.front: str | None = None
+        self.picked: str | None = None
+        self.edits: dict[str, Any] = {}
+        self.wants_reason = False
+        self._shown_at = 0.0
+
+    @property
+    def waiting(self) -> list[str]:
+        return [request_id for request_id in self.cards if request_id not in self.put_off]
+
+    def remove(self, request_id: str) -> None:
+        self.cards.pop(request_id, None)
+        self.put_off.discard(request_id)
+
+    def advance(self) -> Line | None:
+        """The card that has now come to the front, if that has changed."""
+        if self.front in self.waiting:
+            return None
+        self.front = next(iter(self.waiting), None)
+        self.picked, self.edits, self.wants_reason = None, {}, False
+        self._shown_at = time.monotonic()
+        return self.cards[self.front] if self.front else None
+
+    def move(self, step: int) -> None:
+        if time.monotonic() - self._shown_at >= _SETTLING_SECONDS:
+            place = CHOICES.index(self.picked) + step if self.picked else 0
+            self.picked = CHOICES[max(0, min(place, len(CHOICES) - 1))]

@@ -1,0 +1,120 @@
+"""The transcript as coloured rows.
+
+Only clawmini writes in the first column. All other text is wrapped here, behind a margin, so none can pass for a card.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from clawmini.core import text
+from clawmini_cli.commands.messages import with_files
+from clawmini_cli.terminal import markdown, wording
+from clawmini_cli.terminal.conversation import Line, is_answer, is_card
+
+_CARD = "yellow"
+_FIELD = re.compile(r"[A-Z][a-z]+: +| {11}")
+_QUOTATION = "  │ "
+_NARROWEST = 8
+_ROWS_OF_HISTORY = 6
+_GOOD = ("approved", "succeeded")
+
+
+def _plain(said: str, style: str = "") -> list[Text]:
+    return [Text(row, style) for row in text.harmless(said).split("\n")]
+
+
+class Painter:
+    """Each method gives text for the terminal, at its present width."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._echoes = wording.Echoes()
+
+    @property
+    def width(self) -> int:
+        return self._console.width
+
+    def _wrapped(self, row: Text, first: Text, later: Text) -> list[Text]:
+        room = max(_NARROWEST, self.width - first.cell_len)
+        fits = row.cell_len <= room and "\t" not in row.plain
+        parts = [row] if fits else row.wrap(self._console, room, justify="default", overflow="fold", tab_size=8)
+        return [Text.assemble(later if number else first, part) for number, part in enumerate(parts)]
+
+    def _painted(self, rows: Iterable[Text]) -> str:
+        with self._console.capture() as captured:
+            for row in rows:
+                self._console.print(row, soft_wrap=True)
+        return captured.get()
+
+    def _block(self, mark: str, style: str, rows: Iterable[Text], most: int | None = None) -> str:
+        margin, shown = Text("  "), list[Text]()
+        for row in rows:
+            shown += self._wrapped(row, margin if shown else Text(f"{mark} ", style), margin)
+            if most and len(shown) > most:
+                return self._painted([*shown[:most], Text("  …", "dim")])
+        return self._painted(shown)
+
+    def note(self, said: str) -> str:
+        return self._block("·", "dim", _plain(said, "dim"))
+
+    def problem(self, said: str) -> str:
+        return self._block("!", "bold red", _plain(said, "red"))
+
+    def welcome(self, state: dict[str, Any]) -> str:
+        title = Text.assemble(("clawmini", "bold"), f" · chat {state['chatId']} · agent {state['agent']}")
+        keys = Text("/help lists commands. Alt-Enter adds a line, Ctrl-C stops a turn, Ctrl-D leaves.", "dim")
+        painted = self._painted([*self._wrapped(title, Text(), Text()), *self._wrapped(keys, Text(), Text())])
+        if warning := wording.unconfined_warning(state):
+            painted += "\n" + self.problem(warning)
+        for sentence, typed in wording.things_to_try(state):
+            # The terminal wraps what is to be typed, so that it is copied as one line.
+            rows = [Text(), *self._wrapped(Text(sentence), Text(), Text()), Text(f"  {typed}", "cyan")]
+            painted += self._painted(rows)
+        return painted
+
+    def card(self, card: str) -> str:
+        """A row that is wrapped goes on under its value, where it cannot be taken for another field."""
+        heading, *rows = text.harmless(card).split("\n")
+        edge = Text(f"{wording.CARD_EDGE} ", _CARD)
+        shown = [Text("┏" + "━" * (self.width - 1), _CARD), *self._wrapped(Text(heading, f"bold {_CARD}"), edge, edge)]
+        for row in rows:
+            field = _FIELD.match(row)
+            label = _QUOTATION if row.startswith(_QUOTATION) else field[0][:11] if field else ""
+            below = label if label == _QUOTATION else " " * len(label)
+            value = Text(row[len(label) :], "bold" if label.startswith("Command") else "")
+            shown += self._wrapped(value, Text.assemble(edge, (label, "dim")), Text.assemble(edge, (below, "dim")))
+        return self._painted([*shown, Text("┗" + "━" * (self.width - 1), _CARD)])
+
+    def _answer(self, line: Line, most: int | None) -> str:
+        mark, style = ("✓", "green") if line.get("status") in _GOOD else ("✗", "red")
+        if not (action := line.get("action")):
+            return self._block(mark, style, _plain(line["content"], style), most)
+        ending = {"succeeded": "succeeded", "failed": "failed"}.get(action["status"], "ended")
+        code = f", with exit code {action['exitCode']}" if action["exitCode"] else ""
+        remarks = action["verdict"].removeprefix(f"Request {action['id']} approved.")
+        rows = _plain(f"Request {action['id']} {ending}{code}.{remarks}", style)
+        for output in filter(str.strip, (action["stdout"], action["stderr"])):
+            rows += _plain(output.rstrip("\n"))
+        return self._block(mark, style, rows, most)
+
+    def line(self, line: Line, *, is_history: bool = False) -> str:
+        """Nothing for a card: that is shown when it is its turn to be answered."""
+        most = _ROWS_OF_HISTORY if is_history else None
+        if self._echoes.is_echo(line) or is_card(line):
+            return ""
+        if line["role"] == "user":
+            return "\n" + self._block(">", "bold blue", _plain(line["content"], "bold"), most)
+        if line["role"] == "agent":
+            reply = text.harmless(with_files(line)).strip("\n")
+            return self._block("●", "magenta", markdown.rows_of(reply) if reply else _plain("No output.", "dim"), most)
+        if is_answer(line):
+            return self._answer(line, most)
+        if line["role"] != "system":
+            return self.note(note) if (note := wording.side_note(line)) else ""
+        if line.get("outcome") in ("stopped", "interrupted") or line["event"] == "router":
+            return self._block("·", "dim", _plain(line["content"]), most)
+        return self._block("!", "bold red", _plain(line["content"], "red"), most)

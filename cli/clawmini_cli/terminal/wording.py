@@ -1,0 +1,66 @@
+"""What is worth showing, and in which words, on a screen and in a pipe alike."""
+
+from collections import deque
+from typing import Any
+
+from clawmini.core import text
+from clawmini_cli.terminal.conversation import Line, is_answer
+
+CARD_EDGE = "┃"
+
+_ARGUMENTS_IN_A_NOTE = 200
+_OUTCOMES_REMEMBERED = 100
+
+
+def unconfined_warning(state: dict[str, Any]) -> str:
+    if state["confined"] is not False:
+        return ""
+    return (
+        f"Warning: the agent {state['agent']} is unconfined. With no sandbox it has all of your rights, "
+        "and can approve its own requests."
+    )
+
+
+def things_to_try(state: dict[str, Any]) -> list[tuple[str, str]]:
+    """Pairs of a sentence, and what to type."""
+    if state["template"] != "shell":
+        return [("Type a message, or list the commands:", "/help")]
+    place = " in its sandbox" if state["confined"] else ""
+    ideas = [(f"This agent runs what you type as a shell command{place}. Try:", "cat hello.txt")]
+    if "promote-file" in state["policies"]:
+        request = "clawmini-lite request promote-file --file f=hello.txt -- {{f}}"
+        ideas.append(("Then have it ask you to copy that file out:", request))
+    return ideas
+
+
+def policy_call(line: Line) -> str:
+    return text.shorten(text.command_line([line["commandName"], *line["args"]]), _ARGUMENTS_IN_A_NOTE)
+
+
+def side_note(line: Line) -> str:
+    """One line for a step on the way to a reply, or nothing if the reply will say it all."""
+    if line["role"] == "tool":
+        return f"Used the tool {text.shorten(text.visible(line['name']), _ARGUMENTS_IN_A_NOTE)}."
+    if line["role"] == "policy":
+        return f"Ran without asking, as its policy allows: {policy_call(line)}"
+    return line["content"] if "retryAttemptIndex" in line else ""
+
+
+class Echoes:
+    """An agent that is told how a request ended often just prints that, and the user has seen it already."""
+
+    def __init__(self) -> None:
+        self._shown: deque[set[str]] = deque(maxlen=_OUTCOMES_REMEMBERED)
+
+    def is_echo(self, line: Line) -> bool:
+        said = line["content"].strip()
+        if line["role"] == "user" and not said.startswith("/"):
+            self._shown.clear()
+        elif is_answer(line):
+            self._shown.append({said, (line.get("action") or {}).get("stdout", "").strip()})
+        elif line["role"] == "agent" and said and not line.get("files"):
+            for forms in self._shown:
+                if said in forms:
+                    self._shown.remove(forms)
+                    return True
+        return False
