@@ -1,0 +1,26 @@
+import os
+import platform
+import sys
+
+import click
+
+from bench.measurements import ALL
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(ALL)))
+def main(names: tuple[str, ...]) -> None:
+    """Run the named measurements, or all, which takes about five minutes. Exits 1 if a target is missed."""
+    click.echo(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
+    missed = False
+    for name in names or ALL:
+        for row in ALL[name]():
+            target = f"{'>=' if row.is_minimum else '<='} {row.target:g}"
+            result = f"{row.value:.2f} {row.unit}"
+            verdict = "met" if row.is_met else "MISSED"
+            click.echo(f"{row.what:<36}{row.figure:<18}{row.baseline:<19}{result:<13}target {target:<9}{verdict}")
+            missed |= not row.is_met
+    sys.exit(missed)
+
+
+main(prog_name="scripts/bench")
