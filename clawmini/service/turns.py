@@ -55,7 +55,7 @@ class Ending(NamedTuple):
 async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int) -> None:
     """Run the turn if it is due and nobody else has it. One process must not call this twice at once for a turn."""
     stream = chat_stream(chat_id)
-    turn = (await runtime.journal.states.load(stream, at_least=turn_id + 1)).state.turns.get(turn_id)
+    turn = (await runtime.journal.state_at(stream, turn_id + 1)).turns.get(turn_id)
     turn = turn or (await runtime.journal.state(stream)).turns.get(turn_id)
     if turn is None or turn.worker is not None:
         return

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from clawmini.core.errors import Unavailable
-from clawmini.store.log import Log
+from clawmini.store.log import Link, Log
 
 _LOOK_AGAIN_SECONDS = 5
 _RECONNECT_SECONDS = 0.25
@@ -26,6 +26,10 @@ class Changes:
             if waiting := self._waiters.pop(stream, None):
                 waiting.set()
 
+    def hear(self, links: list[Link]) -> None:
+        for stream, seq in {link.stream: link.seq for link in links}.items():
+            self.announce(stream, seq)
+
     async def wait(self, stream: str, seen: int | None) -> bool:
         """Wait a while for `newest` to differ from `seen`. Return whether it does."""
         if self.newest(stream) == seen:
@@ -35,6 +39,7 @@ class Changes:
         return self.newest(stream) != seen
 
     async def run(self) -> None:
+        """Read the feed. A process with a dispatcher needs no second reader, since that one passes on all it hears."""
         position: int | None = None
         while True:
             try:
@@ -47,8 +52,7 @@ class Changes:
                 position = None
                 await asyncio.sleep(_RECONNECT_SECONDS)
                 continue
-            for stream, seq in {link.stream: link.seq for link in links}.items():
-                self.announce(stream, seq)
+            self.hear(links)
 
     def _wake_all(self) -> None:
         self._newest.clear()

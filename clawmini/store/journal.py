@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from clawmini.core.decision import Decision, State, Stream
@@ -55,6 +55,13 @@ class Journal:
 
     async def state(self, stream: Stream[State]) -> State:
         return (await self.states.load(stream)).state
+
+    async def state_at(self, stream: Stream[State], seq: int | None) -> State:
+        """A state that has come as far as `seq`. The feed can tell of this process's own append before it returns."""
+        if turnstile := self._turnstiles.get(stream.name):
+            async with turnstile:
+                pass
+        return (await self.states.load(stream, at_least=seq)).state
 
     async def decide(
         self,
@@ -185,6 +192,7 @@ class Journal:
         while True:
             await self._has_unchecked.wait()
             await asyncio.sleep(_CHECKPOINT_DELAY_SECONDS)
+            self.log.forget_recent()
             with contextlib.suppress(Unavailable):
                 await self.flush()
             if not self._unchecked:
@@ -208,8 +216,9 @@ class Journal:
         """The sound entries after `after`, for ever. It reads only as it is consumed, so it delays nobody."""
         while True:
             seen = self.changes.newest(stream)
+            page: Sequence[Entry | Flaw] | None = self.log.recent(stream, after + 1, seen or 0)
             try:
-                page = await self.log.page(stream, after + 1)
+                page = page or await self.log.page(stream, after + 1)
             except Unavailable:
                 await asyncio.sleep(_RECONNECT_SECONDS)
                 continue

@@ -1,7 +1,7 @@
 """Reading and appending sealed entries. This knows nothing of state; journal.py builds on it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from clawmini.store.identity import Sealer
 Body = TypeVar("Body")
 
 PAGE = 200
+_RECENT_ENTRIES = 128
 _HIGHEST_FRACTION = 2**64 - 1
 _APPEND = Script((Path(__file__).parent / "append.lua").read_text())
 
@@ -77,6 +78,7 @@ class Log:
         self._feed = redis.key("feed")
         self._damage = redis.key("damage")
         self._requests = redis.key("request-index")
+        self._recent: dict[tuple[str, int], Entry] = {}
 
     async def append(self, writes: list[Write], idempotency_key: str | None = None) -> None:
         """Append to all the streams or to none. An idempotency key belongs to the first."""
@@ -106,6 +108,23 @@ class Log:
                 raise Duplicate(earlier)
             case [b"taken"]:
                 raise RequestIdTaken
+        for entry in (entry for write in writes for entry, _ in write.entries):
+            if len(entry.content or b"") <= limits.CONTENT_IN_REDIS_BYTES:
+                self._recent[entry.record.stream, entry.record.seq] = entry
+        while len(self._recent) > _RECENT_ENTRIES:
+            del self._recent[next(iter(self._recent))]
+
+    def recent(self, stream: str, first: int, last: int) -> list[Entry] | None:
+        """These entries, if this process has only just appended them all. That spares a turn several reads."""
+        if last - first >= _RECENT_ENTRIES:
+            return None
+        try:
+            return [self._recent[stream, seq] for seq in range(first, last + 1)]
+        except KeyError:
+            return None
+
+    def forget_recent(self) -> None:
+        self._recent.clear()
 
     def state_key(self, stream: str) -> str:
         return self.redis.key(f"state:{stream}")
@@ -159,7 +178,7 @@ class Log:
             end = f"({raw[-1][0].decode()}"
 
     async def entry(self, stream: str, seq: int) -> Entry:
-        found = await self.page(stream, seq, seq)
+        found: Sequence[Entry | Flaw] = self.recent(stream, seq, seq) or await self.page(stream, seq, seq)
         if found and isinstance(found[0], Entry):
             return found[0]
         raise Lost(found[0] if found and isinstance(found[0], Flaw) else Flaw(stream, seq, seq, "missing"))

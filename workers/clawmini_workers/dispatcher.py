@@ -65,6 +65,7 @@ class Dispatcher:
         has_work = self._sent or self._stopped or any(chat.queued for chat in self.busy.values())
         wait = _SAVE_SECONDS if self._saved < self._position else _SWEEP_SECONDS if has_work else _IDLE_SECONDS
         links = await log.links(self._position, wait=wait)
+        self._runtime.journal.changes.hear(links)
         for stream, seq in {link.stream: link.seq for link in links if is_chat(link.stream)}.items():
             await self._look_at(chat_of(stream), seq)
         if links:
@@ -98,7 +99,7 @@ class Dispatcher:
 
     async def _look_at(self, chat_id: str, seq: int | None) -> None:
         try:
-            chat = (await self._runtime.journal.states.load(chat_stream(chat_id), at_least=seq)).state
+            chat = await self._runtime.journal.state_at(chat_stream(chat_id), seq)
         except Damaged as damage:
             logger.error("stream_damaged", chat=chat_id, finding=damage.finding)
             self._stop(chat_id)

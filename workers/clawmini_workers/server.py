@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 import structlog
+import uvloop
 
 from clawmini.config.environments import Environment
 from clawmini.config.settings import Settings
@@ -67,7 +68,7 @@ def serve(
             if private:
                 private.ensure(say)
             with _environments_up(workspace, settings, presence) if "turns" in roles else contextlib.nullcontext():
-                asyncio.run(_Server(runtime, process, private, say).run(ready))
+                uvloop.run(_Server(runtime, process, private, say).run(ready))
     finally:
         if private and not presence.alive():
             private.stop()
@@ -122,12 +123,14 @@ class _Server:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._close)
             await self._first_contact()
-            for work in (runtime.journal.changes.run(), runtime.journal.keep_checkpoints(), self._keep_in_touch()):
-                self._spawn(work)
+            self._spawn(runtime.journal.keep_checkpoints())
+            self._spawn(self._keep_in_touch())
             if "projector" in roles:
                 self._spawn(project(runtime))
             if "scheduler" in roles:
                 role_blocks.scheduler(runtime, self._spawn)
+            else:
+                self._spawn(runtime.journal.changes.run())
             if "api" in roles:
                 await stack.enter_async_context(role_blocks.api(runtime, self._spawn))
             await stack.enter_async_context(role_blocks.workers(runtime, self._spawn, roles))
