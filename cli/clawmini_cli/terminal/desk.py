@@ -5,7 +5,8 @@ from typing import Any
 
 from clawmini_cli.terminal.conversation import Line
 
-CHOICES = ("Approve", "Reject", "View", "Edit", "Later")
+# Approve is at neither end, so one stray arrow key, or one held down, never picks it.
+CHOICES = ("View", "Approve", "Reject", "Edit", "Later")
 
 # Keys that were meant for one card must not land on another that has just taken its place.
 _SETTLING_SECONDS = 0.5
@@ -20,7 +21,8 @@ class Desk:
         self.front: str | None = None
         self.picked: str | None = None
         self.edits: dict[str, Any] = {}
-        self.wants_reason = False
+        # It outlasts its card, so that the rest of a reason is never sent to the agent as a message.
+        self.rejecting: str | None = None
         self._shown_at = 0.0
 
     @property
@@ -36,7 +38,7 @@ class Desk:
         if self.front in self.waiting:
             return None
         self.front = next(iter(self.waiting), None)
-        self.picked, self.edits, self.wants_reason = None, {}, False
+        self.picked, self.edits = None, {}
         self._shown_at = time.monotonic()
         return self.cards[self.front] if self.front else None
 

@@ -53,6 +53,7 @@ class Screen:
         self._errands: queue.Queue[Callable[[], object]] = queue.Queue()
         self._is_editing = False
         self._held = ""
+        self._last_said = ""
         self._loop = asyncio.new_event_loop()
         output = create_output()
         if isinstance(output, Vt100_Output):
@@ -77,9 +78,9 @@ class Screen:
     def run(self) -> int:
         recent = self._conversation.recent(_RECENT_LINES)
         history = "".join(self._painter.line(self._conversation.with_outcome(it), is_history=True) for it in recent)
-        self._write(self._painter.welcome(self._state))
         if history:
-            self._write("\n" + self._painter.note("Earlier:") + history)
+            self._write(self._painter.note("Earlier in this chat:") + history + "\n")
+        self._write(self._painter.welcome(self._state))
         for card in self._conversation.waiting_cards():
             self._receive(card)
         self._conversation.follow(lambda line: self._soon(self._receive, line))
@@ -167,15 +168,15 @@ class Screen:
                 self._write(self._painter.note(f"Request {line['requestId']} is in line: {line['commandName']}."))
         elif is_answer(line):
             self._desk.remove(line["requestId"])
+        elif line["role"] == "system" and line.get("messageId") and self._last_said == "/pending":
+            self._desk.put_off.clear()
+        self._last_said = line["content"].strip() if line["role"] == "user" else ""
         self._show_next_card()
         self._state_is_stale.set()
 
     def _show_next_card(self) -> None:
-        wanted_reason = self._desk.wants_reason
         if card := self._desk.advance():
             self._write(self._painter.card(card["content"]))
-        if wanted_reason and not self._desk.wants_reason:
-            self._buffer.reset()  # Half a reason must not go to the agent as a message.
         self._app.invalidate()
 
     def _doing(self) -> str:
@@ -201,6 +202,8 @@ class Screen:
         if not (doing := self._doing()):
             return "", ""
         seconds = time.monotonic() - self._busy_since
+        if self._state["queued"] and seconds < _STATE_SECONDS:
+            doing = "Working"  # Nearly every turn is queued for an instant, and the words would flicker.
         parts = [f"{_SPINNER[int(seconds / _FRAME_SECONDS) % len(_SPINNER)]} {doing} {int(seconds)} s"]
         if self._state["running"]:
             parts += [f"{len(self._state['queued'])} queued"] if self._state["queued"] else []
@@ -214,12 +217,12 @@ class Screen:
     def _prompt(self) -> StyleAndTextTuples:
         desk = self._desk
         shown: StyleAndTextTuples = [("", "\n"), *self._rows(*self._status())]
-        if desk.wants_reason:
-            asking = f"Why reject {desk.front}? Enter rejects, with or without a reason. Esc goes back."
+        if desk.rejecting:
+            asking = f"Why reject {desk.rejecting}? Enter rejects, with or without a reason. Esc goes back."
             return [*shown, *self._rows("ansiyellow", asking), ("bold ansiyellow", "Reason: ")]
         if desk.front:
             count = f" (1 of {len(desk.waiting)})" if len(desk.waiting) > 1 else ""
-            how = "clear the line to answer" if self._buffer.text else "choose with ← →, then Enter"
+            how = "clear the line to answer" if self._buffer.text else "← → and Enter"
             shown += self._rows("ansiyellow", f"Request {desk.front}{' as edited' if desk.edits else ''}{count}: {how}")
             for choice in CHOICES:
                 is_picked = choice == desk.picked
@@ -234,43 +237,49 @@ class Screen:
 
     def _keys(self) -> KeyBindings:
         keys, desk = KeyBindings(), self._desk
-        can_choose = Condition(lambda: bool(desk.front) and not desk.wants_reason and not self._buffer.text)
+        can_choose = Condition(lambda: bool(desk.front) and not desk.rejecting and not self._buffer.text)
         is_searching = Condition(lambda: self._app.layout.is_searching)
         keys.add("left", filter=can_choose & ~is_searching)(lambda _: desk.move(-1))
         keys.add("right", filter=can_choose & ~is_searching)(lambda _: desk.move(1))
         keys.add("enter", filter=~is_searching)(self._on_enter)
         keys.add("escape", "enter", filter=~is_searching)(lambda _: self._buffer.insert_text("\n"))
-        keys.add("escape", filter=Condition(lambda: bool(desk.picked or desk.wants_reason)))(self._on_escape)
+        keys.add("escape", filter=Condition(lambda: bool(desk.picked or desk.rejecting)))(self._on_escape)
         keys.add("c-c", filter=~is_searching)(self._on_interrupt)
         keys.add("<sigint>")(lambda _: None)  # Only the editor's Ctrl-C comes as a signal.
         return keys
 
     def _on_escape(self, _event: KeyPressEvent) -> None:
-        self._desk.picked, self._desk.wants_reason = None, False
+        self._desk.picked, self._desk.rejecting = None, None
         self._buffer.reset()
 
     def _on_interrupt(self, event: KeyPressEvent) -> None:
-        is_working = (self._state["running"] or self._state["queued"]) and not self._conversation.trouble
-        if is_working and not self._desk.wants_reason:
-            self._send("/stop")
-            return
-        if not (self._buffer.text or self._desk.picked or self._desk.wants_reason):
-            self._write(self._painter.note("No turn is running. Ctrl-D leaves."))
-        self._on_escape(event)
+        is_choosing = self._desk.picked or self._desk.rejecting
+        can_stop = not is_choosing and not self._conversation.trouble
+        if can_stop and (not self._buffer.text or self._state["running"] or self._state["queued"]):
+            self._errands.put(self._stop)
+        else:
+            self._on_escape(event)
+
+    def _stop(self) -> None:
+        """The server is asked first, since a turn may have begun or ended a moment ago."""
+        state = self._conversation.state()
+        if state["running"] or state["queued"]:
+            self._conversation.send("/stop")
+        else:
+            self._soon(lambda: self._write(self._painter.note("No turn is running. Ctrl-D leaves.")))
 
     def _on_enter(self, _event: KeyPressEvent) -> None:
         desk, typed = self._desk, self._buffer.text.encode(errors="replace").decode()
         picked, desk.picked = desk.picked, None
-        if desk.front and desk.wants_reason:
-            desk.wants_reason = False
-            self._answer(desk.front, "reject", {"reason": typed})
+        if desk.rejecting:
+            self._answer(desk.rejecting, "reject", {"reason": typed})
+            desk.rejecting = None
         elif desk.front and picked and not typed:
             self._choose(desk.front, picked)
         elif typed.strip():
-            self._session.history.append_string(typed)
+            if self._session.history.get_strings()[-1:] != [typed]:
+                self._session.history.append_string(typed)
             self._send(typed)
-            if typed.strip() == "/pending":
-                self._errands.put(lambda: self._soon(self._bring_back))
         self._buffer.reset()
 
     def _send(self, message: str) -> None:
@@ -278,15 +287,11 @@ class Screen:
 
     # Cards
 
-    def _bring_back(self) -> None:
-        self._desk.put_off.clear()
-        self._show_next_card()
-
     def _choose(self, request_id: str, choice: str) -> None:
         if choice == "Approve":
             self._answer(request_id, "approve", self._desk.edits)
         elif choice == "Reject":
-            self._desk.wants_reason = True
+            self._desk.rejecting = request_id
         elif choice == "View":
             self._errands.put(lambda: self._soon(self._view, self._request(request_id)))
         elif choice == "Edit":

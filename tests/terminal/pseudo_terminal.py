@@ -1,0 +1,80 @@
+"""A program on a real pseudo-terminal, with keys going in and text coming out."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import termios
+import threading
+
+from tests.support.processes import eventually, kill, tree
+
+ENTER, LEFT, RIGHT, UP, TAB, CTRL_C, CTRL_D = "\r", "\x1b[D", "\x1b[C", "\x1b[A", "\t", "\x03", "\x04"
+
+_ON_ITS_TERMINAL = "import os, sys; os.login_tty(os.dup(0)); os.execvp(sys.argv[1], sys.argv[1:])"
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\r")
+
+
+class Terminal:
+    def __init__(self, command, cwd, env, columns=80):
+        self._master, slave = os.openpty()
+        termios.tcsetwinsize(slave, (40, columns))
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _ON_ITS_TERMINAL, *map(str, command)],
+            cwd=cwd,
+            env={**env, "TERM": "xterm-256color"},
+            stdin=slave,
+        )
+        os.close(slave)
+        self.raw = b""
+        self._seen = 0
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        with contextlib.suppress(OSError):
+            while data := os.read(self._master, 65536):
+                self.raw += data
+
+    @property
+    def text(self):
+        """All that was written. Where the prompt was wiped, a new line begins."""
+        return _CONTROL.sub("", self.raw.decode(errors="replace").replace("\x1b[J", "\n"))
+
+    def type(self, *keys):
+        os.write(self._master, "".join(keys).encode())
+
+    def _find(self, pattern):
+        return re.compile(pattern, re.MULTILINE).search(self.text, self._seen)
+
+    def expect(self, pattern, seconds=30):
+        """Wait for a match that comes after the last one."""
+        try:
+            found = eventually(lambda: self._find(pattern), seconds)
+        except AssertionError:
+            raise AssertionError(f"no {pattern!r} in:\n{self.text[self._seen :][-3000:]}") from None
+        self._seen = found.end()
+        return found
+
+    def pick(self, choice):
+        """A new card ignores the arrows for a moment, so the first is pressed until it counts."""
+        self._seen = len(self.text)
+        eventually(lambda: self.type(LEFT) or self._find(r"\[View\]"))
+        self.type(RIGHT * ("View", "Approve", "Reject", "Edit", "Later").index(choice))
+
+    def choose(self, choice):
+        self.pick(choice)
+        self.type(ENTER)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            kill(*tree(self.process.pid))
+        self.process.wait()
+        self._reader.join(5)
+        os.close(self._master)
+        assert "Traceback" not in self.text, self.text
+        assert "Unhandled exception" not in self.text, self.text
