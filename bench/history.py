@@ -1,6 +1,7 @@
 """Giving a workspace a long past: real, sealed turns, appended many at a time."""
 
 import asyncio
+import sys
 
 import click
 
@@ -34,7 +35,7 @@ async def _fill(workspace: Workspace, chat_id: str, events: int) -> None:
     identity = load_identity(workspace)
     runtime = Runtime(workspace, identity, Connection.to(PrivateRedis(workspace).url, identity.id), "bench")
     batches = range(events // (_TURNS_AT_ONCE * _EVENTS_IN_A_TURN))
-    with click.progressbar(batches, label=f"Storing {events:,} events", file=click.get_text_stream("stderr")) as bar:
+    with click.progressbar(batches, label=f"Storing {events:,} events", file=sys.stderr) as bar:
         for _ in bar:
             await runtime.journal.decide(chat_stream(chat_id), Actor("user", "cli"), _many_turns)
     await runtime.journal.flush()

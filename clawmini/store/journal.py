@@ -147,9 +147,12 @@ class Journal:
         """Go on past `flaws`, from the state that the sound events give. `recover` closes what may have been lost."""
         last_id = await self.log.last_id(stream.name)
         loaded, _ = await self.states.examine(stream)
-        seq = max(loaded.head.seq, int(last_id.partition("-")[0]), *(flaw.last for flaw in flaws))
+        ranges = {(flaw.first, flaw.last) for flaw in flaws}
+        seq = max(loaded.head.seq, int(last_id.partition("-")[0]), *(last for _, last in ranges))
+        if seq > loaded.head.seq:  # The acceptance takes a number beyond all that any flaw names.
+            ranges.add((loaded.head.seq + 1, seq))
         decision = Decision(stream, loaded.state, seq, actor, self._clock())
-        recover(decision, decision.emit(LossAccepted(tuple(sorted({(flaw.first, flaw.last) for flaw in flaws})))))
+        recover(decision, decision.emit(LossAccepted(tuple(sorted(ranges)))))
         write, after = self._sealed(loaded, decision)
         write.expected_id = last_id
         try:

@@ -18,7 +18,7 @@ from clawmini.service.status import DISPATCHER
 from clawmini_workers.queue import Job, enqueue
 
 _SWEEP_SECONDS = 2
-_IDLE_SECONDS = 30
+_IDLE_SECONDS = 5
 _SAVE_SECONDS = 0.1
 
 logger = structlog.get_logger()

@@ -56,10 +56,7 @@ class Reaper:
         while True:
             await asyncio.sleep(_TICK_SECONDS / 10 if self._has_news_of_death else _TICK_SECONDS)
             now = time.monotonic()
-            try:
-                await self.tick(min(now - last, _LONGEST_TICK_SECONDS))
-            except Unavailable:
-                self._silence.clear()  # No worker could be heard either.
+            await self.tick(min(now - last, _LONGEST_TICK_SECONDS))
             last = now
 
     @property
@@ -67,6 +64,12 @@ class Reaper:
         return any(time.monotonic() - noticed < _TICK_SECONDS for noticed in self._dead.values())
 
     async def tick(self, elapsed: float) -> None:
+        try:
+            await self._look(elapsed)
+        except Unavailable:
+            self._silence.clear()  # No worker could be heard either.
+
+    async def _look(self, elapsed: float) -> None:
         runtime = self._runtime
         for chat_id, chat in list(self._busy.items()):
             if requests.overdue(chat, runtime.clock()):
