@@ -1,6 +1,5 @@
 """Agents: a file laid over its template and the workspace's default, with a directory and an environment."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from clawmini.config.policies import Policy
 from clawmini.config.reader import Reader
 from clawmini.config.schema import AgentFile
 from clawmini.config.validation import did_you_mean, validate
-from clawmini.config.workspace import Workspace
+from clawmini.config.workspace import Workspace, check_agent_id
+from clawmini.core.errors import Refused
 
 DEFAULT = "default"
 SHIPPED_TEMPLATES = Path(clawmini.__file__).parent / "agents" / "templates"
@@ -67,9 +67,13 @@ def with_template(reader: Reader, document: Document, key: KeyPath, data: dict[s
 
 def read_agent_file(reader: Reader, agent_id: str) -> dict[str, Any] | None:
     """The agent's own settings over its template's, or None if it has no file."""
-    document = reader.document(reader.workspace.agent_file(agent_id))
+    document = reader.document(reader.workspace.agents / agent_id / "settings.json")
     if document is None:
         return None
+    try:
+        check_agent_id(agent_id)
+    except Refused as error:
+        raise document.error((), f"{error} Rename its folder.") from None
     validate(document, AgentFile, reader.warn)
     return with_template(reader, document, (), document.data)
 
@@ -87,7 +91,7 @@ def resolve_agent(
     file = msgspec.convert(data, AgentFile)
     root = workspace.root
     in_root = agent_id == DEFAULT and covering(environments, root).kind == "none"
-    directory = Path(os.path.normpath(root / (file.directory or ("." if in_root else agent_id))))
+    directory = workspace.absolute(file.directory or ("." if in_root else agent_id))
     inherited = own is None or (file.directory is not None and "directory" not in own)
     where = (
         f"{workspace.settings_file}, at defaultAgent.directory"

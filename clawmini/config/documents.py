@@ -1,13 +1,13 @@
 """A settings file as people really save it: JSON or YAML, in any usual encoding, with comments that edits keep."""
 
 import codecs
-import io
+import contextlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clawmini.config import jsonc
+from clawmini.config import jsonc, yaml_text
 from clawmini.config.atomic import write_atomically
 from clawmini.config.jsonc import KeyPath
 from clawmini.core.errors import SettingsError
@@ -37,7 +37,7 @@ class Document:
             while key not in spans:
                 key = key[:-1]
             return self.text.count("\n", 0, spans[key].key) + 1
-        node, line = _yaml().compose(self.text), 0
+        node, line = yaml_text.engine().compose(self.text), 0
         for part in key:
             if node.id == "mapping":
                 members = {name.value: (name, value) for name, value in node.value}
@@ -58,14 +58,6 @@ def decode(raw: bytes) -> str:
         except UnicodeDecodeError:
             text = raw.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _yaml(kind: str = "safe") -> Any:
-    from ruamel.yaml import YAML
-
-    yaml = YAML(typ=kind, pure=True)
-    yaml.preserve_quotes = True
-    return yaml
 
 
 def locate(path: Path) -> Path | None:
@@ -104,6 +96,8 @@ def _parse_json(path: Path, text: str) -> Any:
         fix = 'Check the commas, the brackets and the "straight double quotes" there.'
         if cause.endswith("twice"):
             fix = "Keep one."
+        elif text[error.pos :].startswith("```"):
+            fix = "Remove the lines of backticks, which belong to Markdown."
         raise SettingsError(f"{path}, line {error.lineno}, column {error.colno}: {cause}. {fix}") from None
 
 
@@ -111,7 +105,7 @@ def _parse_yaml(path: Path, text: str) -> Any:
     from ruamel.yaml.error import YAMLError
 
     try:
-        return _yaml().load(text)
+        return yaml_text.engine().load(text)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -130,24 +124,27 @@ def edit(path: Path, changes: dict[KeyPath, Any]) -> None:
 
 
 def _edited(document: Document, key: KeyPath, value: Any) -> str:
-    is_json = document.path.suffix == ".json"
-    tree = document.data if is_json else _yaml("rt").load(document.text)
-    parent: Any = tree
+    editor = jsonc if document.path.suffix == ".json" else yaml_text
+    wanted = parent = _plain(document.data)
     depth = 0
     while depth < len(key) - 1 and isinstance(parent.get(key[depth]), dict):
         parent, depth = parent[key[depth]], depth + 1
-    if value is REMOVE:
-        if depth < len(key) - 1 or key[-1] not in parent:
-            return document.text
-        if is_json:
-            return jsonc.remove(document.text, key)
-        del parent[key[-1]]
-    else:
-        for name in reversed(key[depth + 1 :]):
-            value = {name: value}
-        if is_json:
-            return jsonc.assign(document.text, key[: depth + 1], value)
-        parent[key[depth]] = value
-    output = io.StringIO()
-    _yaml("rt").dump(tree, output)
-    return output.getvalue()
+    if value is REMOVE and (depth < len(key) - 1 or key[-1] not in parent):
+        return document.text
+    with contextlib.suppress(SettingsError, KeyError):
+        if value is REMOVE:
+            del parent[key[-1]]
+            text: str = editor.remove(document.text, key)
+        else:
+            for name in reversed(key[depth + 1 :]):
+                value = {name: value}
+            parent[key[depth]] = value
+            text = editor.assign(document.text, key[: depth + 1], value)
+        if _plain(_parse(document.path, text).data) == _plain(wanted):
+            return text
+    raise document.error(key, "this cannot be changed without touching other keys, as with an alias. Edit it by hand.")
+
+
+def _plain(data: Any) -> Any:
+    """A copy made of JSON's types, in which no two keys share a value."""
+    return json.loads(json.dumps(data, default=str))

@@ -1,6 +1,5 @@
 """Environments: which one covers a directory, and what it is once its parents are merged in."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -54,7 +53,10 @@ def _chain(reader: Reader, name: str) -> tuple[list[Document], str]:
     places = [workspace.environments, workspace.templates / "environments"]
     remaining = list(places)
     while True:
-        check_name("environment name", name)
+        try:
+            check_name("environment name", name)
+        except Refused as error:
+            raise (chain[-1].error(("extends",), str(error)) if chain else error) from None
         document = None
         while remaining and document is None and name != NONE:
             document = reader.document(remaining.pop(0) / name / "env.json", safety=True)
@@ -103,7 +105,7 @@ def load_mappings(reader: Reader, settings: Document, mappings: dict[str, str] |
     by_path: dict[Path, Environment] = {}
     for path, name in (mappings or {}).items():
         key = ("environments", path)
-        mapped = Path(os.path.normpath(root / path))
+        mapped = reader.workspace.absolute(path)
         if not mapped.is_relative_to(root):
             raise settings.error(key, 'this path lies outside the workspace. Write it from the root, like "./main".')
         if mapped in by_path and by_path[mapped].name != name:

@@ -48,6 +48,10 @@ class Reader:
         # A second write within one tick of the file system's clock would leave the signature as it is.
         self._too_fresh |= signature is not None and abs(time.time_ns() - signature[0]) < _CLOCK_TICK_NS
 
+    @property
+    def watched(self) -> list[Path]:
+        return [Path(path) for path in self._seen]
+
     def is_stale(self) -> bool:
         return self._too_fresh or any(_signature(path) != seen for path, seen in self._seen.items())
 
@@ -68,11 +72,16 @@ class Reader:
 
     def keep(self, unit: str, load: Callable[[], Loaded], *, fatal: bool) -> Loaded:
         """Load one unit of the settings. If it is broken, note that and give its last good form, or raise."""
+        others, self.safety_digests = self.safety_digests, {}
         try:
-            self._last_good[unit] = load()
+            self._last_good[unit] = load(), self.safety_digests
         except Refused as error:
             if unit not in self._last_good:
                 self.warn(str(error), fatal=fatal)
                 raise SettingsError(str(error)) from None
             self.warn(f"{error} Until then, the last good settings stay in force.", fatal=fatal)
-        return cast(Loaded, self._last_good[unit])
+        finally:
+            self.safety_digests = others
+        loaded, digests = self._last_good[unit]
+        self.safety_digests |= digests  # They stand for the rules in force, which a broken file is not.
+        return cast(Loaded, loaded)

@@ -7,8 +7,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 Duration = str | float
-EnvMap = dict[str, str | bool | int | float]
+EnvMap = dict[str, str | bool | int]  # No fractions: a version such as 4.10 would become 4.1.
 Port = Annotated[int, Meta(ge=0, le=65535)]
+
+# Safety keys, with their homes. One that is misspelt or misplaced must not pass as a key that is merely unknown.
+SAFETY_KEYS = {"environments": "at the top of the workspace's settings.json", "policies": "in policies.json"}
 
 _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)?\s*")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -39,19 +42,21 @@ def resolved(env: EnvMap, host: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def check_member(key: str, value: Any) -> None:
+    """Check what a type cannot say, for the keys that mean the same in every section that has them."""
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("this holds a NUL character. Remove it")
+    if key in ("timeout", "expiresAfter") and value is not None:
+        seconds(value)
+    if key in ("env", "subagentEnv"):
+        for variable, setting in value.items():
+            if not is_variable(variable):
+                raise ValueError(f"{variable!r} cannot be a variable. Use letters, digits and underscores")
+            check_member("", setting)
+
+
 class Section(Struct, frozen=True, rename="camel", omit_defaults=True):
-    def __post_init__(self) -> None:
-        """Check the keys that mean the same in every section that has them."""
-        for name in self.__struct_fields__:
-            value = getattr(self, name)
-            if isinstance(value, str) and "\0" in value:
-                raise ValueError(f"{name} holds a NUL character. Remove it")
-            if name in ("timeout", "expires_after") and value is not None:
-                seconds(value)
-            if name in ("env", "subagent_env"):
-                for variable, setting in (value or {}).items():
-                    if not is_variable(variable, setting):
-                        raise ValueError(f"{variable!r} cannot be a variable. Use letters, digits and underscores")
+    pass
 
 
 class Commands(Section, frozen=True):

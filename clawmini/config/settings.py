@@ -13,9 +13,9 @@ from clawmini.config.environments import Environment, load_mappings
 from clawmini.config.policies import Defined, Policy, load_policies
 from clawmini.config.reader import Problem, Reader
 from clawmini.config.schema import Api, Router, WorkspaceFile
-from clawmini.config.territory import Territory, directory_problem, unasked_problem
+from clawmini.config.territory import Territory, directory_problem, protected_paths, unasked_problem
 from clawmini.config.validation import did_you_mean, validate
-from clawmini.config.workspace import Workspace, check_agent_id, check_chat_id
+from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core.errors import NotFound, Refused, SettingsError
 
 
@@ -68,7 +68,7 @@ def custom_routers(routers: list[str | Router]) -> list[str]:
 def _load_main_file(reader: Reader) -> tuple[WorkspaceFile, dict[str, Any], list[Environment]]:
     path = reader.workspace.settings_file
     document = reader.document(path) or Document(path, "{}", {})
-    file = validate(document, WorkspaceFile, reader.warn, guarded=("environments",))
+    file = validate(document, WorkspaceFile, reader.warn)
     try:
         check_chat_id(file.chats.default_id or DEFAULT)
     except Refused as error:
@@ -89,15 +89,16 @@ def _load_agents(
     for name in sorted(path.name for path in workspace.agents.glob("[!.]*") if path.is_dir()):
 
         def load(name: str = name) -> dict[str, Any] | None:
-            return agents.read_agent_file(reader, check_agent_id(name))
+            return agents.read_agent_file(reader, name)
 
         try:
             if (own := reader.keep(f"agent {name}", load, fatal=False)) is not None:
                 found[name] = agents.resolve_agent(workspace, name, own, default, environments)
         except SettingsError as error:
             broken[name] = str(error)
+    protected = protected_paths(workspace, reader.watched)
     for agent in found.values():
-        if problem := directory_problem(agent, found.values(), workspace):
+        if problem := directory_problem(agent, found.values(), workspace, protected):
             broken[agent.id] = f"{agent.where}: {problem}"
             reader.warn(broken[agent.id], fatal=True)
     return {name: agent for name, agent in found.items() if name not in broken}, broken
@@ -117,11 +118,12 @@ def _checked(reader: Reader, defined: dict[str, Defined], territory: Territory) 
 def load_settings(reader: Reader) -> Settings:
     """Raises SettingsError only if settings.json or an environment is broken and has no last good form."""
     file, default, environments = reader.keep("workspace", lambda: _load_main_file(reader), fatal=True)
+    defined: dict[str, Defined] = {}
+    with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
+        defined = reader.keep("policies", lambda: load_policies(reader), fatal=True)
     found, broken = _load_agents(reader, default, environments)
     territory = Territory.of(reader.workspace, found.values())
-    shared: dict[str, Policy | None] = {}
-    with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
-        shared = _checked(reader, reader.keep("policies", lambda: load_policies(reader), fatal=True), territory)
+    shared = _checked(reader, defined, territory)
     offered = {
         environment.mapped: {
             name: policy

@@ -71,26 +71,35 @@ def unasked_problem(policy: Policy, workspace: Workspace, territory: Territory) 
     return None
 
 
-def directory_problem(agent: Agent, others: Iterable[Agent], workspace: Workspace) -> str | None:
-    directory = agent.directory
+def protected_paths(workspace: Workspace, settings_files: Iterable[Path]) -> dict[Path, str]:
+    """What no sandbox may show, and where it really lies: a link can lead from the settings to anywhere."""
+    ours = (*settings_files, workspace.commands, workspace.chats, workspace.state)
+    paths = {
+        workspace.folder: "the settings and clawmini's sockets",
+        runtime_directory(): "clawmini's sockets",
+        Path(clawmini.__file__): "clawmini's own program",
+        Path(sys.prefix): "clawmini's own program",
+    }
+    paths |= {path: f"the target of {workspace.relative(path)}" for path in ours if path not in paths}
+    return {Path(os.path.realpath(path)): what for path, what in paths.items()}
+
+
+def directory_problem(
+    agent: Agent, others: Iterable[Agent], workspace: Workspace, protected: dict[Path, str]
+) -> str | None:
+    directory, real = agent.directory, Path(os.path.realpath(agent.directory))
     fix = f'Give it a directory of its own, such as "./{agent.id}-files".'
     subject = f"the directory of the agent {agent.id!r}, {directory},"
-    if not directory.resolve().is_relative_to(workspace.root):
+    if not real.is_relative_to(workspace.root):
         return f"{subject} lies outside the workspace. {fix}"
     if not agent.is_confined:
         return None
-    if directory.resolve() != directory:
+    if real != directory:
         return f"{subject} is reached through a symbolic link. Name the real directory."
     if directory.is_relative_to(workspace.folder):
         return f"{subject} lies among the settings. {fix}"
-    precious = {
-        workspace.folder.resolve(): "the settings and clawmini's sockets",
-        runtime_directory(): "clawmini's sockets",
-        Path(clawmini.__file__).resolve(): "clawmini's own program",
-        Path(sys.prefix).resolve(): "clawmini's own program",
-        **{other.directory: f"the agent {other.id!r}" for other in others if other.directory != directory},
-    }
-    for path, what in precious.items():
-        if path.is_relative_to(directory):
+    neighbours = {other.directory: f"the agent {other.id!r}" for other in others if other.directory != directory}
+    for path, what in (protected | neighbours).items():
+        if f"{path}/".startswith(f"{directory}/"):  # Much quicker than is_relative_to, and this runs for each pair.
             return f"{subject} contains {what}, which its sandbox must not show. {fix}"
     return None

@@ -1,6 +1,7 @@
 """Holding a document against its schema, with findings that name the file, the place and the fix."""
 
 import difflib
+import json
 import re
 import types
 import typing
@@ -12,6 +13,7 @@ import msgspec
 
 from clawmini.config.documents import Document
 from clawmini.config.jsonc import KeyPath
+from clawmini.config.schema import SAFETY_KEYS, Section, check_member
 from clawmini.core.errors import SettingsError
 
 Schema = TypeVar("Schema")
@@ -75,29 +77,34 @@ def _walk(value: Any, schema: Any, key: KeyPath, unknown: Callable[[KeyPath, lis
     return [*members, (key, value, schema)]
 
 
-def _explain(error: msgspec.ValidationError, value: Any) -> str:
+def _explain(error: msgspec.ValidationError, value: Any, schema: Any) -> str:
     message = str(error).split(" - at ")[0]
     if found := re.fullmatch(r"Object missing required field `(.+)`", message):
         return f"the key {found[1]!r} is missing. Add it."
     if found := re.fullmatch(r"Expected `(.+)`, got `(.+)`", message):
         wanted = " or ".join(_WORDS.get(name, name) for name in found[1].split(" | ") if name != "null")
-        return f"found {msgspec.json.encode(value).decode()[:60]}. Write {wanted} here."
+        hint = ", without quotes" if isinstance(value, str) and re.fullmatch(r"true|false|[\d.]+", value) else ""
+        return f"found {json.dumps(value, ensure_ascii=False, default=str)[:60]}. Write {wanted} here{hint}."
+    if typing.get_origin(schema) is typing.Literal:
+        return f"{value!r} is not allowed here. {did_you_mean(str(value), typing.get_args(schema))}"
+    if found := re.fullmatch(r"Expected `\w+` ([<>])= ([\d.]+)", message):
+        return f"found {value}. Write {float(found[2]):g} or {'more' if found[1] == '>' else 'less'} here."
+    if value == "" and "length" in message:
+        return "this is empty. Fill it in."
     return f"{message.replace('`', '').rstrip('.')}."
 
 
-def validate(
-    document: Document, schema: type[Schema], warn: Callable[[str], None] | None, guarded: Iterable[str] = ()
-) -> Schema:
+def validate(document: Document, schema: type[Schema], warn: Callable[[str], None] | None) -> Schema:
     """Read the document as `schema`.
 
-    An unknown key goes to `warn`. It is an error where there is none, and where it looks like a slip for one of the
-    `guarded` keys or is one of them in the wrong place.
+    An unknown key goes to `warn`. It is an error where there is none, and where it looks like a slip for a safety
+    key or is one in the wrong place.
     """
 
     def unknown(key: KeyPath, known: list[str]) -> None:
         name = str(key[-1])
-        meant = suggestion(name, guarded, cutoff=0.75)
-        fix = did_you_mean(name, known) if meant in (None, *known) else f"{meant!r} belongs at the top of the file."
+        meant = suggestion(name, SAFETY_KEYS, cutoff=0.75)
+        fix = f"{meant!r} belongs {SAFETY_KEYS[meant]}." if meant and meant not in known else did_you_mean(name, known)
         finding = f"{document.where(key)}: this key is unknown. {fix}"
         if warn is None or meant:
             raise SettingsError(finding)
@@ -105,11 +112,20 @@ def validate(
 
     members = _walk(document.data, schema, (), unknown)
     try:
-        return msgspec.convert(document.data, schema)
+        converted = msgspec.convert(document.data, schema)
     except msgspec.ValidationError as whole:
         for key, value, member_schema in members:
             try:
                 msgspec.convert(value, member_schema)
             except msgspec.ValidationError as error:
-                raise document.error(key, _explain(error, value)) from None
-        raise document.error((), _explain(whole, document.data)) from None
+                raise document.error(key, _explain(error, value, member_schema)) from None
+        raise document.error((), _explain(whole, document.data, schema)) from None
+    for key, value, member_schema in members:
+        shape = _shape_for(value, member_schema)
+        if shape and not typing.get_origin(shape) and issubclass(shape, Section):
+            for name in value.keys() & _fields(shape):
+                try:
+                    check_member(name, value[name])
+                except ValueError as error:
+                    raise document.error((*key, name), f"{error}.") from None
+    return converted

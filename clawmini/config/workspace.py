@@ -40,6 +40,10 @@ class Workspace:
     def chat_file(self, chat_id: str) -> Path:
         return self.chats / check_chat_id(chat_id) / "settings.json"
 
+    def absolute(self, written: str) -> Path:
+        """The place that a path in the settings names."""
+        return Path(os.path.normpath(self.root / os.path.expanduser(written)))
+
     def relative(self, path: Path | str) -> str:
         """A path as the log and messages give it: from the root if it lies inside, else whole."""
         text, root = str(path), str(self.root)
@@ -97,7 +101,10 @@ def runtime_directory() -> Path:
 def find_workspace() -> Workspace:
     if named := os.environ.get(WORKSPACE_VARIABLE):
         return Workspace(Path(named).resolve())
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:
+        raise Refused("The current directory has been removed. Go to your workspace with cd.") from None
     roots = [path for path in (here, *here.parents) if any(os.path.lexists(path / name) for name in _MARKERS)]
     if not roots:
         return Workspace(here)
