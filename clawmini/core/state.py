@@ -31,6 +31,7 @@ class Turn(Struct, frozen=True):
     worker: str | None = None
     directory: str | None = None
     stop: e.StopReason | None = None
+    outlived_chat: bool = False
 
 
 class Request(Struct, frozen=True):
@@ -98,7 +99,8 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.ChatCreated():
             return replace(chat, exists=True, unfinished=None, sessions={}, external_ids={}, warned="")
         case e.ChatDeleted():
-            return replace(chat, exists=False, unfinished=None, sessions={}, external_ids={})
+            turns = {turn.id: replace(turn, outlived_chat=True) for turn in chat.turns.values()}
+            return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, external_ids={})
         case e.SessionStarted():
             sessions = _with_newest(chat.sessions, event.agent, event.session, limits.REMEMBERED_SESSIONS)
             return replace(chat, sessions=sessions)
@@ -132,7 +134,11 @@ def _evolve_turns(
     elif isinstance(event, e.StopRequested):
         turn = replace(turn, stop=event.reason)
     else:
-        if isinstance(event, e.TurnEnded) and event.outcome not in ("succeeded", "interrupted"):
+        if (
+            isinstance(event, e.TurnEnded)
+            and event.outcome not in ("succeeded", "interrupted")
+            and not turn.outlived_chat
+        ):
             chat = replace(chat, unfinished=turn)
         return replace(chat, turns=_without(chat.turns, turn.id))
     return replace(chat, turns={**chat.turns, turn.id: turn})

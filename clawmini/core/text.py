@@ -9,6 +9,7 @@ _DANGEROUS = re.compile(
 # These count as printable, and show as nothing.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 _BARE_WORD = re.compile(r"[\w@%+=:,./{}-]+")
+_BRACE_EXPANSION = re.compile(r",|\.\.")
 _NAMED = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 
 
@@ -39,7 +40,7 @@ def quote(word: str) -> str:
     """One argument on one line, as bash would read it back."""
     if not _shows(word):
         return "$'" + visible(word.replace("\\", "\\\\").replace("'", "\\'")) + "'"
-    if _BARE_WORD.fullmatch(word):
+    if _BARE_WORD.fullmatch(word) and not _BRACE_EXPANSION.search(word.partition("{")[2].rpartition("}")[0]):
         return word
     if "'" in word and not re.search(r'["$`\\!]', word):
         return f'"{word}"'
@@ -56,7 +57,7 @@ def shorten(text: str, most: int) -> str:
 
 def safe_file_name(name: str) -> str:
     """A last path component with nothing in it that a shell or an option parser would act on."""
-    cleaned = re.sub(r"[^\w.-]", "_", re.split(r"[/\\]", name)[-1]).lstrip("-")
+    cleaned = re.sub(r"[^\w.-]", "_", re.split(r"[/\\]", name)[-1][-200:]).lstrip("-")
     while len(cleaned.encode()) > 200:
         cleaned = cleaned[1:].lstrip("-")
     return cleaned if cleaned.strip(".") else "file"

@@ -45,7 +45,7 @@ def owned(chat: Chat, turn_id: int, worker: str) -> Turn | None:
 def speaking(chat: Chat, turn_id: int) -> Turn:
     """The turn that an agent's call comes from, which must still be under way."""
     turn = chat.turns.get(turn_id)
-    if turn is None or turn.worker is None or not chat.exists:
+    if turn is None or turn.worker is None or turn.outlived_chat or not chat.exists:
         raise Forbidden("This turn has ended, and its token with it.")
     return turn
 
@@ -60,7 +60,7 @@ def end(
     external_id: str | None = None,
 ) -> None:
     if turn := owned(chat.state, turn_id, worker):
-        if external_id:
+        if external_id and not turn.outlived_chat:  # A chat that was made again must not resume the old conversation.
             chat.emit(e.SessionLinked(turn.agent, turn.session, external_id), cause=turn_id)
         chat.emit(e.TurnEnded(turn_id, turn.session, outcome, exit_code), result, cause=turn_id)
 
@@ -94,6 +94,7 @@ def interrupt(chat: Decision[Chat], message: int, agent: str, session: str, *, h
     if len(prompts) > limits.QUEUED_TURNS + 2:
         raise Full("Too many messages have been combined already. Wait for the turn, or end it with /stop.")
     if prompts:
+        check_room(chat.state)
         chat.emit(e.TurnQueued(message, agent, session, "user", tuple(prompts)), cause=message)
     return bool(prompts)
 
