@@ -1,0 +1,104 @@
+# Start with `docker compose up -d`, and talk with `docker compose exec api clawmini chat`. See docs/deployment.md.
+name: clawmini
+
+x-hardened: &hardened
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: local # It rotates, which the default does not.
+
+x-clawmini: &clawmini
+  <<: *hardened
+  build: .
+  user: "1000:1000"
+  working_dir: /workspace
+  environment:
+    CLAWMINI_WORKSPACE: /workspace
+    SECRETS_DIR: /secrets
+    REDIS_ADDRESS: redis:6379
+
+x-role: &role
+  <<: *clawmini
+  entrypoint: [with-redis]
+  env_file:
+    - { path: .env, required: false } # Keys for agents. A sandboxed one gets only those that its settings name.
+  volumes: ["workspace:/workspace", "secrets:/secrets:ro"]
+  depends_on:
+    redis: { condition: service_healthy }
+  restart: unless-stopped
+  stop_grace_period: 40s # 10 s for running work, 4 s to end it, and two last calls to Redis of up to 10 s.
+
+x-health: &health
+  interval: 30s
+  timeout: 15s
+  start_period: 30s
+  retries: 3
+
+# What bubblewrap needs to make its namespaces and mount a new /proc. It needs no capability.
+x-sandboxing: &sandboxing
+  - no-new-privileges:true
+  - seccomp=unconfined
+  - systempaths=unconfined
+  - apparmor=${CLAWMINI_APPARMOR:-unconfined}
+
+services:
+  setup:
+    <<: *clawmini
+    command: [first-start]
+    volumes: ["workspace:/workspace", "secrets:/secrets"]
+    network_mode: none
+    restart: "no"
+
+  # It never mounts the workspace, where the key to the log's seals lies.
+  redis:
+    <<: *hardened
+    image: redis:8
+    user: redis
+    working_dir: /data
+    entrypoint: [redis-server] # The image's own would load modules that are not needed.
+    command: >-
+      /secrets/redis.conf --port 6379 --appendonly yes --appendfsync always --save ""
+      --maxmemory 2gb --maxmemory-policy noeviction
+    volumes: ["redis:/data", "secrets:/secrets:ro"]
+    depends_on:
+      setup: { condition: service_completed_successfully }
+    restart: unless-stopped
+    stop_grace_period: 30s
+    healthcheck:
+      test: REDISCLI_AUTH="$$(cat /secrets/redis-password)" redis-cli -p 6379 ping | grep -qx PONG
+      interval: 5s
+      timeout: 5s
+      start_period: 5m # A long log takes a while to load.
+
+  api:
+    <<: *role
+    command: [clawmini, serve, --only, api]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, api] }
+
+  turns:
+    <<: *role
+    command: [clawmini, serve, --only, turns]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, turns] }
+    security_opt: *sandboxing
+
+  policies:
+    <<: *role
+    command: [clawmini, serve, --only, policies]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, policies] }
+    security_opt: *sandboxing # For policies with "environment": "sandbox".
+
+  projector:
+    <<: *role
+    command: [clawmini, serve, --only, projector]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, projector] }
+
+  scheduler:
+    <<: *role
+    command: [clawmini, serve, --only, scheduler]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, scheduler] }
+
+volumes:
+  workspace:
+  redis:
+  secrets:
