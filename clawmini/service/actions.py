@@ -23,7 +23,7 @@ from clawmini.sandbox.confinement import Shown
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
 from clawmini.service import pinning, runs
-from clawmini.service.requests import action_of
+from clawmini.service.requests import action_of, chat_of_request
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of_file
 from clawmini.store.heartbeats import Heartbeat
@@ -63,6 +63,16 @@ async def run_action(runtime: Runtime, chat_id: str, request_id: str) -> None:
             lambda: journal.decide(stream, runtime.actor, lambda chat: requests.end(chat, request_id, me, *ending))
         )
     logger.info("action_ended", outcome=ending.outcome, policy=request.filed.name)
+    await _discard_abandoned_copies(runtime)
+
+
+async def _discard_abandoned_copies(runtime: Runtime) -> None:
+    """A worker that is killed in the middle of an action leaves that action's copies behind."""
+    for folder in pinning.all_copies(runtime.workspace).glob("*"):
+        with contextlib.suppress(Refused):
+            chat = await runtime.journal.state(chat_stream(await chat_of_request(runtime, folder.name)))
+            if folder.name not in chat.requests:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 async def _work(runtime: Runtime, request: Request, stop: asyncio.Future[None]) -> Ending:

@@ -11,8 +11,10 @@ from clawmini.config.policies import Policy
 from clawmini.config.territory import unasked_problem
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, requests, turns
+from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, NotFound, Refused
 from clawmini.core.events import RequestOpened, Rule
+from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.files import Confined
 from clawmini.service import runs
@@ -92,10 +94,8 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
         asking = Asking(asking.policy, ["--help"], directory=asking.directory)
     requests.check_room(await runtime.journal.state(chat_stream(caller.chat)))
     caller.spend(sum(map(len, asking.args)))
-    pinner = Pinner(runtime, settings.territory, caller.secrets, lambda size: caller.spend(size, posts=0))
-    action = await asyncio.to_thread(
-        pinner.pin, caller.agent, policy, rule, asking.args, asking.files, asking.directory, asking.then
-    )
+    pinner = Pinner(runtime, caller.agent, caller.secrets, lambda size: caller.spend(size, posts=0))
+    action = await asyncio.to_thread(pinner.pin, policy, rule, asking.args, asking.files, asking.directory, asking.then)
     in_force = caller.secrets.redact_within(msgspec.to_builtins(settings.agent(caller.agent.id).policies))
     rules = await asyncio.to_thread(runtime.blobs.put, msgspec.json.encode({"policies": in_force}, order="sorted"))
     while True:
@@ -117,7 +117,7 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
         except RequestIdTaken:
             continue
         logger.info("request_opened", request=event.request, policy=policy.name, rule=rule)
-        return Filed(event.request, unasked=rule != "ask" and asking.then is None)
+        return Filed(event.request, unasked=rule != "ask")
 
 
 async def wait(runtime: Runtime, caller: Caller, typed_id: str) -> Outcome:
@@ -129,8 +129,13 @@ async def wait(runtime: Runtime, caller: Caller, typed_id: str) -> Outcome:
     async def take() -> Outcome:
         request = await closed(runtime, caller.chat, request_id)
         outcome = await outcome_of(runtime, await runtime.log.entry(request.stream, request.last), caller.agent)
-        if not request.filed.has_callback:
-            await caller.decide(runtime, lambda chat: turns.deliver(chat, request.last, to=caller.turn.id))
+
+        def deliver(chat: Decision[Chat]) -> None:
+            turns.speaking(chat.state, caller.turn.id)  # A connection that outlives its turn must not take the outcome.
+            if not request.filed.has_callback:
+                turns.deliver(chat, request.last, to=caller.turn.id)
+
+        await caller.decide(runtime, deliver)
         return outcome
 
     return await runs.persistently(take)

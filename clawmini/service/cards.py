@@ -53,7 +53,7 @@ def card(runtime: Runtime, filed: RequestOpened, action: Action, *, whole: bool 
         lines.append(_field("Directory", text.quote(str(runtime.workspace.root / action.directory))))
         lines.append(" " * 11 + "The agent can write there. Its other files are not pinned, and may change.")
     lines += [_field("Script", _identity(script.file)) for script in action.scripts if not script.copied]
-    copies = [(f"{name} = ", file, "File") for name, file in action.files.items()]
+    copies = [(f"{text.visible(name)} = ", file, "File") for name, file in action.files.items()]
     copies += [("", script.file, "Script") for script in action.scripts if script.copied]
     room = limits.ALL_PREVIEWS_CHARACTERS
     for name, file, label in copies:

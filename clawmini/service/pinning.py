@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from clawmini.config.agents import Agent
 from clawmini.config.policies import Policy
 from clawmini.config.territory import Territory
+from clawmini.config.workspace import Workspace
 from clawmini.core import actions, limits, text
 from clawmini.core.content import Action, File, Script
 from clawmini.core.errors import NotFound, Refused, TooLarge
@@ -18,18 +19,20 @@ from clawmini.core.events import Rule
 from clawmini.sandbox import bubblewrap, prefix
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.secrets import Secrets
+from clawmini.service import interpreters
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of_file
 
 COPIES_NAME = "files"
 _FILE_NAME = re.compile(r"[\w.-]{1,64}")
-_INTERPRETER = re.compile(r"(ba|da|z|k|fi)?sh|python[\d.]*|node|ruby|perl|php|lua[\d.]*")
-_CODE_FOLLOWS = re.compile(r"-[a-z]*[cem]|--eval")
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php")
+
+
+def all_copies(workspace: Workspace) -> Path:
+    return workspace.staging / "pinned"
 
 
 def copies_folder(runtime: Runtime, request_id: str) -> Path:
-    return runtime.workspace.staging / "pinned" / request_id
+    return all_copies(runtime.workspace) / request_id
 
 
 def command_words(runtime: Runtime, request_id: str, action: Action) -> list[str]:
@@ -40,41 +43,47 @@ def command_words(runtime: Runtime, request_id: str, action: Action) -> list[str
 
 
 def find_program(runtime: Runtime, territory: Territory, name: str) -> str | None:
-    return shutil.which(name, path=territory.safe_search_path(runtime.host_variables.get("PATH", os.defpath)))
+    found = shutil.which(name, path=territory.safe_search_path(runtime.host_variables.get("PATH", os.defpath)))
+    if found and territory.contains(Path(found)):
+        raise Refused(
+            f"The program {text.quote(found)} is a link to where an agent can write. "
+            "Ask the user to put the program itself there."
+        )
+    return found
 
 
-def _starts_like_a_script(path: Path) -> bool:
+def _first_line(path: Path) -> bytes:
     try:
+        if not (path.is_file() and path.stat().st_size):  # Reading a FIFO, or some files of /proc, never ends.
+            return b""
         with path.open("rb") as file:
-            return file.read(2) == b"#!"
+            return file.readline(512)
     except OSError:
-        return False
+        return b""
+
+
+def _words(action: Action) -> tuple[str, ...]:
+    return (action.command, *action.policy_args, *action.args)
 
 
 def _script_positions(action: Action) -> list[int]:
-    """The arguments that name code: an interpreter's first operand, and any of the policy's own that is named so."""
-    words = (action.command, *action.policy_args, *action.args)
-    positions = {at for at, word in enumerate(action.policy_args, 1) if word.endswith(_SCRIPT_SUFFIXES)}
-    if _INTERPRETER.fullmatch(os.path.basename(action.command)):
-        for at, word in enumerate(words[1:], 1):
-            if _CODE_FOLLOWS.fullmatch(word):
-                break
-            if not word.startswith("-"):
-                positions.add(at)
-                break
-    return sorted(at for at in positions if not any(f"{{{{{name}}}}}" in words[at] for name in action.files))
+    """A script that is given as {{name}} is pinned already."""
+    words = _words(action)
+    positions = interpreters.script_positions(words)
+    return [at for at in positions if not any(f"{{{{{name}}}}}" in words[at] for name in action.files)]
 
 
 class Pinner:
-    """`spend` is told the size of each copy before it is made, and may refuse."""
+    """Pins for one agent. `spend` is told the size of each copy before it is made, and may refuse."""
 
     def __init__(
-        self, runtime: Runtime, territory: Territory, secrets: Secrets, spend: Callable[[int], None] = lambda _: None
+        self, runtime: Runtime, agent: Agent, secrets: Secrets, spend: Callable[[int], None] = lambda _: None
     ) -> None:
         self._spend = spend
         self._runtime = runtime
         self._root = runtime.workspace.root
-        self._territory = territory
+        self._territory = runtime.settings.current().territory
+        self._agent = agent
         self._secrets = secrets
 
     def _refuse_secrets(self, what: str, data: bytes) -> None:
@@ -82,39 +91,29 @@ class Pinner:
             raise Refused(f"{what} holds a configured secret, which may not enter the log. Leave it out.")
 
     def copy(self, path: Path | str, data: bytes) -> File:
+        self._refuse_secrets("A file's name", os.fsencode(path))
         self._refuse_secrets(text.quote(os.path.basename(path)), data)
         self._spend(len(data))
         return File(self._runtime.workspace.relative(path), len(data), self._runtime.blobs.put(data))
 
     def pin(
-        self,
-        agent: Agent,
-        policy: Policy,
-        rule: Rule,
-        args: list[str],
-        files: dict[str, str],
-        directory: str,
-        callback: str | None,
+        self, policy: Policy, rule: Rule, args: list[str], files: dict[str, str], directory: str, callback: str | None
     ) -> Action:
-        home = Confined(agent.directory)
+        agent, home = self._agent, Confined(self._agent.directory)
         if len(files) > limits.REQUEST_FILES:
             raise TooLarge(f"A request may have {limits.REQUEST_FILES} files. Put more into one archive.")
         if bad := next((name for name in files if not _FILE_NAME.fullmatch(name)), None):
             raise Refused(f"{text.quote(bad[:80])} cannot name a file. Use letters and digits: --file report=out.txt")
-        start = None
-        if rule == "ask" or policy.trust_directory or policy.environment == "sandbox":
-            inside = home.inside(prefix.host_path(agent.environment, directory))
-            with home.folder(inside):
-                start = self._runtime.workspace.relative(agent.directory / inside)
+        is_trusted = rule == "ask" or policy.trust_directory or policy.environment == "sandbox"
         action = Action(
             command=policy.command,
             policy_args=policy.args,
             args=tuple(args),
             place="host" if policy.environment == "host" else agent.environment.kind,
             environment=agent.environment.name,
-            directory=start,
+            directory=self._start(directory) if is_trusted else None,
             timeout=policy.timeout,
-            description=policy.description,
+            description=self._secrets.redact(policy.description),
             callback=callback,
         )
         self._check(action)
@@ -125,10 +124,32 @@ class Pinner:
         }
         action = replace(action, files=copies)
         action = replace(action, scripts=(*self._program(action), *self._scripts(action, _script_positions(action))))
-        if rule != "ask" and action.place == "host" and any(script.copied for script in action.scripts):
-            raise Refused(f"An agent can write the script of the policy {policy.name!r}, so it may not run unasked.")
+        if rule != "ask" and action.place == "host" and self._runs_agents_code(action):
+            raise Refused(
+                f"An agent can write the script of the policy {policy.name!r}, so it may not run unasked. "
+                f"Ask the user to move the script, or to remove {rule}."
+            )
         self._check(action)
         return action
+
+    def _start(self, directory: str) -> str:
+        # The caller knows its directory only by the real path, and an unconfined agent's may be named through a link.
+        home = Confined(self._agent.directory.resolve())
+        try:
+            inside = home.inside(prefix.host_path(self._agent.environment, directory))
+            with home.folder(inside):
+                self._refuse_secrets("The directory's name", os.fsencode(inside))
+                return self._runtime.workspace.relative(home.base / inside)
+        except Refused as refusal:
+            raise Refused(f"A request runs in the directory that it is made from. {refusal}") from None
+
+    def _runs_agents_code(self, action: Action) -> bool:
+        """With nobody to judge it, a file of the policy's own that is only named like a script counts too."""
+        named = [word for word in action.policy_args if word.endswith(interpreters.SCRIPT_SUFFIXES)]
+        paths = [self._path(action, word) for word in named if not word.startswith("-")]
+        return any(script.copied for script in action.scripts) or any(
+            path and self._territory.contains(path) for path in paths
+        )
 
     def edit(self, action: Action, args: list[str] | None, files: dict[str, bytes]) -> Action | None:
         """The action with the user's changes, or None if they change nothing."""
@@ -148,10 +169,14 @@ class Pinner:
                 edited = replace(edited, files={**edited.files, name: copy})
         if not changes:
             return None
-        before, after = ((a.command, *a.policy_args, *a.args) for a in (action, edited))
-        kept = {s.position: s for s in action.scripts if before[s.position :][:1] == after[s.position :][:1]}
-        added = self._scripts(edited, [at for at in _script_positions(edited) if at not in kept])
-        edited = replace(edited, scripts=(*kept.values(), *added), changes=tuple(changes))
+        self._check(edited)
+        # A script that the user was shown stays as it was shown, even where the edit has moved it along the line.
+        shown = {_words(action)[script.position]: script for script in action.scripts if script.position}
+        scripts = [script for script in action.scripts if script.position == 0]
+        for at in _script_positions(edited):
+            kept = shown.get(_words(edited)[at])
+            scripts += [replace(kept, position=at)] if kept else self._scripts(edited, [at])
+        edited = replace(edited, scripts=tuple(scripts), changes=tuple(changes))
         self._check(edited)
         return edited
 
@@ -160,34 +185,60 @@ class Pinner:
         if action.callback:
             actions.check_runnable([action.callback])
         self._refuse_secrets("An argument", "\0".join([*action.args, action.callback or ""]).encode())
+        if self._secrets.appear_in("\0".join([action.command, *action.policy_args]).encode()):
+            raise Refused(
+                "The policy's own command line holds a configured secret, which may not enter the log. "
+                "Ask the user for a script that reads it from a variable."
+            )
 
     def _program(self, action: Action) -> list[Script]:
         """The system's own binaries are not pinned: an upgrade is no change of what was approved."""
         if "/" not in action.command:
             found = find_program(self._runtime, self._territory, action.command) if action.place == "host" else None
-            return [self._script(action, 0, Path(found))] if found and _starts_like_a_script(Path(found)) else []
+            return [self._script(action, 0, Path(found))] if found and _first_line(Path(found))[:2] == b"#!" else []
         path = Path(os.path.normpath(self._root / action.command))
         if not os.path.lexists(path):
             raise NotFound(f"The policy's program {path} does not exist. Ask the user to mend the policy.")
-        if self._territory.contains(path) or path.is_relative_to(self._root) or _starts_like_a_script(path):
+        if self._territory.contains(path) or path.is_relative_to(self._root) or _first_line(path)[:2] == b"#!":
             return [self._script(action, 0, path)]
         return []
 
+    def _path(self, action: Action, word: str) -> Path | None:
+        """What an argument names, or None if that is in the new, empty directory."""
+        if action.directory is None and not word.startswith("/"):
+            return None
+        return self._root / (action.directory or "") / word
+
     def _scripts(self, action: Action, positions: list[int]) -> list[Script]:
-        words = (action.command, *action.policy_args, *action.args)
         scripts = []
         for at in positions:
-            if action.directory is None and not words[at].startswith("/"):
+            word = _words(action)[at]
+            path = self._path(
+                action, word if action.place == "host" else prefix.host_path(self._agent.environment, word)
+            )
+            if path is None:
                 continue
-            path = self._root / (action.directory or "") / words[at]
-            if action.place != "host" and at > len(action.policy_args) and not self._is_own(action, path):
-                continue  # An agent must not get a file of the host's copied into its sandbox by naming it.
-            if os.path.isfile(path) or (at == 1 and self._territory.contains(path)):
+            is_writable = self._territory.contains(path)
+            is_own = Path(os.path.normpath(path)).is_relative_to(self._agent.directory.resolve())
+            if at > len(action.policy_args) and not is_own:
+                # An agent must not get a file that it cannot read copied, into its sandbox or the log, by naming it.
+                if action.place != "host":
+                    continue
+                if is_writable:
+                    raise Refused(
+                        f"The script {text.quote(word[:200])} lies outside the agent's directory. Use one inside it."
+                    )
+            if is_writable or (os.path.isfile(path) and not _first_line(path).startswith(b"\x7fELF")):
                 scripts.append(self._script(action, at, path))
         return scripts
 
-    def _is_own(self, action: Action, path: Path) -> bool:
-        return Path(os.path.normpath(path)).is_relative_to(self._root / (action.directory or ""))
+    def _refuse_agents_interpreter(self, script: Path) -> None:
+        line = os.fsdecode(_first_line(script))
+        if line.startswith("#!") and (named := self._territory.named_in(line[2:], self._root)):
+            raise Refused(
+                f"The first line of {text.quote(str(script))} runs {text.quote(str(named))}, which an agent can write. "
+                "Ask the user to name another interpreter."
+            )
 
     def _script(self, action: Action, position: int, path: Path) -> Script:
         plain = Path(os.path.normpath(path))
@@ -196,10 +247,13 @@ class Pinner:
             return Script(position, self.copy(plain, data), copied=True)
         try:
             size = path.stat().st_size
+            if not path.is_file():
+                raise Refused(f"The script {text.quote(str(path))} is not a regular file. Name a plain file.")
             if position and not 0 < size <= limits.REQUEST_FILE_BYTES:
                 raise TooLarge(f"The script {text.quote(str(path))} is empty, or too large to pin.")
             if action.place != "host":  # The sandbox cannot see it where it lies.
                 return Script(position, self.copy(plain, path.read_bytes()), copied=True)
+            self._refuse_agents_interpreter(path)
             return Script(position, File(self._runtime.workspace.relative(path), size, digest_of_file(path)))
         except OSError as error:
             raise Refused(f"The script {text.quote(str(path))} cannot be read: {error.strerror}.") from None

@@ -14,7 +14,7 @@ from clawmini.core.errors import Conflict, Damaged, NotFound, Refused
 from clawmini.core.events import Actor
 from clawmini.core.state import Chat, Request, RequestStatus
 from clawmini.core.streams import chat_of, chat_stream
-from clawmini.service import cards, pinning
+from clawmini.service import cards, pinning, runs
 from clawmini.service.outcomes import Outcome, outcome_of, timestamp
 from clawmini.service.runtime import Runtime
 from clawmini.store.log import Lost
@@ -165,7 +165,8 @@ async def approve(
     request = await _answerable(runtime, typed_id, chat_id)
     edited = None
     if args is not None or files:
-        pinner = pinning.Pinner(runtime, runtime.settings.current().territory, runtime.secrets)
+        agent = runtime.settings.current().agent(request.filed.agent)
+        pinner = pinning.Pinner(runtime, agent, runs.secrets_of(runtime, agent))
         edited = await asyncio.to_thread(pinner.edit, await action_of(runtime, request), args, files)
 
     def rule(chat: Decision[Chat]) -> bool:

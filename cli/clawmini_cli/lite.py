@@ -52,6 +52,12 @@ def _escaped(value: object) -> str:
     return "".join(f"%{byte:02X}" for byte in str(value).encode(errors="replace"))
 
 
+def _strings(values: Iterable[object], name: str) -> list[str]:
+    if isinstance(values, (str, bytes)):
+        raise Error(f"`{name}` must be a list, not one string.")
+    return [str(value) for value in values]
+
+
 class Client:
     """The agent API, at the address and with the token that this turn was given."""
 
@@ -63,7 +69,7 @@ class Client:
 
     def reply(self, text: str = "", files: Iterable[str] = ()) -> None:
         """Send a message now. The paths are from the agent's directory."""
-        self._call("reply", {"text": text, "files": [str(path) for path in files]})
+        self._call("reply", {"text": text, "files": _strings(files, "files")})
 
     def tool(self, name: str, payload: Any) -> None:
         """Note a tool call in the transcript."""
@@ -96,7 +102,7 @@ class Client:
     ) -> Any:
         """Ask to run a policy. Gives its `id` and `status`, and once it has ended `stdout`, `stderr` and `exitCode`."""
         paths = {name: str(path) for name, path in (files or {}).items()}
-        return self._ask({"policy": policy, "args": list(args), "files": paths, "then": then, "wait": wait})
+        return self._ask({"policy": policy, "args": _strings(args, "args"), "files": paths, "then": then, "wait": wait})
 
     def policy_help(self, policy: str) -> Any:
         """The outcome of running the policy with --help, where it allows that."""
@@ -112,9 +118,9 @@ class Client:
 
     def _ask(self, asking: dict[str, Any]) -> Any:
         filed = self._call("requests", {**asking, "directory": posix.getcwd()})
-        if filed["unasked"] or asking.get("wait"):
+        if asking.get("wait") or (filed["unasked"] and asking.get("then") is None):
             return self.wait(filed["id"])
-        return {"id": filed["id"], "status": "pending"}
+        return {"id": filed["id"], "status": "approved" if filed["unasked"] else "pending"}
 
     def _connect(self) -> _socket.socket:
         scheme, _, place = self._url.partition("://")
@@ -141,7 +147,7 @@ class Client:
     def _call(self, path: str, body: Any = None) -> Any:
         try:
             data = b"" if body is None else json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
+        except (TypeError, ValueError):
             raise Error("Some of that is not valid UTF-8 text or JSON. Put it in a file, and pass the file.") from None
         head = f"{'GET' if body is None else 'POST'} /api/agent/{path} HTTP/1.0\r\n"
         head += f"Authorization: Bearer {self._token}\r\nContent-Length: {len(data)}\r\n\r\n"
@@ -167,7 +173,12 @@ def _parse(words: list[str], valued: dict[str, str], flags: tuple[str, ...] = ()
     rest: list[str] = []
     options: dict[str, list[str]] = {name: [] for name in (*valued.values(), *flags)}
     remaining = iter(words)
+    open_list = None  # One option may take several NAME=PATH words.
     for word in remaining:
+        if open_list and "=" in word and not word.startswith("-"):
+            options[open_list].append(word)
+            continue
+        open_list = None
         name, equals, attached = word.partition("=") if word.startswith("--") else (word, "", "")
         if word == "--":
             rest += remaining
@@ -178,6 +189,7 @@ def _parse(words: list[str], valued: dict[str, str], flags: tuple[str, ...] = ()
             if value is None:
                 raise Error(f"{name} needs a value. See clawmini-lite -h.")
             options[valued[name]].append(value)
+            open_list = "pairs" if valued[name] == "pairs" else None
         else:
             rest.append(word)
     return rest, options
@@ -199,9 +211,10 @@ def _reply(client: Client, words: list[str]) -> int:
 def _tool(client: Client, words: list[str]) -> int:
     name, text = _expect(words, 2, "tool NAME PAYLOAD")
     try:
-        payload = json.loads(text, parse_constant=str)
+        payload = json.loads(text)
+        json.dumps(payload, ensure_ascii=False, allow_nan=False).encode()  # Python reads more than JSON can carry.
     except (ValueError, RecursionError):
-        payload = text
+        payload = text.encode(errors="replace").decode()
     client.tool(name, payload)
     print("Noted.")
     return 0
@@ -252,19 +265,20 @@ def _requests(client: Client, words: list[str]) -> int:
 
 
 def _request(client: Client, words: list[str]) -> int:
-    rest, options = _parse(words, {"-f": "file", "--file": "file", "--then": "then"}, ("--wait", "--help"))
+    rest, options = _parse(words, {"-f": "pairs", "--file": "pairs", "--then": "then"}, ("--wait", "--help"))
     if not rest:
         raise Error("Usage: clawmini-lite request NAME [--file NAME=PATH]... [--then COMMAND | --wait] [-- ARGUMENTS]")
-    files = {name: path for name, _, path in (pair.partition("=") for pair in options["file"])}
-    if not all(files.values()) or len(files) < len(options["file"]):
+    files = {name: path for name, _, path in (pair.partition("=") for pair in options["pairs"])}
+    if not all(files.values()) or len(files) < len(options["pairs"]):
         raise Error("Each --file needs a name of its own and a path, as in: --file report=out/report.txt")
     then = [None, *options["then"]][-1]
     if options["--help"]:
         outcome = client.policy_help(rest[0])
     else:
         outcome = client.request(rest[0], rest[1:], files, then=then, wait=bool(options["--wait"]))
-    if outcome["status"] == "pending":
-        print(f"The user has been asked.\nRequest ID: {outcome['id']}")
+    if outcome["status"] in ("pending", "approved"):
+        print("The user has been asked." if outcome["status"] == "pending" else "It needs no approval, and runs now.")
+        print(f"Request ID: {outcome['id']}")
         print(f"Do not poll. End your turn: the outcome will come {'to your callback' if then else 'as a message'}.")
         return 0
     sys.stdout.write(outcome["stdout"])
@@ -288,6 +302,8 @@ _COMMANDS = {
 def _run(words: list[str]) -> int:
     command = words[0] if words else ""
     own_words = words[: words.index("--")] if "--" in words else words
+    if command == "tool":  # Its payload may be any text.
+        own_words = own_words[:2]
     asks_for_help = {"-h", "--cli-help"} if command == "request" and len(words) > 2 else {"-h", "--cli-help", "--help"}
     if asks_for_help.intersection(own_words):
         print(__doc__.partition("\n")[2].strip())
@@ -306,6 +322,8 @@ def main() -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         posix._exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (Error, OSError) as error:
         sys.exit(f"Error: {error}")
     sys.exit(code)
