@@ -31,6 +31,8 @@ def _edited(path: Path, data: bytes) -> bytes:
     code = subprocess.run(f"{editor} {shlex.quote(str(path))}", shell=True, cwd=path.parent, check=False).returncode
     if code != 0:
         raise Refused(f"The editor ({editor}) exited with code {code}, so nothing was approved. Check EDITOR.")
+    if not path.is_file():
+        raise Refused(f"The editor ({editor}) left no file, so nothing was approved.")
     return path.read_bytes()
 
 
@@ -69,5 +71,7 @@ def edit(client: Client, request: dict[str, Any]) -> dict[str, Any]:
             if b"\0" in data:
                 warn(f"The file {name} is not text, so it was not opened. Replace it with --file {name}=PATH.")
                 continue
-            files[name] = encoded(_edited(Path(folder, str(number), text.safe_file_name(file["path"])), data))
+            changed = _edited(Path(folder, str(number), text.safe_file_name(file["path"])), data)
+            if changed != data:
+                files[name] = encoded(changed)
     return {"args": args, "files": files}

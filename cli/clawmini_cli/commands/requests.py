@@ -63,7 +63,7 @@ def _changes(client: Client, request_id: str, edit: bool, args: tuple[str, ...],
         if request["status"] != "pending":
             raise Conflict(f"Request {request['id']} is not pending: its status is {request['status']}.")
         return editing.edit(client, request)
-    if bad := next((pair for pair in files if "=" not in pair), None):
+    if bad := next((pair for pair in files if not all(pair.partition("="))), None):
         raise click.BadParameter(f"{bad!r} names no file. Write NAME=PATH.", param_hint="--file")
     contents = {
         name: editing.encoded(read_named_file(client.workspace, Path(path), limits.REQUEST_FILE_BYTES))
