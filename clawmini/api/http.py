@@ -63,8 +63,11 @@ async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse
 async def body(request: web.Request, kind: type[Body], most: int) -> Body:
     """The JSON body, of which no more than `most` bytes are read. An empty one counts as {}."""
     data = bytearray()
-    while max(len(data), request.content_length or 0) <= most and (piece := await request.content.readany()):
-        data += piece
+    try:
+        while max(len(data), request.content_length or 0) <= most and (piece := await request.content.readany()):
+            data += piece
+    except web.RequestPayloadError:
+        raise errors.Refused("The request's body is not encoded as its headers say. Send plain JSON.") from None
     if max(len(data), request.content_length or 0) > most:
         raise errors.TooLarge(f"The request is over the limit of {text.size(most)}. Send long text as a file.")
     try:

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from clawmini.api.http import RUNTIME, answer, body, number, refusals
 from clawmini.api.streaming import json_lines, server_sent, with_progress
-from clawmini.config.workspace import check_chat_id
+from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import NotFound, Refused
@@ -123,9 +123,16 @@ async def update_agent(request: web.Request) -> web.Response:
 
 
 @routes.delete("/api/agents/{agent}")
-async def delete_agent(request: web.Request) -> web.Response:
+async def delete_agent(request: web.Request) -> web.StreamResponse:
     agent_admin.delete(request.app[RUNTIME].workspace, request.match_info["agent"])
-    return answer({"id": request.match_info["agent"]})
+    return await delete_sessions(request)
+
+
+@routes.delete("/api/agents/{agent}/sessions")
+async def delete_sessions(request: web.Request) -> web.Response:
+    agent_id = check_agent_id(request.match_info["agent"])
+    await asyncio.shield(chats.forget_sessions(request.app[RUNTIME], USER, agent_id))
+    return answer({"id": agent_id})
 
 
 # Chats

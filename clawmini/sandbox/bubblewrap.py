@@ -13,7 +13,7 @@ from clawmini.core.errors import Refused
 from clawmini.sandbox import programs
 from clawmini.sandbox.runner import Launch
 
-HOME = "/home/agent"
+_HOME = "/home/agent"
 SHARED = "/run/clawmini"
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
@@ -36,6 +36,11 @@ class Mount(NamedTuple):
 
 class SandboxUnavailable(Refused):
     pass
+
+
+def home_inside(directory: Path) -> str:
+    """Where the private home appears. The agent could swap a mount point inside it for a link, so none lies there."""
+    return f"{SHARED}/home" if f"{directory}/".startswith(f"{_HOME}/") else _HOME
 
 
 @functools.cache

@@ -50,7 +50,8 @@ class Confinement:
         inherited = {name: self._host[name] for name in names if name in self._host}
         if agent.environment.kind == "prefix":
             return inherited
-        return {"LANG": "C.UTF-8", **inherited, "PATH": bubblewrap.SEARCH_PATH, "HOME": bubblewrap.HOME}
+        home = bubblewrap.home_inside(agent.directory)
+        return {"LANG": "C.UTF-8", **inherited, "PATH": bubblewrap.SEARCH_PATH, "HOME": home}
 
     def launch(
         self,
@@ -80,7 +81,10 @@ class Confinement:
         assert self._bubblewrap is not None
         home = self._workspace.homes / agent.id
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mounts = [Mount(home, bubblewrap.HOME, writable=True), Mount(agent.directory, str(agent.directory), True)]
+        mounts = [
+            Mount(home, bubblewrap.home_inside(agent.directory), writable=True),
+            Mount(agent.directory, str(agent.directory), writable=True),
+        ]
         mounts += [Mount(folder.path, folder.inside(agent)) for folder in (*shown, tools) if folder]
         start = str(directory or agent.directory)
         return bubblewrap.launch(self._bubblewrap, [SHELL, "-c", text], env, mounts, start, self._private)

@@ -8,7 +8,9 @@ from typing import Any
 
 REDACTED = "[secret]"
 _SHORTEST = 8
-_SECRET_NAME = re.compile(r"(^|_)(\w*KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)S?($|_)", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(^|_)PASS|_PWD)S?($|_)", re.IGNORECASE
+)
 _POINTER_NAME = re.compile(r"_(FILE|PATH|DIR|URL|VAR|NAME)$", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"\w+://[^/@:]*:([^/@]+)@")
 
@@ -50,6 +52,7 @@ class StreamRedactor:
 
     def __init__(self, secrets: Secrets) -> None:
         self._values = secrets.encoded
+        self._longest = max(map(len, self._values), default=0)
         self._held = b""
 
     def feed(self, piece: bytes) -> bytes:
@@ -58,7 +61,7 @@ class StreamRedactor:
         data = self._held + piece
         for value in self._values:
             data = data.replace(value, REDACTED.encode())
-        safe = max(0, len(data) - len(self._values[0]) + 1)
+        safe = max(0, len(data) - self._longest + 1)
         self._held = data[safe:]
         return data[:safe]
 

@@ -1,5 +1,7 @@
 """Adding, changing and deleting agents. These work on the settings files, and need no running server."""
 
+import contextlib
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -46,6 +48,14 @@ def _record_file(workspace: Workspace, agent_id: str) -> Path:
     return workspace.agent_file(agent_id).with_name("installed-files.json")
 
 
+def _check_can_be_made(directory: Path) -> None:
+    nearest = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise Conflict(
+            f"{nearest} is not a directory, so the agent cannot work there. Choose another with --directory."
+        )
+
+
 def _settle(workspace: Workspace, agent_id: str) -> Agent:
     agent = SettingsSource(workspace).current().agent(agent_id)
     agent.directory.mkdir(parents=True, exist_ok=True)
@@ -77,6 +87,7 @@ def add(
     with changing(workspace, path):
         documents.edit(path, {**{(key,): value for key, value in own.items()}, **_changes(directory, env)})
         agent = SettingsSource(workspace).current().agent(agent_id)
+        _check_can_be_made(agent.directory)
     _settle(workspace, agent_id)
     if agent_id not in chat_files.chat_ids(workspace):
         chat_files.add(workspace, agent_id, agent_id)
@@ -97,13 +108,17 @@ def update(workspace: Workspace, agent_id: str, *, directory: str | None, env: d
     path = _existing_file(workspace, agent_id)
     with changing(workspace, path):
         documents.edit(path, _changes(directory, env))
+        _check_can_be_made(SettingsSource(workspace).current().agent(agent_id).directory)
     _settle(workspace, agent_id)
 
 
 def delete(workspace: Workspace, agent_id: str) -> None:
     """Its directory and its chats stay. Its private home goes, so that a namesake does not inherit it."""
     shutil.rmtree(_existing_file(workspace, agent_id).parent)
-    shutil.rmtree(workspace.homes / agent_id, ignore_errors=True)
+    # It is moved aside first, because the agent may have left something in it that cannot be removed.
+    with contextlib.suppress(FileNotFoundError, RecursionError):
+        aside = (workspace.homes / agent_id).rename(workspace.homes / f".deleted-{os.urandom(6).hex()}")
+        shutil.rmtree(aside, ignore_errors=True)
 
 
 def refresh(workspace: Workspace, agent: Agent, *, accept: bool = False, dry_run: bool = False) -> list[Step]:

@@ -5,8 +5,9 @@ import posixpath
 from clawmini.config.agents import Agent
 from clawmini.core import limits, text
 from clawmini.core.content import File
-from clawmini.core.errors import Refused, TooLarge
+from clawmini.core.errors import NotFound, Refused, TooLarge
 from clawmini.sandbox.files import Confined
+from clawmini.sandbox.secrets import Secrets
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import writing_to_disk
 
@@ -14,11 +15,12 @@ from clawmini.store.blobs import writing_to_disk
 class Attachments:
     """These calls wait for the disk."""
 
-    def __init__(self, runtime: Runtime, agent: Agent, door: str, paths: list[str]) -> None:
+    def __init__(self, runtime: Runtime, secrets: Secrets, agent: Agent, door: str, paths: list[str]) -> None:
         if len(paths) > limits.ATTACHMENTS:
             raise TooLarge(f"A message may have {limits.ATTACHMENTS} files. Send the rest in another.")
         workspace = runtime.workspace
         self._runtime = runtime
+        self._secrets = secrets
         self._staging = Confined(workspace.staging)
         self._home = Confined(agent.directory)
         self._folder = posixpath.join(agent.file.files, door)
@@ -33,7 +35,12 @@ class Attachments:
         for path in self._staged:
             if not posixpath.normpath(path).startswith(f"{workspace.staging}/"):
                 raise Refused(f"{text.quote(path)} cannot be attached from there. Copy it into {workspace.staging}.")
+            if not self._staging.exists(path):
+                raise NotFound(f"{text.quote(path)} does not exist. Paths start from the workspace's root.")
             data = self._staging.read(path, limits.ATTACHMENT_BYTES)
+            if self._secrets.appear_in(data):
+                name = text.quote(posixpath.basename(path))
+                raise Refused(f"{name} holds a configured secret, which must not enter the log. Take it out first.")
             digest = self._runtime.blobs.put(data)
             self._placed.append(self._home.add(posixpath.join(self._folder, text.safe_file_name(path)), data))
             self.files.append(File(workspace.relative(self._home.base / self._placed[-1]), len(data), digest))

@@ -66,16 +66,17 @@ class Attempts:
     shown: Shown
     tools: Shown
 
-    async def _execute(self, command: str, env: EnvMap, stdin: Path, *, from_settings: bool = True) -> Exit:
+    async def _execute(self, command: str, env: EnvMap, stdin: Path, *, is_main: bool = False) -> Exit:
+        """Only the main command was written to stand inside the quotes of a prefix. Any other is escaped there."""
         named = {**self.below, **resolved(env, self.runtime.host_variables), **self.above}
         launch = self.runtime.confinement.launch(
-            self.agent, command, named, [self.shown], tools=self.tools, from_settings=from_settings
+            self.agent, command, named, [self.shown], tools=self.tools, from_settings=is_main
         )
         with Confined(self.agent.directory).folder() as directory:
             return await self.runtime.runner.run(launch, self.run, directory, stdin)
 
     async def callback(self, command: str) -> Attempt:
-        ended = await self._execute(command, self.agent.file.env, self.message_file, from_settings=False)
+        ended = await self._execute(command, self.agent.file.env, self.message_file)
         return Attempt(command, ended, ended.stdout)
 
     async def until_success(self, announce_delay: Callable[[int, int], Awaitable[None]]) -> Attempt:
@@ -96,7 +97,7 @@ class Attempts:
         if not command:
             path = self.runtime.workspace.agent_file(self.agent.id)
             raise SettingsError(f"The agent {self.agent.id!r} has no command to run. Set commands.new in {path}.")
-        ended = await self._execute(command, plan.env, self.message_file)
+        ended = await self._execute(command, plan.env, self.message_file, is_main=True)
         attempt = Attempt(command, ended, ended.stdout)
         if reply := await self._extract(attempt, "getMessageContent", plan.commands.get_message_content, plan):
             attempt.reply, attempt.is_empty = reply, not reply.beginning.strip()

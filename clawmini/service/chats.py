@@ -1,12 +1,16 @@
 """Listing, making and deleting chats. A chat is known if it has a folder of settings, or lives in the log."""
 
+import contextlib
+
 import msgspec
 
 from clawmini.config import chat_files
 from clawmini.config.agents import DEFAULT
 from clawmini.core import chats
-from clawmini.core.errors import NotFound, SettingsError
-from clawmini.core.events import Actor
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Damaged, NotFound, SettingsError
+from clawmini.core.events import Actor, SessionLinked
+from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
@@ -51,6 +55,21 @@ async def create(runtime: Runtime, actor: Actor, chat_id: str, agent: str | None
         runtime.settings.current().agent(agent)
     await runtime.journal.decide(chat_stream(chat_id), actor, chats.create)
     chat_files.add(runtime.workspace, chat_id, agent)
+
+
+async def forget_sessions(runtime: Runtime, actor: Actor, agent_id: str) -> None:
+    """Unlink the agent's sessions in every chat, so that a later namesake does not try to resume them."""
+
+    def unlink(chat: Decision[Chat]) -> None:
+        for key, external_id in list(chat.state.external_ids.items()):
+            agent, _, session = key.partition("/")
+            if agent == agent_id and external_id:
+                chat.emit(SessionLinked(agent, session, ""))
+
+    await runtime.views.catch_up()
+    for chat_id in await runtime.views.chats():
+        with contextlib.suppress(Damaged):
+            await runtime.journal.decide(chat_stream(chat_id), actor, unlink)
 
 
 async def delete(runtime: Runtime, actor: Actor, chat_id: str) -> None:

@@ -17,6 +17,7 @@ from clawmini.config.workspace import Workspace
 from clawmini.core import limits, text
 from clawmini.core.errors import Refused
 from clawmini.sandbox.confinement import SHELL
+from clawmini.sandbox.secrets import Secrets
 
 _COMPLAINT_BYTES = 1000
 
@@ -92,7 +93,7 @@ def run_hook(
             raise Refused(f"{subject} did not end in {text.duration(limits.ACTION_SECONDS)}. Mend it.") from None
         if code != 0:
             output.seek(max(0, output.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
-            complaint = output.read().decode(errors="replace").strip()
+            complaint = Secrets().including(os.environ).redact(output.read().decode(errors="replace")).strip()
             raise Refused(
                 f"{subject} exited with code {code}. Mend it in {environment.folders[0]}.\n{complaint}".strip()
             )

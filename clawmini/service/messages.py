@@ -6,7 +6,6 @@ import weakref
 from dataclasses import dataclass
 
 import msgspec
-import structlog
 
 from clawmini.config import documents
 from clawmini.config.reader import Problem
@@ -22,12 +21,11 @@ from clawmini.core.streams import chat_stream
 from clawmini.service import chat_commands, routers
 from clawmini.service.attachments import Attachments
 from clawmini.service.chat_commands import Handling
+from clawmini.service.known_secrets import known_secrets
 from clawmini.service.routers import Routed
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of, writing_to_disk
 from clawmini.store.log import Duplicate
-
-logger = structlog.get_logger()
 
 _arrivals: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
@@ -35,7 +33,7 @@ _arrivals: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDic
 class Incoming(msgspec.Struct, rename="camel"):
     """`files` lie in the workspace's staging folder. `agent` stays the chat's; `session` is for this message."""
 
-    message: str = ""
+    message: str
     wait: bool = False
     idempotency_key: str | None = None
     agent: str | None = None
@@ -87,12 +85,22 @@ class _Arrival:
         self._incoming = incoming
         self._settings = settings
         self._own = own
-        self._typed = runtime.secrets.redact(incoming.message)
-        self._parsed = commands.parse(self._typed, runtime.settings.expansion)
+        self._secrets = known_secrets(runtime, settings)
+        self._typed = self._secrets.redact(incoming.message)
+        self._expanded = 0
+        self._parsed = commands.parse(self._typed, self._expansion)
         self._new_session = str(uuid.uuid4()) if self._parsed.new_session else None
         self._routed = Routed(
             self._parsed.text, incoming.agent or own.agent, self._new_session or incoming.session or ""
         )
+
+    def _expansion(self, name: str) -> str | None:
+        """Refuse as the text grows: a short message that names a long file many times could fill the memory."""
+        found = self._runtime.settings.expansion(name)
+        self._expanded += len(found or "")
+        if self._expanded > limits.MESSAGE_BYTES:
+            raise TooLarge(f"With /{name} expanded, the message is over {text.size(limits.MESSAGE_BYTES)}. Shorten it.")
+        return found and self._secrets.redact(found)
 
     async def accept(self) -> tuple[int, int]:
         command, routed = self._parsed.command, self._routed
@@ -122,7 +130,7 @@ class _Arrival:
         agent = self._settings.agent(routed.agent)
         if not self._incoming.files:
             return await self._store(self._content(self._typed, routed.message), Handling(self._queue))
-        attachments = Attachments(self._runtime, agent, self._actor.door, self._incoming.files)
+        attachments = Attachments(self._runtime, self._secrets, agent, self._actor.door, self._incoming.files)
         try:
             await asyncio.to_thread(attachments.place)
             routed.message = attachments.listed_after(routed.message)

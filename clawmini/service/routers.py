@@ -13,7 +13,9 @@ from clawmini.core import limits
 from clawmini.sandbox.confinement import SHELL
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Launch
+from clawmini.sandbox.secrets import Secrets
 from clawmini.service import runs
+from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
 
 logger = structlog.get_logger()
@@ -36,18 +38,19 @@ def is_session(name: str) -> bool:
 
 
 async def route(runtime: Runtime, settings: Settings, commands: list[str], chat_id: str, routed: Routed) -> None:
+    secrets = known_secrets(runtime, settings)
     for command in commands:
         if routed.action == "stop":
             return
         settings.check_host_command(runtime.workspace, f"The router {command!r}", command, runtime.workspace.root)
         given = {"message": routed.message, "chatId": chat_id, "agentId": routed.agent, "sessionId": routed.session}
         action = {"action": routed.action} if routed.action else {}
-        _apply(routed, await _ask(runtime, command, {**given, "env": routed.env, **action}))
+        _apply(routed, await _ask(runtime, secrets, command, {**given, "env": routed.env, **action}))
 
 
-async def _ask(runtime: Runtime, command: str, given: dict[str, Any]) -> dict[str, Any]:
+async def _ask(runtime: Runtime, secrets: Secrets, command: str, given: dict[str, Any]) -> dict[str, Any]:
     """The router's answer. One that fails changes nothing."""
-    with runs.new_run(runtime, limits.ROUTER_SECONDS, runtime.secrets) as run:
+    with runs.new_run(runtime, limits.ROUTER_SECONDS, secrets) as run:
         stdin = run.folder / "input"
         stdin.write_text(json.dumps(given, ensure_ascii=False) + "\n", encoding="utf-8")
         with Confined(runtime.workspace.root).folder() as root:
@@ -58,7 +61,7 @@ async def _ask(runtime: Runtime, command: str, given: dict[str, Any]) -> dict[st
                 return msgspec.json.decode(ended.stdout.file().read_bytes(), type=dict[str, Any])
             except (ValueError, RecursionError):
                 cause = "did not print one JSON object"
-    logger.warning("router_failed", router=command, cause=cause, stderr=ended.stderr.text(500))
+    logger.warning("router_failed", router=secrets.redact(command), cause=cause, stderr=ended.stderr.text(500))
     return {}
 
 

@@ -157,7 +157,17 @@ async def tail(runtime: Runtime, chat_id: str, limit: int, before: str | None, s
     return found[::-1]
 
 
+async def _beginning(runtime: Runtime, chat_id: str) -> tuple[int, int]:
+    """A chat made again continues the stream of the deleted one, whose lines are not its own."""
+    async for entry in runtime.log.backwards(chat_stream(chat_id).name, None):
+        if isinstance(entry.record.event, e.ChatCreated | e.ChatDeleted):
+            return entry.record.seq, 0
+    return 0, 0
+
+
 async def follow(runtime: Runtime, chat_id: str, after: tuple[int, int]) -> AsyncGenerator[Line, None]:
+    if after == (0, 0):
+        after = await runs.persistently(lambda: _beginning(runtime, chat_id))
     async for entry in runtime.journal.follow(chat_stream(chat_id).name, max(0, after[0] - 1)):
         for line in await runs.persistently(functools.partial(lines_of, runtime, entry)):
             if place_of(line["id"]) > after:

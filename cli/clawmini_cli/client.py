@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from clawmini.config.workspace import Workspace, find_workspace
+from clawmini.config.workspace import Workspace, check_chat_id, find_workspace
 from clawmini.core.errors import Refused
 
 _UNRESERVED = frozenset(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_")
@@ -59,6 +59,10 @@ class Client:
             connection.close()
         return connection is not None
 
+    def has_log(self) -> bool:
+        """Whether a server has ever run here."""
+        return (self.workspace.state / "identity.json").exists()
+
     def open(self, method: str, path: str, body: Any = None) -> BinaryIO:
         """The answer's body, to be read and closed. A refusal is raised."""
         connection = self._connect()
@@ -111,4 +115,4 @@ class Client:
                 yield item
 
     def chat(self, chosen: str | None) -> str:
-        return chosen or str(self.get("/api/default-chat")["id"])
+        return check_chat_id(chosen) if chosen else str(self.get("/api/default-chat")["id"])

@@ -35,7 +35,7 @@ class _Commands(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _UNSUPPORTED:
+        if cmd_name in _UNSUPPORTED and not ctx.resilient_parsing:
             raise click.ClickException(f"`clawmini {cmd_name}` is not supported in this version.")
         if cmd_name not in _MODULES:
             return None

@@ -9,6 +9,7 @@ from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
 from clawmini.service import agent_admin
 from clawmini_cli import completions
+from clawmini_cli.client import Client, route
 from clawmini_cli.output import json_option, say, show_list, warn
 
 
@@ -86,20 +87,25 @@ def update(agent_id: str, directory: str | None, env: dict[str, Any]) -> None:
 @agents.command()
 @_existing
 def delete(agent_id: str) -> None:
-    """Delete an agent's settings and private home. Its directory and its chat stay."""
-    agent_admin.delete(find_workspace().require(), agent_id)
+    """Delete an agent's settings, sessions and private home. Its directory and its chat stay."""
+    client = Client()
+    agent_admin.delete(client.workspace, agent_id)  # Here, since its settings may be what keeps a server from starting.
     say(f"Deleted the agent {agent_id}.")
+    if client.has_log():
+        client.call("DELETE", route("/api/agents/{}/sessions", agent_id))
 
 
 @agents.command()
 @_existing
 @click.option("--accept", is_flag=True, help="Overwrite files that were edited.")
 @click.option("--dry-run", is_flag=True, help="Only print what would be done.")
-def refresh(agent_id: str, accept: bool, dry_run: bool) -> None:
+@json_option
+def refresh(agent_id: str, accept: bool, dry_run: bool, as_json: bool) -> None:
     """Bring an agent's files up to date with its template."""
     workspace = find_workspace().require()
     agent = SettingsSource(workspace).current().agent(agent_id)
     steps = agent_admin.refresh(workspace, agent, accept=accept, dry_run=dry_run)
-    show_list(steps, False, lambda step: f"{step.action:<7}{step.path}", "This agent has no files from a template.")
+    plan = [step._asdict() for step in steps]
+    show_list(plan, as_json, "{action:<7}{path}".format_map, "This agent has no files from a template.")
     if any(step.action == "skip" for step in steps):
         warn("Warning: the skipped files were edited. --accept overwrites them.")

@@ -47,9 +47,9 @@ def delete(chat_id: str) -> None:
     """Delete a chat, stop its turns and cancel its requests. The log keeps its events."""
     client = Client()
     client.workspace.chat_file(chat_id)
-    if (client.workspace.state / "identity.json").exists():
+    if client.has_log():
         client.call("DELETE", route("/api/chats/{}", chat_id))
-    else:  # No server has ever run here, so there is no log to tell.
+    else:
         chat_files.remove(client.workspace, chat_id)
     say(f"The chat {chat_id} is deleted.")
 

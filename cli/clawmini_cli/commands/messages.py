@@ -30,11 +30,12 @@ def staged(workspace: Workspace, paths: tuple[Path, ...]) -> Iterator[list[str]]
         return
     import shutil
 
+    from clawmini.core.text import safe_file_name
     from clawmini_cli.local_files import read_named_file
 
     folder = workspace.staging / f"cli-{os.urandom(6).hex()}"
     try:
-        copies = [folder / str(number) / path.name for number, path in enumerate(paths)]
+        copies = [folder / str(number) / safe_file_name(path.name) for number, path in enumerate(paths)]
         for path, copy in zip(paths, copies, strict=True):
             copy.parent.mkdir(parents=True)
             copy.write_bytes(read_named_file(workspace, path, limits.ATTACHMENT_BYTES))

@@ -1,0 +1,17 @@
+"""The secrets of every agent together, for text that may yet go to any of them."""
+
+from clawmini.config.settings import Settings
+from clawmini.sandbox.secrets import Secrets
+from clawmini.service import runs
+from clawmini.service.runtime import Runtime
+
+_latest: tuple[Settings, Secrets] | None = None
+
+
+def known_secrets(runtime: Runtime, settings: Settings) -> Secrets:
+    """Every message needs them, so they are gathered only when the settings have changed."""
+    global _latest
+    if _latest is None or _latest[0] is not settings:
+        values = [value for agent in settings.agents.values() for value in runs.secrets_of(runtime, agent).values]
+        _latest = settings, Secrets([*runtime.secrets.values, *values])
+    return _latest[1]
