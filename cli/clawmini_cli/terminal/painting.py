@@ -44,11 +44,14 @@ class Painter:
         parts = [row] if fits else row.wrap(self._console, room, justify="default", overflow="fold", tab_size=8)
         return [Text.assemble(later if number else first, part) for number, part in enumerate(parts)]
 
-    def _painted(self, rows: Iterable[Text]) -> str:
+    def _styled(self, row: Text) -> str:
         with self._console.capture() as captured:
-            for row in rows:
-                self._console.print(row, soft_wrap=True)
+            self._console.print(row, soft_wrap=True)
         return captured.get()
+
+    def _painted(self, rows: Iterable[Text]) -> str:
+        """Most rows of a long output have no style, and rich would take seconds over them."""
+        return "".join(self._styled(row) if row.spans or row.style else row.plain + "\n" for row in rows)
 
     def _block(self, mark: str, style: str, rows: Iterable[Text], most: int | None = None) -> str:
         margin, shown = Text("  "), list[Text]()
