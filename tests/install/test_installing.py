@@ -1,0 +1,133 @@
+"""The ways in which clawmini reaches a machine. Each fetches its dependencies as pip is set up to."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.installation import Installation
+from tests.terminal.pseudo_terminal import CTRL_D, ENTER, Terminal
+
+pytestmark = pytest.mark.timeout(900)
+
+CHECKOUT = Path(__file__).parents[2]
+REQUEST = "clawmini-lite request promote-file --file f=hello.txt -- {{f}}"
+FORBIDDING_BWRAP = "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n"
+
+
+def run(*command, cwd, env=None, stdin="", code=0):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=env, input=stdin, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == code, f"{done.stdout}\n{done.stderr}"
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def copy_of_tracked_files(target):
+    """With the new files that git does not ignore, so that a change can be tested before it is committed."""
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT)
+    for name in listed.stdout.split("\0"):
+        if (CHECKOUT / name).is_file():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, target / name)
+    return target
+
+
+def user_environment(**more):
+    ours = ("CLAW", "PYTHON", "VIRTUAL_ENV", "GIT_DIR", "GIT_INDEX", "GIT_WORK", "COLUMNS", "LINES")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    # Compiling every dependency would take most of the time.
+    return {**kept, "LANG": "C.UTF-8", "PIP_COMPILE": "0", **more}
+
+
+def bare_path(folder):
+    """A PATH with the system's programs and a Python, and without Redis, bubblewrap or clawmini."""
+    folder.mkdir()
+    (folder / "python3").symlink_to(os.path.realpath(sys.executable))
+    for program in (path for system in ("/usr/bin", "/bin") for path in Path(system).iterdir()):
+        if not program.name.startswith(("python", "redis", "valkey", "bwrap", "clawmini")):
+            link = folder / program.name
+            if not link.is_symlink():
+                link.symlink_to(program)
+    return folder
+
+
+def do_the_main_job(chat, clawmini, workspace, env):
+    secret = workspace / ".clawmini/settings.json"
+    asked = chat(f"cat hello.txt\ntest -e '{secret}' || echo confined\n{REQUEST}\n").stdout
+    assert "Hello from inside the sandbox.\nconfined\n" in asked
+    assert not (workspace / "shared").exists()
+    assert "Exit Code: 0" in chat(f"/approve {re.search(r'Request ID: (.{6})', asked)[1]}\n").stdout
+    assert (workspace / "shared/hello.txt").read_text() == "Hello from inside the sandbox.\n"
+    assert "intact" in run(clawmini, "audit", "verify", cwd=workspace, env=env).stdout
+
+
+def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
+    copy = copy_of_tracked_files(tmp_path / "mon café")
+    programs = bare_path(tmp_path / "bin")
+    env = user_environment(PATH=str(programs))
+    start, workspace = copy / "scripts/start", copy / "workspace"
+    try:
+        do_the_main_job(
+            lambda lines: run(start, cwd=tmp_path, env=env, stdin=lines), copy / ".venv/bin/clawmini", workspace, env
+        )
+        assert "Installing" not in run(start, cwd=copy, env=env).stderr
+        assert "Usage: scripts/start" in run(start, "--help", cwd=copy, env=env).stdout
+        assert "only for a new" in run(start, "--environment", "none", cwd=copy, env=env, code=1).stderr
+        Installation(workspace).close()
+        shutil.rmtree(workspace)
+
+        (programs / "bwrap").write_text(FORBIDDING_BWRAP)
+        (programs / "bwrap").chmod(0o755)
+        refused = run(start, cwd=copy, env=env, stdin="y\ntouch ran\n", code=1)
+        assert len(re.findall(r"^ +sudo .*sysctl", refused.stderr, re.MULTILINE)) == refused.stderr.count("sudo") == 1
+        assert not (workspace / "main/ran").exists()
+
+        for answer in ("", "y"):
+            with Terminal([start], copy, env) as terminal:
+                terminal.expect(r"sudo [\s\S]*Go without a sandbox\?", seconds=120)
+                terminal.type(answer, ENTER)
+                if answer:
+                    terminal.expect(r"the agent main is unconfined[\s\S]*^>", seconds=120)
+                    terminal.type("echo $((6*7))", ENTER)
+                    terminal.expect("● 42")
+                    terminal.type(CTRL_D)
+                assert terminal.process.wait() == (0 if answer else 1)
+    finally:
+        Installation(workspace).close()
+
+
+def built_wheel(source, env):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", source.parent, source, cwd=source.parent, env=env)
+    return next(source.parent.glob("clawmini-*.whl"))
+
+
+def git_url(source, env):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init",), ("add", "."), (*identity, "commit", "--no-verify", "-m", "Copy")):
+        run("git", *command, cwd=source, env=env)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [built_wheel, git_url])
+def test_installed_outside_the_checkout_it_does_the_main_job(package, tmp_path, empty):
+    source, venv, env = copy_of_tracked_files(tmp_path / "source"), tmp_path / "venv", user_environment()
+    run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path, env=env)
+    pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python")
+    run(*pip, "install", "-c", source / "constraints.txt", package(source, env), cwd=tmp_path, env=env)
+    shutil.rmtree(source)
+
+    clawmini = venv / "bin/clawmini"
+    run(clawmini, "init", cwd=empty.root, env=env)
+    do_the_main_job(
+        lambda lines: run(clawmini, "chat", cwd=empty.root, env=env, stdin=lines), clawmini, empty.root, env
+    )
+    (packages,) = venv.glob("lib/python*/site-packages")
+    ours = {path.name for path in packages.glob("clawmini*") if path.suffix != ".dist-info"}
+    assert ours == {"clawmini", "clawmini_cli", "clawmini_workers"}
+    assert not any((packages / name).exists() for name in ("cli", "workers", "tests"))
