@@ -77,9 +77,10 @@ class Reaper:
                     await runtime.journal.decide(chat_stream(chat_id), runtime.actor, requests.expire_overdue)
         running = [run for chat_id, chat in self._busy.items() for run in _runs(chat_id, chat)]
         self._silence = {run: self._silence.get(run, -elapsed) + elapsed for run in running}
+        if running or self._dead:
+            await self._bury_the_dead()
         if not running:
             return
-        await self._bury_the_dead()
         self._heard_up_to, heard = await runtime.heartbeats.since(self._heard_up_to)
         self._silence |= dict.fromkeys(self._silence.keys() & set(heard), 0.0)
         if any(silence > limits.HEARTBEAT_SECONDS + _TICK_SECONDS for silence in self._silence.values()):

@@ -1,0 +1,47 @@
+"""The manual's tables, held against the code."""
+
+import re
+import typing
+from pathlib import Path
+
+import msgspec
+
+from clawmini.core import events, limits
+
+ROOT = Path(__file__).parents[2]
+UNITS = {"": 1, "s": 1, "minutes": 60, "days": 86400, "KiB": limits.KIB, "MiB": limits.MIB}
+
+
+def rows(page, heading=""):
+    text = (ROOT / "docs" / page).read_text().partition(heading)[2] if heading else (ROOT / "docs" / page).read_text()
+    table = re.search(r"^\|.*\n\|[-|]+\n((?:\|.*\n)+)", text, re.MULTILINE)[1]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+
+
+def test_every_limit_stands_in_the_table_with_its_value():
+    documented = {}
+    for _, value, _, name in rows("limits.md"):
+        number, _, unit = value.replace(",", "").partition(" ")
+        documented[name.strip("`")] = int(number) * UNITS[unit]
+
+    assert documented == {n: value for n, value in vars(limits).items() if n.isupper() and n not in ("KIB", "MIB")}
+
+
+def test_every_event_stands_in_the_table_with_its_fields():
+    documented = {name.strip("`"): re.findall(r"`(\w+)`", fields) for name, fields, _ in rows("events.md", "## Kinds")}
+
+    assert documented == {
+        kind.__name__: [field.encode_name for field in msgspec.structs.fields(kind)]
+        for kind in typing.get_args(events.AnyEvent)
+    }
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    linked = {
+        page: {(page.parent / target).resolve() for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())}
+        for page in (ROOT / "README.md", *pages)
+    }
+
+    assert [target for targets in linked.values() for target in targets if not target.exists()] == []
+    assert linked[ROOT / "README.md"] >= set(pages)
