@@ -102,6 +102,28 @@ def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
         Installation(workspace).close()
 
 
+def test_the_readmes_quick_start(tmp_path):
+    copy = copy_of_tracked_files(tmp_path / "clone")
+    env = user_environment(PATH=str(bare_path(tmp_path / "bin")))
+    quick_start = (copy / "README.md").read_text().partition("## Quick start")[2]
+    start, typed, afterwards = re.findall(r"```\w+\n(.*?)```", quick_start, re.DOTALL)[:3]
+    try:
+        with Terminal(["sh", "-c", start], copy, env) as terminal:
+            terminal.expect(r"^>", seconds=600)
+            for line in typed.splitlines():
+                if line.startswith("/approve"):
+                    line = line.replace("ID", terminal.expect(r"Request (\w{6}): ")[1])
+                terminal.type(line, ENTER)
+            terminal.expect("Copied to")
+            terminal.type(CTRL_D)
+            assert terminal.process.wait() == 0
+        assert (copy / "workspace/shared/note.txt").read_text() == f"hello from {copy}/workspace/main\n"
+        shown = run("sh", "-ec", afterwards, cwd=copy, env=env).stdout
+        assert re.search(r"RequestApproved[\s\S]*The log is intact[\s\S]*has stopped", shown)
+    finally:
+        Installation(copy / "workspace").close()
+
+
 def built_wheel(source, env):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", source.parent, source, cwd=source.parent, env=env)
     return next(source.parent.glob("clawmini-*.whl"))
