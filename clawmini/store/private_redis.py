@@ -13,12 +13,14 @@ from urllib.parse import quote
 
 from clawmini.config.workspace import Workspace
 from clawmini.core import limits
-from clawmini.core.errors import Unavailable
+from clawmini.core.errors import SettingsError, Unavailable
 from clawmini.sandbox import programs
+from clawmini.store.connection import URL_VARIABLE
 from clawmini.store.locks import is_locked, try_lock
 
 _POLL_SECONDS = 0.01
 _STOP_SECONDS = 30
+_OUTSIDE_MARK = "outside-redis"
 
 
 class PrivateRedis:
@@ -107,3 +109,19 @@ class PrivateRedis:
         while self.is_running and time.monotonic() < deadline:
             self._ask(b"SHUTDOWN")
             time.sleep(_POLL_SECONDS)
+
+
+def note_outside_redis(workspace: Workspace) -> None:
+    (workspace.state / _OUTSIDE_MARK).touch()
+
+
+def choose_redis(workspace: Workspace) -> PrivateRedis | None:
+    """None stands for the outside server. A forgotten variable must not make its log look lost."""
+    if os.environ.get(URL_VARIABLE):
+        return None
+    if (mark := workspace.state / _OUTSIDE_MARK).exists():
+        raise SettingsError(
+            f"This workspace's log is in an outside Redis, and {URL_VARIABLE} is not set. Set it. "
+            f"If you have moved that Redis's data to {workspace.state / 'redis'}, remove {mark}."
+        )
+    return PrivateRedis(workspace)

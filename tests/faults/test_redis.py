@@ -94,6 +94,14 @@ def test_a_wrong_address_or_password_is_a_plain_error(remote, outside_redis):
     assert "not a Redis address" in remote.run("up", code=1, env={"CLAWMINI_REDIS_URL": "localhost"}).stderr
 
 
+def test_a_forgotten_address_does_not_start_an_empty_private_redis(remote):
+    remote.run("messages", "send", "true")
+    remote.run("down")
+
+    assert "CLAWMINI_REDIS_URL is not set" in remote.run("up", code=1, env={"CLAWMINI_REDIS_URL": ""}).stderr
+    assert not (remote.folder / "state/redis").exists()
+
+
 def test_case_redis_recovery(stopped):
     stopped.add_agent("other")
     stopped.serve("api,turns,policies")

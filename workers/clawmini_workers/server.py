@@ -26,7 +26,7 @@ from clawmini.store.connection import URL_VARIABLE, Connection
 from clawmini.store.identity import load_identity
 from clawmini.store.locks import locked
 from clawmini.store.presence import Presence, Process
-from clawmini.store.private_redis import PrivateRedis
+from clawmini.store.private_redis import PrivateRedis, choose_redis, note_outside_redis
 from clawmini.store.roster import Report
 from clawmini_workers import logs
 from clawmini_workers import roles as role_blocks
@@ -56,7 +56,7 @@ def serve(
             if step.action == "skip":
                 say(f"Warning: {step.path} was edited or is not ours, so it is left alone.")
     identity, presence = load_identity(workspace), Presence(workspace)
-    private = None if os.environ.get(URL_VARIABLE) else PrivateRedis(workspace)
+    private = choose_redis(workspace)
     redis = Connection.to(private.url if private else os.environ[URL_VARIABLE], identity.id)
     try:
         with presence.join(roles) as process:
@@ -161,6 +161,8 @@ class _Server:
                 if asyncio.get_running_loop().time() > deadline:
                     raise Unavailable(f"Redis cannot be used ({outage.__cause__}). Check {URL_VARIABLE}.") from None
                 await asyncio.sleep(_WATCH_SECONDS / 4)
+        if self._private is None:
+            note_outside_redis(self._runtime.workspace)
         self._runtime.start_warnings += await self._runtime.redis.durability_warnings()
 
     async def _report(self) -> None:
