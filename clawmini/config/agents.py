@@ -1,12 +1,14 @@
 """Agents: a file laid over its template and the workspace's default, with a directory and an environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 import clawmini
+from clawmini.config.access import Access
+from clawmini.config.credentials import Credential
 from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, covering
 from clawmini.config.jsonc import KeyPath
@@ -31,6 +33,8 @@ class Agent:
     environment: Environment
     where: str
     policies: dict[str, Policy]
+    access: Access = field(default_factory=Access)
+    credentials: tuple[Credential, ...] = ()
 
     @property
     def is_confined(self) -> bool:

@@ -17,9 +17,12 @@ from clawmini.core.errors import Refused
 
 BUBBLEWRAP = "bubblewrap"
 NONE = "none"
-_UNSUPPORTED = ("cladding", "macos", "macos-proxy")
+MACOS = "macos"
+MACOS_PROXY = "macos-proxy"
+_UNSUPPORTED = ("cladding",)
 
-Kind = Literal["none", "bubblewrap", "prefix"]
+Kind = Literal["none", "bubblewrap", "macos", "macos-proxy", "prefix"]
+_SHIPPED: dict[str, Kind] = {NONE: "none", BUBBLEWRAP: "bubblewrap", MACOS: "macos", MACOS_PROXY: "macos-proxy"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Environment:
     folders: tuple[Path, ...] = ()
     defined: dict[str, policies.Defined] = field(default_factory=dict)
 
+    @property
+    def has_proxy(self) -> bool:
+        """Whether the egress proxy is the agent's only way to the network."""
+        return self.kind in (BUBBLEWRAP, MACOS_PROXY)
+
     def support_file(self, name: str) -> Path:
         return _first_with(self.folders or (self.mapped,), name)
 
@@ -43,7 +51,7 @@ def _first_with(folders: tuple[Path, ...], name: str) -> Path:
 
 def known_environments(workspace: Workspace) -> set[str]:
     folders = (workspace.environments, workspace.templates / "environments")
-    return {BUBBLEWRAP, NONE, *(path.name for folder in folders for path in folder.glob("*") if path.is_dir())}
+    return {*_SHIPPED, *(path.name for folder in folders for path in folder.glob("*") if path.is_dir())}
 
 
 def _chain(reader: Reader, name: str) -> tuple[list[Document], str]:
@@ -70,7 +78,7 @@ def _chain(reader: Reader, name: str) -> tuple[list[Document], str]:
             return chain, BUBBLEWRAP
         if parent != name:
             name, remaining = parent, list(places)
-    if name in (BUBBLEWRAP, NONE):
+    if name in _SHIPPED:
         return chain, name
     if name in _UNSUPPORTED:
         message = f"the environment {name!r} is not supported. Use {BUBBLEWRAP!r}, or write one with a prefix."
@@ -95,7 +103,7 @@ def load_environment(reader: Reader, name: str, mapped: Path) -> Environment:
             f"{where}: {{COMMAND}} stands inside quotes, so a command with a quote in it partly runs on the host. "
             "Write a bare {COMMAND}, which becomes sh -c with one quoted argument."
         )
-    kind: Kind = "prefix" if (file.prefix or "").strip() else "none" if base == NONE else "bubblewrap"
+    kind: Kind = "prefix" if (file.prefix or "").strip() else _SHIPPED[base]
     return Environment(name, kind, mapped, file, folders, defined)
 
 

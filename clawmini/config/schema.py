@@ -8,10 +8,16 @@ from msgspec import Meta, Struct, field
 
 Duration = str | float
 EnvMap = dict[str, str | bool | int]  # No fractions: a version such as 4.10 would become 4.1.
+DriverName = Literal["claude", "codex", "gemini", "opencode", "pi"]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
 # Safety keys, with their homes. One that is misspelt or misplaced must not pass as a key that is merely unknown.
-SAFETY_KEYS = {"environments": "at the top of the workspace's settings.json", "policies": "in policies.json"}
+SAFETY_KEYS = {
+    "environments": "at the top of the workspace's settings.json",
+    "policies": "in policies.json",
+    "sandbox": "in sandbox.json",
+    "requestPolicies": "in sandbox.json",
+}
 
 _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)?\s*")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -46,7 +52,7 @@ def check_member(key: str, value: Any) -> None:
     """Check what a type cannot say, for the keys that mean the same in every section that has them."""
     if isinstance(value, str) and "\0" in value:
         raise ValueError("this holds a NUL character. Remove it")
-    if key in ("timeout", "expiresAfter") and value is not None:
+    if key in ("timeout", "silenceTimeout", "expiresAfter") and value is not None:
         seconds(value)
     if key in ("env", "subagentEnv"):
         for variable, setting in value.items():
@@ -67,6 +73,8 @@ class Commands(Section, frozen=True):
 
 
 class Fallback(Section, frozen=True):
+    driver: DriverName | None = None
+    base_url: str | None = None
     commands: Commands = field(default_factory=Commands)
     env: EnvMap = {}
     retries: Annotated[int, Meta(ge=0, le=100)] = 1
@@ -74,6 +82,11 @@ class Fallback(Section, frozen=True):
 
 
 class AgentFile(Section, frozen=True):
+    driver: DriverName | None = None
+    program: str | None = None
+    base_url: str | None = None
+    persona: str | None = None
+    silence_timeout: Duration | None = None
     commands: Commands = field(default_factory=Commands)
     env: EnvMap = {}
     subagent_env: EnvMap = {}

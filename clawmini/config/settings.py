@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from clawmini.config import agents
+from clawmini.config.access import load_access
 from clawmini.config.agents import DEFAULT, Agent
+from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, load_mappings
 from clawmini.config.policies import Defined, Policy, load_policies
 from clawmini.config.reader import Problem, Reader
 from clawmini.config.schema import Api, Router, WorkspaceFile
-from clawmini.config.territory import Territory, directory_problem, protected_paths, unasked_problem
+from clawmini.config.territory import Territory, access_problem, directory_problem, protected_paths, unasked_problem
 from clawmini.config.validation import did_you_mean, validate
 from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core.errors import NotFound, Refused, SettingsError
@@ -96,8 +98,21 @@ def _load_agents(
                 found[name] = agents.resolve_agent(workspace, name, own, default, environments)
         except SettingsError as error:
             broken[name] = str(error)
-    protected = protected_paths(workspace, reader.watched)
+    try:
+        rules = reader.keep("sandbox", lambda: load_access(reader), fatal=True)
+        credentials = reader.keep("secrets", lambda: load_credentials(reader), fatal=True)
+    except SettingsError as error:  # Without them, nobody knows what an agent may reach.
+        return {}, dict.fromkeys(found, str(error)) | broken
+    for name, agent in found.items():
+        own_credentials = tuple(credential for credential in credentials if credential.agent == name)
+        found[name] = replace(agent, access=rules.of(agent.directory), credentials=own_credentials)
+    for directory in sorted(rules.projects.keys() - {agent.directory for agent in found.values()}):
+        reader.warn(f"{workspace.sandbox_file}, at projects: no agent works in {directory}, so that entry is unused.")
+    protected, territory = protected_paths(workspace, reader.watched), Territory.of(workspace, found.values())
     for agent in found.values():
+        if rules.document and (wrong := access_problem(agent, found.values(), territory, protected, workspace)):
+            broken[agent.id] = str(rules.document.error(rules.places[wrong[0]], wrong[1]))
+            reader.warn(broken[agent.id], fatal=True)
         if problem := directory_problem(agent, found.values(), workspace, protected):
             broken[agent.id] = f"{agent.where}: {problem}"
             reader.warn(broken[agent.id], fatal=True)

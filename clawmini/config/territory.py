@@ -16,6 +16,10 @@ _MOST_LINKS = 40
 _PATH_IN_SHELL_TEXT = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;|&<>()=`'"]+)""")
 
 
+def _allowed_to_write(agent: Agent) -> list[Path]:
+    return [Path(os.path.realpath(path)) for path in agent.access.write] if agent.is_confined else []
+
+
 class Territory:
     def __init__(self, directories: set[Path]) -> None:
         self.directories = directories
@@ -23,7 +27,8 @@ class Territory:
     @classmethod
     def of(cls, workspace: Workspace, agents: Iterable[Agent]) -> "Territory":
         # An unconfined agent in the root can write everything, and no rule about directories would help.
-        return cls({workspace.homes, *(agent.directory for agent in agents)} - {workspace.root})
+        written = {place for agent in agents for place in (agent.directory, *_allowed_to_write(agent))}
+        return cls({workspace.homes, *written} - {workspace.root})
 
     def contains(self, path: Path) -> bool:
         """Whether an agent can change what `path` names: it, or any link on the way to it, lies in such a place."""
@@ -82,6 +87,30 @@ def protected_paths(workspace: Workspace, settings_files: Iterable[Path]) -> dic
     }
     paths |= {path: f"the target of {workspace.relative(path)}" for path in ours if path not in paths}
     return {Path(os.path.realpath(path)): what for path, what in paths.items()}
+
+
+def access_problem(
+    agent: Agent, everyone: Iterable[Agent], territory: Territory, protected: dict[Path, str], workspace: Workspace
+) -> tuple[Path, str] | None:
+    """A path of sandbox.json that would give this agent more than it says, and why."""
+    if not agent.is_confined:
+        return None
+    hidden = [Path(os.path.realpath(folder)) for folder in (workspace.folder, runtime_directory())]
+    for path in (*agent.access.read, *agent.access.write):
+        real = Path(os.path.realpath(path))
+        if path.is_relative_to(agent.directory):
+            continue  # The agent has it already, and it is not mounted again.
+        if any(real.is_relative_to(folder) for folder in hidden):
+            return path, "no rule can show clawmini's settings or sockets. Remove this path."
+        if territory.contains(path.parent) or (real != path and territory.contains(real.parent)):
+            return path, "an agent can write the directory above this, and could swap it for a link. Name that one."
+        inside = protected | {other.directory: f"the agent {other.id!r}" for other in everyone if other.is_confined}
+        for place, what in inside.items() if path in agent.access.write else ():
+            if place.is_relative_to(real) and (place != real or place in protected):
+                return path, f"this contains {what}, which an agent could then replace. Name something narrower."
+        if path in agent.access.write and any(real.is_relative_to(place) for place in protected):
+            return path, "this lies within clawmini's own files, which no agent may write. Remove it."
+    return None
 
 
 def directory_problem(

@@ -21,6 +21,7 @@ class Workspace:
         self.folder = root / FOLDER
         self.settings_file = self.folder / "settings.json"
         self.policies_file = self.folder / "policies.json"
+        self.sandbox_file = self.folder / "sandbox.json"
         self.policy_scripts = self.folder / "policy-scripts"
         self.commands = self.folder / "commands"
         self.agents = self.folder / "agents"
@@ -32,6 +33,7 @@ class Workspace:
         self.logs = self.folder / "logs"
         self.run = self.folder / "run"
         self.state = self.folder / "state"
+        self.secrets_file = self.state / "secrets.json"
         self.agent_directories_file = self.state / "agent-directories"
 
     def agent_file(self, agent_id: str) -> Path:

@@ -48,6 +48,19 @@ class ToolCall(Content, frozen=True):
     payload: Any
 
 
+class ToolResult(Content, frozen=True):
+    name: str
+    output: str
+    failed: bool = False
+
+
+class HttpRequest(Content, frozen=True):
+    """The path has no query."""
+
+    method: str
+    path: str
+
+
 class Result(Content, frozen=True):
     """How a turn or an action went. `error` is our own account of a failure."""
 
@@ -87,7 +100,7 @@ class Action(Content, frozen=True):
     command: str
     policy_args: tuple[str, ...]
     args: tuple[str, ...]
-    place: Literal["host", "bubblewrap", "prefix", "none"]
+    place: Literal["host", "bubblewrap", "macos", "macos-proxy", "prefix", "none"]
     environment: str
     directory: str | None
     timeout: float

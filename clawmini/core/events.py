@@ -16,6 +16,8 @@ TurnOutcome = Literal["succeeded", "failed", "timed_out", "stopped", "interrupte
 DropReason = Literal["stopped", "interrupted", "delivered"]
 ActionOutcome = Literal["succeeded", "failed", "unknown"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
+Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
+Scope = Literal["session", "always"]
 CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged"]
 
 
@@ -29,6 +31,15 @@ class Actor(Stored, frozen=True):
     kind: Literal["user", "agent", "system"]
     door: str
     id: str | None = None
+
+
+class Usage(Stored, frozen=True):
+    """`input_tokens` includes the `cached_tokens`. `cost` is in US dollars, and None where it is not known."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
 
 
 class Event(Stored, frozen=True, tag=True):
@@ -69,11 +80,18 @@ class SessionStarted(Event, frozen=True):
 
 
 class SessionLinked(Event, frozen=True):
-    """The agent's program named its own id for one of our sessions."""
+    """The agent's program named its own id for one of our sessions. An empty id forgets it."""
 
     agent: str
     session: str
     external_id: str
+    driver: str = ""
+
+
+class SandboxSwitched(Event, frozen=True):
+    agent: str
+    session: str
+    on: bool
 
 
 # Turns. A turn's id is the sequence number of the event that called for it.
@@ -124,11 +142,49 @@ class ToolUsed(Event, frozen=True):
     session: str
 
 
+class ToolReturned(Event, frozen=True):
+    turn: int
+    session: str
+
+
+class UsageRecorded(Event, frozen=True):
+    """What one attempt used. `totals` is for a program that counts over its whole session, as it then reported."""
+
+    turn: int
+    agent: str
+    session: str
+    driver: str
+    model: str
+    usage: Usage
+    totals: Usage | None = None
+
+
+class ConnectionDecided(Event, frozen=True):
+    """The proxy allowed or refused a destination, by `rule` among the `rules` in that blob.
+
+    The first of its kind in a turn is stored before it takes effect.
+    """
+
+    turn: int
+    destination: str
+    allowed: bool
+    rule: str
+    rules: str
+
+
+class ConnectionsRepeated(Event, frozen=True):
+    """How many more times the turn met each decision, as pairs of that event's number and a count."""
+
+    turn: int
+    repeats: tuple[tuple[int, int], ...]
+
+
 class TurnEnded(Event, frozen=True):
     turn: int
     session: str
     outcome: TurnOutcome
     exit_code: int | None = None
+    failure: Failure | None = None
 
 
 # Requests
@@ -141,7 +197,7 @@ class RequestEvent(Event, frozen=True):
 class RequestOpened(RequestEvent, frozen=True):
     """`rule` is what decided whether to ask, and `rules` the digest of the blob of all rules then in force."""
 
-    kind: Literal["policy"]
+    kind: Literal["policy", "domain"]
     name: str
     agent: str
     session: str
@@ -151,6 +207,7 @@ class RequestOpened(RequestEvent, frozen=True):
     rules: str
     waits: bool = False
     has_callback: bool = False
+    destinations: tuple[str, ...] = ()
 
 
 class RequestEdited(RequestEvent, frozen=True):
@@ -158,8 +215,11 @@ class RequestEdited(RequestEvent, frozen=True):
 
 
 class RequestApproved(RequestEvent, frozen=True):
+    """A `scope` says for how long a grant holds. Then nothing runs, and this is the request's last event."""
+
     pinned: int
     rule: Rule
+    scope: Scope | None = None
 
 
 class RequestRejected(RequestEvent, frozen=True):
@@ -214,6 +274,7 @@ AnyEvent = (
     | SettingsWarned
     | SessionStarted
     | SessionLinked
+    | SandboxSwitched
     | TurnQueued
     | TurnDropped
     | TurnStarted
@@ -221,6 +282,10 @@ AnyEvent = (
     | StopRequested
     | AgentReplied
     | ToolUsed
+    | ToolReturned
+    | UsageRecorded
+    | ConnectionDecided
+    | ConnectionsRepeated
     | TurnEnded
     | RequestOpened
     | RequestEdited

@@ -54,7 +54,25 @@ class Request(Struct, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        return self.status in ("pending", "approved", "running")
+        return self.status in ("pending", "running") or (self.status == "approved" and self.filed.kind == "policy")
+
+
+class Link(Struct, frozen=True):
+    """A program's own id for a session, and the totals of usage that it reported last."""
+
+    agent: str
+    session: str
+    driver: str
+    external_id: str
+    totals: e.Usage | None = None
+
+
+class Grants(Struct, frozen=True):
+    """What the user has said for one session of one agent."""
+
+    allowed: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()
+    sandbox_is_off: bool = False
 
 
 class Chat(Struct, frozen=True):
@@ -62,7 +80,8 @@ class Chat(Struct, frozen=True):
     turns: dict[int, Turn] = {}
     unfinished: Turn | None = None
     sessions: dict[str, str] = {}
-    external_ids: dict[str, str] = {}
+    links: dict[str, Link] = {}
+    grants: dict[str, Grants] = {}
     requests: dict[str, Request] = {}
     closed_requests: dict[str, Request] = {}
     warned: str = ""
@@ -71,8 +90,15 @@ class Chat(Struct, frozen=True):
     def session_of(self, agent: str) -> str:
         return self.sessions.get(agent, "default")
 
-    def external_id(self, agent: str, session: str) -> str | None:
-        return self.external_ids.get(f"{agent}/{session}")
+    def link(self, agent: str, session: str, driver: str = "") -> Link | None:
+        return self.links.get(f"{agent}/{driver}/{session}")
+
+    def external_id(self, agent: str, session: str, driver: str = "") -> str | None:
+        link = self.link(agent, session, driver)
+        return link.external_id if link else None
+
+    def grants_of(self, agent: str, session: str) -> Grants:
+        return self.grants.get(f"{agent}/{session}") or Grants()
 
     def request(self, request_id: str) -> Request | None:
         return self.requests.get(request_id) or self.closed_requests.get(request_id)
@@ -97,21 +123,56 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.RequestEvent():
             return _file(chat, evolve_request(chat.requests.get(event.request), record))
         case e.ChatCreated():
-            return replace(chat, exists=True, unfinished=None, sessions={}, external_ids={}, warned="")
+            return replace(chat, exists=True, unfinished=None, sessions={}, links={}, grants={}, warned="")
         case e.ChatDeleted():
             turns = {turn.id: replace(turn, outlived_chat=True) for turn in chat.turns.values()}
-            return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, external_ids={})
+            return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, links={}, grants={})
         case e.SessionStarted():
             sessions = _with_newest(chat.sessions, event.agent, event.session, limits.REMEMBERED_SESSIONS)
             return replace(chat, sessions=sessions)
-        case e.SessionLinked():
-            key = f"{event.agent}/{event.session}"
-            ids = _with_newest(chat.external_ids, key, event.external_id, limits.REMEMBERED_SESSIONS)
-            return replace(chat, external_ids=ids)
+        case e.SessionLinked() | e.UsageRecorded():
+            return _evolve_links(chat, event)
+        case e.SandboxSwitched():
+            grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
+            return _with_grants(chat, event.agent, event.session, grants)
         case e.SettingsWarned():
             return replace(chat, warned=event.digest)
         case e.LossAccepted():
-            return replace(chat, last_loss=record.seq)
+            return replace(chat, last_loss=record.seq, grants={})  # What ended a grant may be among the lost.
+    return chat
+
+
+def _with_link(chat: Chat, link: Link) -> Chat:
+    key = f"{link.agent}/{link.driver}/{link.session}"
+    if not link.external_id:
+        return replace(chat, links=_without(chat.links, key))
+    return replace(chat, links=_with_newest(chat.links, key, link, limits.REMEMBERED_SESSIONS))
+
+
+def _evolve_links(chat: Chat, event: e.SessionLinked | e.UsageRecorded) -> Chat:
+    known = chat.link(event.agent, event.session, event.driver)
+    if isinstance(event, e.UsageRecorded):
+        return _with_link(chat, replace(known, totals=event.totals)) if known and event.totals else chat
+    totals = known.totals if known and known.external_id == event.external_id else None
+    return _with_link(chat, Link(event.agent, event.session, event.driver, event.external_id, totals))
+
+
+def _with_grants(chat: Chat, agent: str, session: str, grants: Grants) -> Chat:
+    return replace(chat, grants=_with_newest(chat.grants, f"{agent}/{session}", grants, limits.REMEMBERED_SESSIONS))
+
+
+def _with_answer(chat: Chat, request: Request) -> Chat:
+    """An answer about destinations holds for the session that asked, and for the one that is told of it."""
+    filed = request.filed
+    if not filed.destinations or request.status not in ("approved", "rejected"):
+        return chat
+    for session in dict.fromkeys((filed.session, chat.session_of(filed.agent))):
+        grants = chat.grants_of(filed.agent, session)
+        if request.status == "approved":
+            grants = replace(grants, allowed=(grants.allowed + filed.destinations)[-limits.SESSION_GRANTS :])
+        else:
+            grants = replace(grants, rejected=(grants.rejected + filed.destinations)[-limits.SESSION_GRANTS :])
+        chat = _with_grants(chat, filed.agent, session, grants)
     return chat
 
 
@@ -127,10 +188,9 @@ def _evolve_turns(
         return chat
     elif isinstance(event, e.TurnStarted):
         turn = replace(turn, worker=event.worker, directory=event.directory)
-        key = f"{turn.agent}/{turn.session}"
-        if key in chat.external_ids:  # A session in use is the last to be forgotten.
-            ids = _with_newest(chat.external_ids, key, chat.external_ids[key], limits.REMEMBERED_SESSIONS)
-            chat = replace(chat, external_ids=ids)
+        for link in chat.links.values():
+            if (link.agent, link.session) == (turn.agent, turn.session):  # One in use is the last to be forgotten.
+                chat = _with_link(chat, link)
     elif isinstance(event, e.StopRequested):
         turn = replace(turn, stop=event.reason)
     else:
@@ -175,7 +235,7 @@ def _file(chat: Chat, request: Request | None) -> Chat:
     if request.is_open:
         return replace(chat, requests={**chat.requests, request.id: request})
     closed = _with_newest(chat.closed_requests, request.id, request, _CLOSED_REQUESTS_KEPT)
-    return replace(chat, requests=_without(chat.requests, request.id), closed_requests=closed)
+    return _with_answer(replace(chat, requests=_without(chat.requests, request.id), closed_requests=closed), request)
 
 
 def _without(mapping: dict[Key, Value], unwanted: Key) -> dict[Key, Value]:

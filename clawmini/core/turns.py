@@ -58,11 +58,12 @@ def end(
     result: TurnResult,
     exit_code: int | None = None,
     external_id: str | None = None,
+    failure: e.Failure | None = None,
 ) -> None:
     if turn := owned(chat.state, turn_id, worker):
         if external_id and not turn.outlived_chat:  # A chat that was made again must not resume the old conversation.
             chat.emit(e.SessionLinked(turn.agent, turn.session, external_id), cause=turn_id)
-        chat.emit(e.TurnEnded(turn_id, turn.session, outcome, exit_code), result, cause=turn_id)
+        chat.emit(e.TurnEnded(turn_id, turn.session, outcome, exit_code, failure), result, cause=turn_id)
 
 
 def _halt(chat: Decision[Chat], turns: list[Turn], reason: e.StopReason, cause: int | None) -> None:

@@ -29,7 +29,9 @@ _SWITCHES = {
 
 
 class Mount(NamedTuple):
-    source: Path
+    """Without a `source`, an empty directory covers the target."""
+
+    source: Path | None
     target: str
     writable: bool = False
 
@@ -38,9 +40,23 @@ class SandboxUnavailable(Refused):
     pass
 
 
-def home_inside(directory: Path) -> str:
+def home_inside(*shown: Path) -> str:
     """Where the private home appears. The agent could swap a mount point inside it for a link, so none lies there."""
-    return f"{SHARED}/home" if f"{directory}/".startswith(f"{_HOME}/") else _HOME
+    clashes = any(f"{path}/".startswith(f"{_HOME}/") or _HOME.startswith(f"{path}/") for path in shown)
+    return f"{SHARED}/home" if clashes else _HOME
+
+
+def allowed_mounts(read: list[Path], write: list[Path], hidden: Callable[[], list[Path]]) -> list[Mount]:
+    """Mounts for paths that the settings allow, with whatever of `hidden` they would show covered up."""
+    mounts = [Mount(Path(os.path.realpath(path)), str(path), path in write) for path in dict.fromkeys([*read, *write])]
+    mounts.sort(key=lambda mount: len(mount.target))
+    covers = {
+        str(mount.target / secret.relative_to(mount.source)): None if secret.is_dir() else Path(os.devnull)
+        for secret in hidden()
+        for mount in mounts
+        if mount.source and secret.is_relative_to(mount.source) and secret.exists()
+    }
+    return [*mounts, *(Mount(source, target) for target, source in covers.items())]
 
 
 @functools.cache
@@ -78,7 +94,10 @@ def launch(
     """Bubblewrap itself gets no variables, and reads the agent's from a descriptor, to set them only inside."""
     options = [*_ISOLATION, *_system(private)]
     for mount in mounts:
-        options += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+        if mount.source is None:
+            options += ["--tmpfs", mount.target, "--remount-ro", mount.target]
+        else:
+            options += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
     options += ["--remount-ro", "/", "--chdir", directory]
     for name, value in env.items():
         options += ["--setenv", name, value]

@@ -1,20 +1,21 @@
-"""Putting a command into an agent's environment: bubblewrap, a prefix of the user's, or none."""
+"""Putting a command into an agent's environment: a shipped sandbox, a prefix of the user's, or none."""
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 from clawmini.config.agents import Agent
-from clawmini.config.workspace import Workspace
-from clawmini.sandbox import bubblewrap, prefix
+from clawmini.config.workspace import Workspace, runtime_directory
+from clawmini.sandbox import bubblewrap, prefix, resources, seatbelt
 from clawmini.sandbox.bubblewrap import Mount
 from clawmini.sandbox.runner import Launch
 
 SHELL = "/bin/sh"
-_ALWAYS_PASSED = ("LANG", "LC_ALL", "TZ")
-_NEEDED_BY_WRAPPERS = ("PATH", "HOME", "USER", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_HOST")
+_ALWAYS_PASSED = ("LANG", "LC_ALL", "TZ", "USER")
+_NEEDED_BY_WRAPPERS = ("PATH", "HOME", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_HOST")
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,51 @@ class Shown:
         return f"{bubblewrap.SHARED}/{self.name}" if agent.environment.kind == "bubblewrap" else str(self.path)
 
 
+class Egress(Protocol):
+    """A running proxy. Its socket lies in `folder`, or it listens on loopback at `port`.
+
+    `support` holds the relay, the trusted certificates and a file `hosts`.
+    """
+
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def support(self) -> Path: ...
+
+    @property
+    def port(self) -> int | None: ...
+
+    def variables(self, support_inside: str) -> dict[str, str]:
+        """The proxy's address and the certificates, under the names that programs look for."""
+
+    def relay(self, support_inside: str, folder_inside: str) -> list[str]:
+        """The words before a command that start the relay and then become that command."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """`keys` are the variables of the agent's secrets: placeholders behind a proxy, and real values without one."""
+
+    egress: Egress | None = None
+    keys: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Programs:
+    """Installed programs that a command needs: `files` are shown read-only where they lie, `folders` join the PATH."""
+
+    files: tuple[Path, ...] = ()
+    folders: tuple[Path, ...] = ()
+
+
 class Confinement:
-    def __init__(self, workspace: Workspace, host_variables: Mapping[str, str]) -> None:
+    """`sockets` are those of ours that lie outside the workspace, such as an outside Redis's."""
+
+    def __init__(self, workspace: Workspace, host_variables: Mapping[str, str], sockets: Sequence[Path] = ()) -> None:
         self._workspace = workspace
         self._host = host_variables
+        self._sockets = sockets
         self._bubblewrap: str | None = None
         self._private = (Path.home().resolve(), workspace.root)
 
@@ -43,15 +85,28 @@ class Confinement:
         """Prove that bubblewrap starts. This blocks, and must have passed before an agent is launched in it."""
         self._bubblewrap = bubblewrap.check(say)
 
+    def home(self, agent: Agent) -> Path:
+        """The agent's private home on the host, made if need be. The agent can write all that is in it."""
+        home = self._workspace.homes / agent.id
+        if not home.is_dir():
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return home
+
+    def home_inside(self, agent: Agent) -> str:
+        if agent.environment.kind != "bubblewrap":
+            return str(self.home(agent))
+        return bubblewrap.home_inside(agent.directory, *agent.access.read, *agent.access.write)
+
     def _inherited(self, agent: Agent) -> dict[str, str]:
-        if agent.environment.kind == "none":
+        kind = agent.environment.kind
+        if kind == "none":
             return dict(self._host)
-        names = _ALWAYS_PASSED + (_NEEDED_BY_WRAPPERS if agent.environment.kind == "prefix" else ())
+        names = (*_ALWAYS_PASSED, *agent.access.variables, *(_NEEDED_BY_WRAPPERS if kind == "prefix" else ()))
         inherited = {name: self._host[name] for name in names if name in self._host}
-        if agent.environment.kind == "prefix":
+        if kind == "prefix":
             return inherited
-        home = bubblewrap.home_inside(agent.directory)
-        return {"LANG": "C.UTF-8", **inherited, "PATH": bubblewrap.SEARCH_PATH, "HOME": home}
+        fixed = {"PATH": bubblewrap.SEARCH_PATH, "HOME": self.home_inside(agent), "TMPDIR": "/tmp"}
+        return {"LANG": "C.UTF-8", "USER": "agent", **inherited, **fixed}
 
     def launch(
         self,
@@ -63,28 +118,86 @@ class Confinement:
         tools: Shown | None = None,
         directory: Path | None = None,
         from_settings: bool = False,
+        network: Network | None = None,
+        programs: Programs | None = None,
     ) -> Launch:
         """`command` is shell text or a list of words. `tools` goes on the PATH, and on Python's."""
-        environment = agent.environment
+        environment, network, programs = agent.environment, network or Network(), programs or Programs()
         env = {**self._inherited(agent), **named}
         overrides = prefix.variables(environment, env.get("PATH", os.defpath))
-        env = {name: value for name, value in {**env, **overrides}.items() if value is not None}
+        env = {name: value for name, value in {**env, **overrides, **network.keys}.items() if value is not None}
+        first = [*([tools.inside(agent)] if tools else []), *map(str, programs.folders)]
+        if first:
+            env["PATH"] = os.pathsep.join(filter(None, (*first, env.get("PATH"))))
         if tools:
-            env["PATH"] = os.pathsep.join(filter(None, (tools.inside(agent), env.get("PATH"))))
             env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), tools.inside(agent))))
         text = command if isinstance(command, str) else f"exec {shlex.join(command)}"
         if environment.kind == "prefix":
-            names = [name for name in {**named, **overrides} if name in env]
+            names = [name for name in {**named, **overrides, **network.keys} if name in env]
             text = prefix.wrap(environment, text, names, agent.directory, splice=from_settings)
-        if environment.kind != "bubblewrap":
+        if environment.kind in ("prefix", "none"):
             return Launch([SHELL, "-c", text], env)
+        argv, folders = [SHELL, "-c", text], [*shown, *([tools] if tools else [])]
+        if environment.kind == "bubblewrap":
+            return self._in_bubblewrap(agent, argv, env, folders, network.egress, programs, directory)
+        return self._on_macos(agent, argv, env, folders, network.egress, programs)
+
+    def _hidden(self) -> list[Path]:
+        return [Path(os.path.realpath(path)) for path in (self._workspace.folder, runtime_directory(), *self._sockets)]
+
+    def _in_bubblewrap(
+        self,
+        agent: Agent,
+        argv: list[str],
+        env: dict[str, str],
+        folders: list[Shown],
+        egress: Egress | None,
+        programs: Programs,
+        directory: Path | None,
+    ) -> Launch:
         assert self._bubblewrap is not None
-        home = self._workspace.homes / agent.id
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mounts = [
-            Mount(home, bubblewrap.home_inside(agent.directory), writable=True),
+        read, write = _allowed(agent, (*programs.files, *agent.access.read)), _allowed(agent, agent.access.write)
+        mounts = bubblewrap.allowed_mounts(read, write, self._hidden) if read or write else []
+        mounts += [
+            Mount(self.home(agent), self.home_inside(agent), writable=True),
             Mount(agent.directory, str(agent.directory), writable=True),
         ]
-        mounts += [Mount(folder.path, folder.inside(agent)) for folder in (*shown, tools) if folder]
+        argv = resources.inside(agent.access, argv)
+        if egress:
+            own = next((folder for folder in folders if folder.path == egress.folder), Shown("turn", egress.folder))
+            support = Shown("network", egress.support)
+            folders = list(dict.fromkeys([*folders, own, support]))
+            mounts.append(Mount(egress.support / "hosts", "/etc/hosts"))
+            env = {**env, **egress.variables(support.inside(agent))}
+            argv = [*egress.relay(support.inside(agent), own.inside(agent)), *argv]
+        mounts += [Mount(folder.path, folder.inside(agent)) for folder in folders]
         start = str(directory or agent.directory)
-        return bubblewrap.launch(self._bubblewrap, [SHELL, "-c", text], env, mounts, start, self._private)
+        launch = bubblewrap.launch(self._bubblewrap, argv, env, mounts, start, self._private)
+        return replace(launch, argv=resources.outside(agent.access, launch.argv))
+
+    def _on_macos(
+        self,
+        agent: Agent,
+        argv: list[str],
+        env: dict[str, str],
+        folders: list[Shown],
+        egress: Egress | None,
+        programs: Programs,
+    ) -> Launch:
+        ours = [*(folder.path for folder in folders), *([egress.support] if egress else [])]
+        walls = seatbelt.Walls(
+            read=_allowed(agent, (*programs.files, *agent.access.read)),
+            write=[agent.directory, *_allowed(agent, agent.access.write)],
+            hidden=self._hidden(),
+            ours=ours,
+            home=self.home(agent),
+            has_network=not agent.environment.has_proxy,
+            proxy_port=egress.port if egress else None,
+        )
+        env = {**env, **(egress.variables(str(egress.support)) if egress else {})}
+        return seatbelt.launch(resources.inside(agent.access, argv), env, walls)
+
+
+def _allowed(agent: Agent, paths: Sequence[Path]) -> list[Path]:
+    """One within the agent's directory is there already, and may by now be a link of the agent's making."""
+    return [path for path in dict.fromkeys(paths) if not path.is_relative_to(agent.directory) and path.exists()]

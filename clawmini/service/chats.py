@@ -9,7 +9,7 @@ from clawmini.config.agents import DEFAULT
 from clawmini.core import chats
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, NotFound, SettingsError
-from clawmini.core.events import Actor, SessionLinked
+from clawmini.core.events import Actor, SandboxSwitched, SessionLinked
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.outcomes import timestamp
@@ -61,10 +61,13 @@ async def forget_sessions(runtime: Runtime, actor: Actor, agent_id: str) -> None
     """Unlink the agent's sessions in every chat, so that a later namesake does not try to resume them."""
 
     def unlink(chat: Decision[Chat]) -> None:
-        for key, external_id in list(chat.state.external_ids.items()):
+        for link in chat.state.links.values():
+            if link.agent == agent_id:
+                chat.emit(SessionLinked(agent_id, link.session, "", link.driver))
+        for key, granted in chat.state.grants.items():
             agent, _, session = key.partition("/")
-            if agent == agent_id and external_id:
-                chat.emit(SessionLinked(agent, session, ""))
+            if agent == agent_id and granted.sandbox_is_off:
+                chat.emit(SandboxSwitched(agent, session, on=True))
 
     await runtime.views.catch_up()
     for chat_id in await runtime.views.chats():

@@ -7,7 +7,16 @@ from typing import Generic, NamedTuple, TypeVar
 import msgspec
 
 from clawmini.core.content import Content
-from clawmini.core.events import FORMAT_VERSION, Actor, AnyEvent, Record, RequestOpened, Stored, event_id
+from clawmini.core.events import (
+    FORMAT_VERSION,
+    Actor,
+    AnyEvent,
+    ConnectionDecided,
+    Record,
+    RequestOpened,
+    Stored,
+    event_id,
+)
 from clawmini.store.blobs import digest_of
 from clawmini.store.checkpoints import Head
 from clawmini.store.identity import Sealer
@@ -78,7 +87,7 @@ _decode = msgspec.json.Decoder(Envelope).decode
 def seal_entry(sealer: Sealer, record: Record, content: Content | None, previous: bytes) -> tuple[Entry, bytes]:
     """The entry, and the event's bytes as they are stored."""
     salted = _encode(Salted(os.urandom(12).hex(), content)) if content is not None else None
-    rules = [record.event.rules] if isinstance(record.event, RequestOpened) else []
+    rules = [record.event.rules] if isinstance(record.event, RequestOpened | ConnectionDecided) else []
     envelope = Envelope(
         FORMAT_VERSION,
         record.time,

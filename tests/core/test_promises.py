@@ -176,7 +176,7 @@ class Promises(RuleBasedStateMachine):
         state = self.state
         assert sum(turn.source == "user" for turn in state.queued) <= ROOM
         assert len(state.queued) + len(state.requests) <= 2 * ROOM
-        assert len(state.external_ids) <= ROOM
+        assert len(state.links) <= ROOM
         assert all(len(turn.prompts) <= ROOM + 2 for turn in state.turns.values())
 
     @invariant()

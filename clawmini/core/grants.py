@@ -1,0 +1,34 @@
+"""The rules for what a session is granted beyond the settings: more destinations, or no sandbox at all."""
+
+from collections.abc import Iterable
+
+from clawmini.core import limits
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Forbidden
+from clawmini.core.events import SandboxSwitched
+from clawmini.core.state import Chat, Turn
+
+
+def pending_for(chat: Chat, agent: str, destination: str) -> str | None:
+    asking = (r.id for r in chat.pending if r.filed.agent == agent and destination in r.filed.destinations)
+    return next(asking, None)
+
+
+def unasked(chat: Chat, agent: str, session: str, destinations: Iterable[str]) -> tuple[str, ...]:
+    """Those that the user has neither answered for this session nor been asked about, as many as fit on a card."""
+    grants = chat.grants_of(agent, session)
+    answered = {*grants.allowed, *grants.rejected}
+    new = (name for name in destinations if name not in answered and not pending_for(chat, agent, name))
+    return tuple(dict.fromkeys(new))[: limits.DESTINATIONS_ON_A_CARD]
+
+
+def switch_sandbox(chat: Decision[Chat], agent: str, session: str, *, on: bool, cause: int) -> None:
+    if chat.actor.kind != "user":
+        raise Forbidden("Only the user can turn the sandbox on or off.")
+    if chat.state.grants_of(agent, session).sandbox_is_off == on:
+        chat.emit(SandboxSwitched(agent, session, on), cause=cause)
+
+
+def runs_unconfined(chat: Chat, turn: Turn) -> bool:
+    """Turning the sandbox off covers only what the user types."""
+    return turn.source == "user" and chat.grants_of(turn.agent, turn.session).sandbox_is_off
