@@ -16,6 +16,7 @@ from clawmini.store.connection import URL_VARIABLE, Connection
 from clawmini.store.heartbeats import Heartbeats
 from clawmini.store.identity import Identity, Sealer
 from clawmini.store.journal import Journal
+from clawmini.store.live import Live
 from clawmini.store.log import Log
 from clawmini.store.presence import Presence
 from clawmini.store.roster import Roster
@@ -49,6 +50,7 @@ class Runtime:
         self.journal = Journal(self.log, Checkpoints(workspace.state / "checkpoints"), clock)
         self.views = Views(self.journal)
         self.heartbeats = Heartbeats(redis)
+        self.live = Live(redis, self.log.sealer)
         self.roster = Roster(redis)
         self.presence = Presence(workspace)
 

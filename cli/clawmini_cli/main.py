@@ -15,6 +15,7 @@ _MODULES = {
     "chat": "chat",
     "chats": "chats",
     "completion": "completion",
+    "doctor": "doctor",
     "down": "server",
     "environments": "environments",
     "export-lite": "setup",
@@ -23,7 +24,9 @@ _MODULES = {
     "messages": "messages",
     "policies": "setup",
     "requests": "requests",
+    "secrets": "secrets",
     "serve": "server",
+    "service": "service",
     "status": "status",
     "up": "server",
 }
