@@ -58,10 +58,15 @@ def address_of(host: str) -> Address | None:
         return None
 
 
+def unmapped(address: Address) -> Address:
+    """::ffff:127.0.0.1 is 127.0.0.1 to a socket."""
+    return address.ipv4_mapped or address if isinstance(address, ipaddress.IPv6Address) else address
+
+
 def _host(written: str) -> str | None:
     if written.startswith("["):
         address = address_of(written[1:-1])
-        return str(address.ipv4_mapped or address) if isinstance(address, ipaddress.IPv6Address) else None
+        return str(unmapped(address)) if isinstance(address, ipaddress.IPv6Address) else None
     try:
         name = written.removesuffix(".").encode("idna").decode().lower()
     except UnicodeError:
@@ -135,6 +140,25 @@ def may_connect(patterns: Iterable[str], destination: Destination, address: Addr
     listed = set(patterns)
     as_localhost = destination.host == "localhost" and address.is_loopback and str(destination) in listed
     return as_localhost or str(Destination(str(address), destination.port)) in listed
+
+
+def sidesteps_a_policy(rules: Rules, destination: Destination, address: Address) -> bool:
+    """Whether it is just another name for a local server that has a request policy."""
+    if not is_local(address) or policies_for(rules, destination):
+        return False
+    hosts = (str(address), *(["localhost"] if address.is_loopback else []))
+    return any(policies_for(rules, Destination(host, destination.port)) for host in hosts)
+
+
+def listed_loopback(patterns: Iterable[str]) -> list[Destination]:
+    """Addresses come before `localhost`."""
+    found = set()
+    for pattern in patterns:
+        if pattern.startswith(("localhost:", "127.", "[::1]:")):
+            host, port = _split(pattern) or ("", None)
+            if port and (host == "localhost" or address_of(host)):
+                found.add(Destination(host, port))
+    return sorted(found)
 
 
 def normalise_path(path: str) -> str | None:

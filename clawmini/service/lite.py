@@ -1,20 +1,15 @@
 """Handing `clawmini-lite` to agents: on their PATH, and as an exported file."""
 
 import functools
-import hashlib
 import importlib.util
 import os
 import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 from clawmini.config.environments import Environment
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Refused
-from clawmini.sandbox import bubblewrap
+from clawmini.sandbox import bundles
 from clawmini.sandbox.files import Confined
 
 EXPORT_NAME = "clawmini-lite.js"  # Hooks and skills from the TypeScript clawmini call it so.
@@ -41,31 +36,17 @@ def _first_lines(python: str) -> str:
 
 
 @functools.cache
-def _folder_for(workspace: Workspace, python: str) -> Path:
-    return workspace.run / f"lite-{hashlib.sha256(source() + os.fsencode(python)).hexdigest()[:12]}"
+def _build(workspace: Workspace) -> Path:
+    launcher = os.fsencode(_first_lines(bundles.python()) + _LAUNCHER)
+    files = {"clawmini_lite.py": source(), "clawmini-lite": launcher, EXPORT_NAME: launcher}
+    return bundles.build(workspace, "lite", files)
 
 
 def tools_folder(workspace: Workspace) -> Path:
-    """A folder for the PATH. The client is compiled ahead, since compiling it at each call would double its start."""
-    python = bubblewrap.python_inside()[0] if sys.platform == "linux" else os.path.realpath(sys.executable)
-    folder = _folder_for(workspace, python)
-    if folder.is_dir():
-        return folder
-    workspace.run.mkdir(mode=0o700, exist_ok=True)
-    building = Path(tempfile.mkdtemp(dir=workspace.run, prefix=".lite-"))
-    try:
-        (building / "clawmini_lite.py").write_bytes(source())
-        for name in ("clawmini-lite", EXPORT_NAME):
-            (building / name).write_text(_first_lines(python) + _LAUNCHER)
-            (building / name).chmod(0o755)
-        compiling = [python, "-IS", "-m", "py_compile", "clawmini_lite.py"]
-        subprocess.run(compiling, cwd=building, env={}, capture_output=True, check=False)
-        building.rename(folder)
-    except OSError:
-        shutil.rmtree(building, ignore_errors=True)
-        if not folder.is_dir():  # Otherwise another worker was first.
-            raise
-    return folder
+    """A folder for the PATH."""
+    if not _build(workspace).is_dir():
+        _build.cache_clear()
+    return _build(workspace)
 
 
 def export_for(environment: Environment) -> Path | None:
