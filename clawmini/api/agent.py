@@ -15,6 +15,7 @@ from aiohttp import web
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
+from clawmini.core.network import Destination
 from clawmini.service import agent_calls, agent_requests
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
@@ -163,6 +164,9 @@ class AgentApi:
                 await web.TCPSite(self._runner, tcp.host, 0).start()
             instead = f"port {self._runner.addresses[0][1]}" if self._runner.addresses else "its socket alone"
             self._runtime.start_warnings.append(f"{finding}, and uses {instead}. Check `api` in the settings.")
+        self._runtime.listeners += [
+            Destination("", port) for port in (tcp.port, *(a[1] for a in self._runner.addresses))
+        ]
         if self._runner.addresses:
             host = f"[{tcp.host}]" if ":" in tcp.host else tcp.host
             self._tcp_url = f"{tcp.proxy_host or f'http://{host}'}:{self._runner.addresses[0][1]}"

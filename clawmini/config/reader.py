@@ -67,6 +67,7 @@ class Reader:
         self.safety_digests[name] = hashlib.sha256(text.encode()).hexdigest()
 
     def warn(self, message: str, *, fatal: bool = False) -> None:
+        message = message.encode(errors="backslashreplace").decode()  # A file's name need not be UTF-8.
         if Problem(message, fatal) not in self.problems:
             self.problems.append(Problem(message, fatal))
 

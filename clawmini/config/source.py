@@ -36,6 +36,10 @@ class SettingsSource:
             self._current = reader, load_settings(reader)
         return self._current[1]
 
+    def last(self) -> Settings:
+        """The settings as they were last read, without a look at the files."""
+        return self._current[1] if self._current else self.current()
+
     def checked(self) -> Settings:
         """The settings for a start, at which a problem in a safety setting is an error."""
         settings = self.current()

@@ -10,9 +10,9 @@ from clawmini.core.errors import Refused, TooLarge
 _PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
 
 
-def copy_path(file: File) -> str:
-    """Where a pinned copy lies within its request's folder."""
-    return f"{file.digest[:12]}/{text.safe_file_name(file.path)}"
+def copy_path(action: Action, file: File) -> str:
+    """Where a pinned copy lies within its request's folder. No two different files get the same place."""
+    return f"{action.copies().index(file) + 1}/{text.safe_file_name(file.path)}"
 
 
 def argv(action: Action, root: str, copies: str) -> list[str]:
@@ -20,13 +20,13 @@ def argv(action: Action, root: str, copies: str) -> list[str]:
 
     def fill(found: re.Match[str]) -> str:
         file = action.files.get(found[1])
-        return f"{copies}/{copy_path(file)}" if file else found[0]
+        return f"{copies}/{copy_path(action, file)}" if file else found[0]
 
     program = posixpath.normpath(posixpath.join(root, action.command)) if "/" in action.command else action.command
     words = [program, *(_PLACEHOLDER.sub(fill, word) for word in (*action.policy_args, *action.args))]
     for script in action.scripts:
         if script.copied:
-            words[script.position] = f"{copies}/{copy_path(script.file)}"
+            words[script.position] = f"{copies}/{copy_path(action, script.file)}"
     return words
 
 

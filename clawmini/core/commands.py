@@ -11,9 +11,10 @@ COMMANDS = {
     "interrupt": ("[TEXT]", "Stop the turn and start again, with the waiting messages and TEXT added"),
     "retry": ("", "Run the last turn that failed, crashed or was stopped again"),
     "pending": ("", "List the open requests"),
-    "approve": ("ID", "Approve a request"),
+    "approve": ("ID [always]", "Approve a request; `always` allows a domain for good"),
     "reject": ("ID [REASON]", "Reject a request"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
+    "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
     "help": ("", "Show this list"),
 }
 UNSUPPORTED = ("restart", "shutdown", "upgrade")

@@ -94,6 +94,12 @@ class SandboxSwitched(Event, frozen=True):
     on: bool
 
 
+class GrantsRevoked(Event, frozen=True):
+    agent: str
+    session: str
+    destinations: tuple[str, ...]
+
+
 # Turns. A turn's id is the sequence number of the event that called for it.
 
 
@@ -191,6 +197,8 @@ class TurnEnded(Event, frozen=True):
 
 
 class RequestEvent(Event, frozen=True):
+    """The events that open and answer a request of the kind `domain` have its `destinations`."""
+
     request: str
 
 
@@ -220,14 +228,15 @@ class RequestApproved(RequestEvent, frozen=True):
     pinned: int
     rule: Rule
     scope: Scope | None = None
+    destinations: tuple[str, ...] = ()
 
 
 class RequestRejected(RequestEvent, frozen=True):
-    pass
+    destinations: tuple[str, ...] = ()
 
 
 class RequestExpired(RequestEvent, frozen=True):
-    pass
+    destinations: tuple[str, ...] = ()
 
 
 class RequestCancelled(RequestEvent, frozen=True):
@@ -275,6 +284,7 @@ AnyEvent = (
     | SessionStarted
     | SessionLinked
     | SandboxSwitched
+    | GrantsRevoked
     | TurnQueued
     | TurnDropped
     | TurnStarted

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from clawmini.core import limits
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden
-from clawmini.core.events import SandboxSwitched
+from clawmini.core.events import GrantsRevoked, SandboxSwitched
 from clawmini.core.state import Chat, Turn
 
 
@@ -22,11 +22,16 @@ def unasked(chat: Chat, agent: str, session: str, destinations: Iterable[str]) -
     return tuple(dict.fromkeys(new))[: limits.DESTINATIONS_ON_A_CARD]
 
 
-def switch_sandbox(chat: Decision[Chat], agent: str, session: str, *, on: bool, cause: int) -> None:
+def switch_sandbox(chat: Decision[Chat], agent: str, session: str, *, on: bool, cause: int | None) -> None:
     if chat.actor.kind != "user":
         raise Forbidden("Only the user can turn the sandbox on or off.")
     if chat.state.grants_of(agent, session).sandbox_is_off == on:
         chat.emit(SandboxSwitched(agent, session, on), cause=cause)
+
+
+def revoke(chat: Decision[Chat], agent: str, session: str, destinations: Iterable[str], cause: int | None) -> None:
+    if names := tuple(destinations):
+        chat.emit(GrantsRevoked(agent, session, names), cause=cause)
 
 
 def runs_unconfined(chat: Chat, turn: Turn) -> bool:

@@ -4,7 +4,7 @@ from clawmini.core import events as e
 from clawmini.core import limits, turns
 from clawmini.core.content import Action, Result, Text
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Conflict, Forbidden, Full, NotFound
+from clawmini.core.errors import Conflict, Forbidden, Full, NotFound, Refused
 from clawmini.core.state import Chat, Request
 
 ID_ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # Without 0, 1, I, L, O and U, which are taken for one another.
@@ -32,8 +32,11 @@ def check_room(chat: Chat) -> None:
         )
 
 
-def file(chat: Decision[Chat], event: e.RequestOpened, action: Action) -> None:
-    turns.speaking(chat.state, event.turn)
+def file(chat: Decision[Chat], event: e.RequestOpened, action: Action | None) -> None:
+    turn = turns.speaking(chat.state, event.turn)
+    if turn.callback and event.has_callback and event.rule != "ask":
+        # Such a chain would go on for ever with no answer from the user, and outrun /stop.
+        raise Forbidden("A callback may not use --then on a policy that runs unasked. Leave it out: the call waits.")
     check_room(chat.state)
     opened = chat.emit(event, action, cause=event.turn)
     if event.rule != "ask":
@@ -64,12 +67,26 @@ def _answerable(chat: Decision[Chat], request_id: str) -> Request | None:
     return request
 
 
-def approve(chat: Decision[Chat], request_id: str, edited: Action | None = None, cause: int | None = None) -> bool:
+def approve(
+    chat: Decision[Chat],
+    request_id: str,
+    edited: Action | None = None,
+    cause: int | None = None,
+    scope: e.Scope | None = None,
+) -> bool:
     """Approve a request, or return False if it has just expired."""
     request = _answerable(chat, request_id)
     if request is None:
         return False
     cause = cause or request.opened
+    if request.filed.kind == "domain":
+        granted = e.RequestApproved(
+            request_id, request.pinned, "ask", scope or "session", destinations=request.filed.destinations
+        )
+        _tell_agent(chat, request, chat.emit(granted, cause=cause))
+        return True
+    if scope == "always":
+        raise Refused(f"Request {request_id} is for a policy, which is approved for one run. Leave out `always`.")
     pinned = chat.emit(e.RequestEdited(request_id), edited, cause=cause) if edited else request.pinned
     chat.emit(e.RequestApproved(request_id, pinned, "ask"), cause=cause)
     return True
@@ -80,7 +97,8 @@ def reject(chat: Decision[Chat], request_id: str, reason: str, cause: int | None
     request = _answerable(chat, request_id)
     if request is None:
         return False
-    _tell_agent(chat, request, chat.emit(e.RequestRejected(request_id), Text(reason), cause=cause or request.opened))
+    rejected = e.RequestRejected(request_id, destinations=request.filed.destinations)
+    _tell_agent(chat, request, chat.emit(rejected, Text(reason), cause=cause or request.opened))
     return True
 
 
@@ -107,7 +125,8 @@ def expire_overdue(chat: Decision[Chat]) -> None:
 
 
 def _expire(chat: Decision[Chat], request: Request) -> None:
-    _tell_agent(chat, request, chat.emit(e.RequestExpired(request.id), cause=request.opened, actor=_RULES))
+    expired = e.RequestExpired(request.id, destinations=request.filed.destinations)
+    _tell_agent(chat, request, chat.emit(expired, cause=request.opened, actor=_RULES))
 
 
 def claim(chat: Decision[Chat], request_id: str, worker: str) -> None:

@@ -132,6 +132,10 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
             return replace(chat, sessions=sessions)
         case e.SessionLinked() | e.UsageRecorded():
             return _evolve_links(chat, event)
+        case e.GrantsRevoked():
+            grants = chat.grants_of(event.agent, event.session)
+            kept = tuple(name for name in grants.allowed if name not in event.destinations)
+            return _with_grants(chat, event.agent, event.session, replace(grants, allowed=kept))
         case e.SandboxSwitched():
             grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
             return _with_grants(chat, event.agent, event.session, grants)

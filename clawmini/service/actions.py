@@ -23,6 +23,7 @@ from clawmini.sandbox.confinement import Shown
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
 from clawmini.service import pinning, runs
+from clawmini.service.known_secrets import known_secrets
 from clawmini.service.requests import action_of, chat_of_request
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of_file
@@ -79,8 +80,7 @@ async def _work(runtime: Runtime, request: Request, stop: asyncio.Future[None]) 
     with contextlib.ExitStack() as stack:
         try:
             action = await runs.persistently(lambda: action_of(runtime, request))
-            agent = runtime.settings.current().agents.get(request.filed.agent)
-            secrets = runs.secrets_of(runtime, agent) if agent else runtime.secrets
+            secrets = known_secrets(runtime, runtime.settings.current())
             run = stack.enter_context(runs.new_run(runtime, action.timeout, secrets, stop))
             launch = await (_on_host if action.place == "host" else _as_agent)(runtime, request, action)
             directory = stack.enter_context(_directory(runtime, action, run.folder))
@@ -99,7 +99,7 @@ def _lay_out(runtime: Runtime, request_id: str, action: Action) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     scripts = [script.file for script in action.scripts]
     for file in action.copies():
-        path = folder / actions.copy_path(file)
+        path = folder / actions.copy_path(action, file)
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(runtime.blobs.get(file.digest))
         path.chmod(0o755 if file in scripts else 0o644)

@@ -1,11 +1,9 @@
 """The agent's side of requests: seeing the policies, asking, waiting and withdrawing."""
 
 import asyncio
-import secrets
 from typing import Any
 
 import msgspec
-import structlog
 
 from clawmini.config.policies import Policy
 from clawmini.config.territory import unasked_problem
@@ -13,19 +11,16 @@ from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, requests, turns
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, NotFound, Refused
-from clawmini.core.events import RequestOpened, Rule
+from clawmini.core.events import Actor, RequestOpened, Rule
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.files import Confined
-from clawmini.service import runs
+from clawmini.service import filing, runs
 from clawmini.service.agent_calls import Caller
 from clawmini.service.outcomes import Outcome, outcome_of
 from clawmini.service.pinning import Pinner
 from clawmini.service.requests import closed, find_request, normal_id
 from clawmini.service.runtime import Runtime
-from clawmini.store.log import RequestIdTaken
-
-logger = structlog.get_logger()
 
 
 class Asking(msgspec.Struct, forbid_unknown_fields=True):
@@ -97,10 +92,11 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
     pinner = Pinner(runtime, caller.agent, caller.secrets, lambda size: caller.spend(size, posts=0))
     action = await asyncio.to_thread(pinner.pin, policy, rule, asking.args, asking.files, asking.directory, asking.then)
     in_force = caller.secrets.redact_within(msgspec.to_builtins(settings.agent(caller.agent.id).policies))
-    rules = await asyncio.to_thread(runtime.blobs.put, msgspec.json.encode({"policies": in_force}, order="sorted"))
-    while True:
-        event = RequestOpened(
-            request="".join(secrets.choice(requests.ID_ALPHABET) for _ in range(requests.ID_LENGTH)),
+    rules = await asyncio.to_thread(filing.store_rules, runtime, {"policies": in_force})
+
+    def draft(request_id: str, _: Chat) -> RequestOpened:
+        return RequestOpened(
+            request=request_id,
             kind="policy",
             name=policy.name,
             agent=caller.agent.id,
@@ -112,12 +108,10 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
             waits=asking.wait,
             has_callback=asking.then is not None,
         )
-        try:
-            await caller.decide(runtime, lambda chat, event=event: requests.file(chat, event, action))  # type: ignore[misc]
-        except RequestIdTaken:
-            continue
-        logger.info("request_opened", request=event.request, policy=policy.name, rule=rule)
-        return Filed(event.request, unasked=rule != "ask")
+
+    event = await filing.file(runtime, Actor("agent", "agent-api", caller.agent.id), caller.chat, draft, action)
+    assert event is not None
+    return Filed(event.request, unasked=rule != "ask")
 
 
 async def wait(runtime: Runtime, caller: Caller, typed_id: str) -> Outcome:

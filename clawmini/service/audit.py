@@ -8,11 +8,12 @@ import msgspec
 
 from clawmini.core import chats
 from clawmini.core.decision import Decision
+from clawmini.core.errors import Refused
 from clawmini.core.events import Actor, event_id
 from clawmini.core.streams import chat_stream, is_chat, stream_named
 from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
-from clawmini.store.entries import Entry, Flaw
+from clawmini.store.entries import FROM_A_NEWER_VERSION, Entry, Flaw
 from clawmini.store.log import PAGE, Lost
 from clawmini.store.verification import Findings, Verification
 
@@ -109,6 +110,8 @@ async def accept_loss(runtime: Runtime, actor: Actor, chat_id: str | None, progr
     """Accept what verification finds, in one chat or everywhere. Return what was accepted."""
     flaws = (await _examine(runtime, progress)).flaws
     flaws = [flaw for flaw in flaws if chat_id is None or flaw.stream == chat_stream(chat_id).name]
+    if newer := next((flaw for flaw in flaws if flaw.what == FROM_A_NEWER_VERSION), None):
+        raise Refused(f"That is no loss ({newer}). After the upgrade, run `clawmini audit verify`.")
     for stream in filter(None, map(stream_named, sorted({flaw.stream for flaw in flaws}))):
         await runtime.journal.accept_loss(stream, actor, [f for f in flaws if f.stream == stream.name], _recover)
     if flaws:

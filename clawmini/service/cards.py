@@ -1,6 +1,6 @@
 """The card: what the user is shown before answering a request. Every door shows this one text."""
 
-from clawmini.core import limits, text
+from clawmini.core import limits, network, text
 from clawmini.core.content import Action, File
 from clawmini.core.errors import NotFound
 from clawmini.core.events import RequestOpened
@@ -12,6 +12,8 @@ _PLACES = {
     "host": "on the host, outside the sandbox",
     "none": "on the host, because this agent has no sandbox",
     "bubblewrap": "in the agent's sandbox",
+    "macos": "in the agent's sandbox",
+    "macos-proxy": "in the agent's sandbox",
     "prefix": "in the agent's environment",
 }
 
@@ -39,8 +41,29 @@ def _quoted(runtime: Runtime, file: File, room: int | None, request_id: str) -> 
     return lines, len(shown)
 
 
-def card(runtime: Runtime, filed: RequestOpened, action: Action, *, whole: bool = False) -> str:
+def _expiry(filed: RequestOpened) -> str:
+    return _field("Expires", timestamp(filed.expires_at)[:16].replace("T", " ") + " UTC")
+
+
+def _domain_card(filed: RequestOpened) -> str:
+    lines = [f"Request {filed.request}: the agent {filed.agent} asks to reach the network"]
+    for name in filed.destinations:
+        host = network.parse_destination(name).host
+        address = network.address_of(host)
+        if host == "localhost" or (address and network.is_local(address)):
+            name += "  (on this server or its private network)"
+        elif "xn--" in host:
+            name += "  (a name in another script, which may imitate a familiar one)"
+        lines.append(_field("Blocked", name))
+    return "\n".join(
+        [*lines, _field("Allowing", "lets it fetch from there, and send there all that it can read"), _expiry(filed)]
+    )
+
+
+def card(runtime: Runtime, filed: RequestOpened, action: Action | None, *, whole: bool = False) -> str:
     """Arguments are never cut. This waits for the disk."""
+    if action is None:
+        return _domain_card(filed)
     request_id = filed.request
     lines = [f"Request {request_id}: the agent {filed.agent} asks to run {filed.name}"]
     if action.description:
@@ -64,9 +87,14 @@ def card(runtime: Runtime, filed: RequestOpened, action: Action, *, whole: bool 
         lines.append(_field("Then", f"{text.quote(action.callback)} runs as the agent, with the outcome"))
     lines += [_field("Edited", change) for change in action.changes]
     if filed.rule == "ask":
-        lines.append(_field("Expires", timestamp(filed.expires_at)[:16].replace("T", " ") + " UTC"))
+        lines.append(_expiry(filed))
     return "\n".join(lines)
 
 
-def how_to_answer(request_id: str) -> str:
+def how_to_answer(filed: RequestOpened) -> str:
+    request_id = filed.request
+    if filed.kind == "domain":
+        return (
+            f"Answer with /approve {request_id} (this session), /approve {request_id} always, or /reject {request_id}."
+        )
     return f"Answer with /approve {request_id} or /reject {request_id} [reason]."

@@ -1,7 +1,6 @@
 """The built-in chat commands. Each is decided in the same append as its message, so none waits behind a turn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from clawmini.config import documents
 from clawmini.config.jsonc import KeyPath
@@ -12,6 +11,8 @@ from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service import requests as request_service
+from clawmini.service import sandbox_command
+from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
 _ARGUMENTS_IN_A_LIST = 200
@@ -21,18 +22,6 @@ _MODEL_HELP = """\
 /model NAME             Use this model or shorthand, in every chat of this agent
 /model add ALIAS NAME   Add a shorthand
 /model remove ALIAS     Remove a shorthand"""
-
-
-@dataclass(frozen=True)
-class Handling:
-    """`decide` gets the chat and the message's number, and gives the answer. `afterwards` runs once that is stored."""
-
-    decide: Callable[[Decision[Chat], int], str]
-    afterwards: Callable[[], None] | None = None
-
-
-def _saying(answer: str, afterwards: Callable[[], None] | None = None) -> Handling:
-    return Handling(lambda *_: answer, afterwards)
 
 
 def stop(chat: Decision[Chat], message: int) -> str:
@@ -47,7 +36,9 @@ def _retry(chat: Decision[Chat], message: int) -> str:
     return "Running it again." if turns.retry(chat, message) else "There is no failed turn to run again."
 
 
-async def handling(runtime: Runtime, chat_id: str, agent_id: str, command: Command) -> Handling:
+async def handling(
+    runtime: Runtime, chat_id: str, agent_id: str, session_of: Callable[[Chat], str], command: Command
+) -> Handling:
     match command.name:
         case "stop":
             return Handling(stop)
@@ -56,12 +47,14 @@ async def handling(runtime: Runtime, chat_id: str, agent_id: str, command: Comma
         case "approve" | "reject":
             return await _answering(runtime, chat_id, command)
         case "pending":
-            return _saying(await _pending(runtime, chat_id))
+            return saying(await _pending(runtime, chat_id))
         case "model":
             return _model(runtime, agent_id, command.argument.split())
+        case "sandbox":
+            return sandbox_command.handling(runtime, agent_id, session_of, command.argument)
         case "help":
-            return _saying(_help(runtime))
-    return _saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")
+            return saying(_help(runtime))
+    return saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")
 
 
 def _help(runtime: Runtime) -> str:
@@ -87,23 +80,23 @@ async def _answering(runtime: Runtime, chat_id: str, command: Command) -> Handli
     typed_id, *rest = command.argument.partition("\n")[0].split(maxsplit=1) or [""]
     if not typed_id:
         ids = ", ".join(request.id for request in (await runtime.journal.state(chat_stream(chat_id))).pending)
-        return _saying(f"Usage: /{command.name} {COMMANDS[command.name][0]}\nOpen requests: {ids or 'none'}")
-    request_id = request_service.normal_id(typed_id)
+        return saying(f"Usage: /{command.name} {COMMANDS[command.name][0]}\nOpen requests: {ids or 'none'}")
+    request_id, more = request_service.normal_id(typed_id), "".join(rest).strip()
+    approval = request_service.Approval(runtime, request_id, "always" if more.lower() == "always" else None)
 
     def decide(chat: Decision[Chat], message: int) -> str:
         try:
             if command.name == "reject":
-                requests.reject(chat, request_id, "".join(rest).strip(), cause=message)
+                requests.reject(chat, request_id, more, cause=message)
             else:
-                request_service.check_policy_remains(runtime, chat.state, request_id)
-                requests.approve(chat, request_id, cause=message)
+                approval.decide(chat, cause=message)
         except (Unavailable, Damaged):
             raise
         except Refused as refusal:
             return str(refusal)
         return ""  # The answer's own event is the acknowledgement.
 
-    return Handling(decide)
+    return Handling(decide, approval.afterwards)
 
 
 def _model(runtime: Runtime, agent_id: str, words: list[str]) -> Handling:
@@ -112,29 +105,27 @@ def _model(runtime: Runtime, agent_id: str, words: list[str]) -> Handling:
     if not words:
         model = file.env.get("MODEL")
         lines = [f"The model of {agent_id} is {model}." if isinstance(model, str) else f"{agent_id} has no model set."]
-        return _saying("\n".join([*lines, *(f"- {alias}: {name}" for alias, name in shorthands.items())]))
+        return saying("\n".join([*lines, *(f"- {alias}: {name}" for alias, name in shorthands.items())]))
     path = runtime.workspace.agent_file(agent_id)
     own = documents.read(path)
 
     def editing(key: KeyPath, value: object, answer: str) -> Handling:
         if own is None:
-            return _saying(
-                f"The agent {agent_id} has no settings file of its own. Make one with `clawmini agents add`."
-            )
-        return _saying(answer, lambda: documents.edit(path, {key: value}))
+            return saying(f"The agent {agent_id} has no settings file of its own. Make one with `clawmini agents add`.")
+        return saying(answer, lambda: documents.edit(path, {key: value}))
 
     match words:
         case _ if not "".join(words).isprintable():
-            return _saying("A model's name cannot hold control characters.")
+            return saying("A model's name cannot hold control characters.")
         case ["add", alias, _] if alias in _MODEL_WORDS:
-            return _saying(f"{alias!r} is a word of this command, so it cannot be a shorthand. Choose another.")
+            return saying(f"{alias!r} is a word of this command, so it cannot be a shorthand. Choose another.")
         case ["add", alias, name]:
             return editing(("modelShorthands", alias), name, f"{alias} now stands for {name}.")
         case ["remove" | "rm", alias] if own and alias in own.data.get("modelShorthands", {}):
             return editing(("modelShorthands", alias), documents.REMOVE, f"Removed the shorthand {alias}.")
         case ["remove" | "rm", alias]:
-            return _saying(f"The agent's own settings have no shorthand {alias!r}. /model lists them.")
+            return saying(f"The agent's own settings have no shorthand {alias!r}. /model lists them.")
         case [name] if name not in _MODEL_WORDS:
             model = shorthands.get(name, name)
             return editing(("env", "MODEL"), model, f"The model of {agent_id} is now {model}.")
-    return _saying(_MODEL_HELP)
+    return saying(_MODEL_HELP)

@@ -6,10 +6,10 @@ import msgspec
 
 from clawmini.config import chat_files
 from clawmini.config.agents import DEFAULT
-from clawmini.core import chats
+from clawmini.core import chats, grants
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, NotFound, SettingsError
-from clawmini.core.events import Actor, SandboxSwitched, SessionLinked
+from clawmini.core.events import Actor, SessionLinked
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.outcomes import timestamp
@@ -66,8 +66,9 @@ async def forget_sessions(runtime: Runtime, actor: Actor, agent_id: str) -> None
                 chat.emit(SessionLinked(agent_id, link.session, "", link.driver))
         for key, granted in chat.state.grants.items():
             agent, _, session = key.partition("/")
-            if agent == agent_id and granted.sandbox_is_off:
-                chat.emit(SandboxSwitched(agent, session, on=True))
+            if agent == agent_id:
+                grants.revoke(chat, agent, session, granted.allowed, cause=None)
+                grants.switch_sandbox(chat, agent, session, on=True, cause=None)
 
     await runtime.views.catch_up()
     for chat_id in await runtime.views.chats():

@@ -20,11 +20,12 @@ from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service import chat_commands, routers
 from clawmini.service.attachments import Attachments
-from clawmini.service.chat_commands import Handling
+from clawmini.service.handling import Handling
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.routers import Routed
 from clawmini.service.runtime import Runtime
-from clawmini.store.blobs import digest_of, writing_to_disk
+from clawmini.service.sandbox_command import IS_OFF
+from clawmini.store.blobs import digest_of
 from clawmini.store.log import Duplicate
 
 _arrivals: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -63,7 +64,7 @@ async def accept(runtime: Runtime, actor: e.Actor, chat_id: str, incoming: Incom
         raise Refused(f"A session's name has 1 to {routers.LONGEST_SESSION} printable characters. Choose another.")
     settings, own = runtime.settings.current(), runtime.settings.chat(chat_id)
     arrival = _Arrival(runtime, actor, chat_id, incoming, settings, own)
-    warnings = [problem.message for problem in arrival.problems]
+    warnings = arrival.warnings
     try:
         if incoming.idempotency_key:
             await runtime.log.check_unused(chat_stream(chat_id).name, incoming.idempotency_key)
@@ -78,6 +79,7 @@ class _Arrival:
         self, runtime: Runtime, actor: e.Actor, chat_id: str, incoming: Incoming, settings: Settings, own: ChatSettings
     ) -> None:
         self.problems: list[Problem] = [*settings.problems, *own.problems]
+        self.warnings = [problem.message for problem in self.problems]
         self._runtime = runtime
         self._actor = actor
         self._chat_id = chat_id
@@ -109,7 +111,7 @@ class _Arrival:
         if command and command.name != "interrupt":
             if self._incoming.files:
                 raise Refused(f"/{command.name} takes no files. Send them in a message of their own.")
-            handling = await chat_commands.handling(self._runtime, self._chat_id, routed.agent, command)
+            handling = await chat_commands.handling(self._runtime, self._chat_id, routed.agent, self._session, command)
             return await self._store(Message(self._typed), handling)
         if command:
             routed.message, routed.action = command.argument, "interrupt"
@@ -121,7 +123,7 @@ class _Arrival:
                 if routed.action is None:
                     turns.check_room(state)
                 routed.session = routed.session or state.session_of(routed.agent)
-                await routers.route(self._runtime, self._settings, custom, self._chat_id, routed)
+                self.warnings += await routers.route(self._runtime, self._settings, custom, self._chat_id, routed)
             _check_size(routed.message, "After expansion and routing, the message")
             return await self._store_with_files()
 
@@ -162,6 +164,8 @@ class _Arrival:
             answer = "Interrupting, and going on with your messages." if goes_on else "There is nothing to go on with."
         elif has_text:
             turns.enqueue(chat, message, routed.agent, session)
+        if chat.state.grants_of(routed.agent, session).sandbox_is_off and IS_OFF not in self.warnings:
+            self.warnings.append(IS_OFF)
         return answer if routed.reply is None else routed.reply
 
     async def _store(self, content: Message, handling: Handling) -> tuple[int, int]:
@@ -183,7 +187,7 @@ class _Arrival:
 
         key = self._incoming.idempotency_key
         first, last, is_new = await runtime.journal.decide(self._stream, self._actor, rule, key)
-        with writing_to_disk():
+        try:
             path = runtime.workspace.chat_file(self._chat_id)
             if is_new:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -191,4 +195,6 @@ class _Arrival:
                 documents.edit(path, {("defaultAgent",): routed.agent})
             if handling.afterwards:
                 handling.afterwards()
+        except (Refused, OSError) as error:  # The message stands, and its sender must not be told otherwise.
+            self.warnings.append(f"The message is stored, but its change to the settings was not saved: {error}")
         return first, last

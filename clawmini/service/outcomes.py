@@ -88,10 +88,16 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
         if isinstance(event, e.RequestRejected):
             reason = runtime.log.content(closing, Text).text or "No reason was given."
             status, verdict = "rejected", f"{subject} rejected. Reason: {reason}"
+        elif isinstance(event, e.RequestApproved):
+            lasting = "from now on" if event.scope == "always" else "for this session"
+            status, verdict = "approved", f"{subject} approved. That holds {lasting}."
         elif isinstance(event, e.RequestCancelled):
             status, verdict = "cancelled", f"{subject} cancelled, because {_CANCELLED[event.reason]}. Nothing ran."
         else:
             status, verdict = "expired", f"{subject} expired before it was answered. Nothing ran."
+        # The proxy files a request for the network, so its id means nothing to the agent.
+        if isinstance(event, e.RequestApproved | e.RequestRejected | e.RequestExpired) and event.destinations:
+            verdict += f"\nIt was for network access to: {', '.join(event.destinations)}"
         return Outcome(event.request, status, verdict, verdict)
 
     result = runtime.log.content(closing, Result)

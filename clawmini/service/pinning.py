@@ -1,5 +1,7 @@
 """Pinning: fixing, before anybody is asked, everything that an approval will cover. These calls wait for the disk."""
 
+import codecs
+import contextlib
 import os
 import re
 import shutil
@@ -71,6 +73,27 @@ def _script_positions(action: Action) -> list[int]:
     words = _words(action)
     positions = interpreters.script_positions(words)
     return [at for at in positions if not any(f"{{{{{name}}}}}" in words[at] for name in action.files)]
+
+
+def _name_fault(workspace: Workspace, name: str) -> str | None:
+    """A name that is merely not on this PATH may be on that of the policies role, which can run elsewhere."""
+    if len(name.split()) > 1:
+        return f"`command` is one program, and no shell reads {name!r}. What follows the program belongs in `args`."
+    if (script := workspace.policy_scripts / name).is_file():
+        return f'{name!r} is looked up on PATH. For the script, write "./{workspace.relative(script)}".'
+    return None
+
+
+def _file_fault(path: Path, *, runs_in_place: bool) -> str | None:
+    if not path.is_file():
+        return "is not a file."
+    if runs_in_place and not os.access(path, os.X_OK):
+        return "is not executable, and needs `chmod +x`."
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        line = file.readline(1024)
+        if line.startswith(codecs.BOM_UTF8) or (line.startswith(b"#!") and line.endswith(b"\r\n")):
+            return "has Windows line ends or a byte order mark, and must be saved as plain UTF-8 with LF."
+    return None
 
 
 class Pinner:
@@ -195,10 +218,14 @@ class Pinner:
         """The system's own binaries are not pinned: an upgrade is no change of what was approved."""
         if "/" not in action.command:
             found = find_program(self._runtime, self._territory, action.command) if action.place == "host" else None
+            if not found and (fault := _name_fault(self._runtime.workspace, action.command)):
+                raise Refused(f"The policy cannot run: {fault} Ask the user to mend the policy.")
             return [self._script(action, 0, Path(found))] if found and _first_line(Path(found))[:2] == b"#!" else []
         path = Path(os.path.normpath(self._root / action.command))
         if not os.path.lexists(path):
             raise NotFound(f"The policy's program {path} does not exist. Ask the user to mend the policy.")
+        if not self._territory.contains(path) and (fault := _file_fault(path, runs_in_place=action.place == "host")):
+            raise Refused(f"The policy's program {path} {fault} Ask the user to mend that.")
         if self._territory.contains(path) or path.is_relative_to(self._root) or _first_line(path)[:2] == b"#!":
             return [self._script(action, 0, path)]
         return []

@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 import structlog
 
+from clawmini.config import access_edits
 from clawmini.core import requests, text
 from clawmini.core.content import Action, File
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Damaged, NotFound, Refused
-from clawmini.core.events import Actor
+from clawmini.core.events import Actor, Scope
 from clawmini.core.state import Chat, Request, RequestStatus
 from clawmini.core.streams import chat_of, chat_stream
-from clawmini.service import cards, pinning, runs
+from clawmini.service import cards, pinning
+from clawmini.service.known_secrets import known_secrets
 from clawmini.service.outcomes import Outcome, outcome_of, timestamp
 from clawmini.service.runtime import Runtime
 from clawmini.store.log import Lost
@@ -76,7 +79,7 @@ async def action_of(runtime: Runtime, request: Request) -> Action:
 async def summary(runtime: Runtime, request: Request) -> Summary:
     filed = request.filed
     try:
-        args = list((await action_of(runtime, request)).args)
+        args = list(filed.destinations or (await action_of(runtime, request)).args)
     except Lost:
         args = []
     return Summary(
@@ -97,13 +100,13 @@ async def summary(runtime: Runtime, request: Request) -> Summary:
 async def show(runtime: Runtime, typed_id: str) -> Details:
     request_id = normal_id(typed_id)
     request = await find_request(runtime, request_id, await chat_of_request(runtime, request_id))
-    action = await action_of(runtime, request)
+    action = await action_of(runtime, request) if request.filed.kind == "policy" else None
     closing = None if request.is_open else await runtime.log.entry(request.stream, request.last)
     return Details(
         **msgspec.structs.asdict(await summary(runtime, request)),
-        command=pinning.command_words(runtime, request.id, action),
-        directory=action.directory,
-        files=action.files,
+        command=pinning.command_words(runtime, request.id, action) if action else [],
+        directory=action.directory if action else None,
+        files=action.files if action else {},
         card=await asyncio.to_thread(cards.card, runtime, request.filed, action, whole=True),
         outcome=await outcome_of(runtime, closing) if closing else None,
     )
@@ -130,13 +133,32 @@ async def listing(runtime: Runtime, which: Which, chat_id: str | None, limit: in
     return [await summary(runtime, request) for request in found[:limit]]
 
 
-def check_policy_remains(runtime: Runtime, chat: Chat, request_id: str) -> None:
-    """What runs is the pinned definition, but a policy that the user has since removed is not run at all."""
-    request = chat.requests.get(request_id)
-    if request and request.status == "pending" and request.filed.expires_at > runtime.clock():
-        filed = request.filed
-        if filed.name not in runtime.settings.current().agent(filed.agent).policies:
-            raise Refused(f"The policy {filed.name!r} no longer exists. Put it back, or reject request {request_id}.")
+class Approval:
+    """One approval, from any door: `decide` goes into the append, and `afterwards` follows once that is stored."""
+
+    def __init__(self, runtime: Runtime, request_id: str, scope: Scope | None, edited: Action | None = None) -> None:
+        self._runtime = runtime
+        self._id = request_id
+        self._scope = scope
+        self._edited = edited
+        self._for_good: tuple[Path, list[str]] | None = None
+
+    def decide(self, chat: Decision[Chat], cause: int | None = None) -> bool:
+        self._for_good, request = None, chat.state.requests.get(self._id)
+        if request is None or request.status != "pending" or request.filed.expires_at <= chat.now:
+            return requests.approve(chat, self._id)  # It says why not.
+        filed, agent = request.filed, self._runtime.settings.current().agent(request.filed.agent)
+        # What runs is the pinned definition, but a policy that the user has since removed is not run at all.
+        if filed.kind == "policy" and filed.name not in agent.policies:
+            raise Refused(f"The policy {filed.name!r} no longer exists. Put it back, or reject request {self._id}.")
+        if filed.kind == "domain" and self._scope == "always":
+            access_edits.listed(self._runtime.workspace, agent.directory, "domain")  # A broken file is refused now.
+            self._for_good = agent.directory, list(filed.destinations)
+        return requests.approve(chat, self._id, self._edited, cause, self._scope)
+
+    def afterwards(self) -> None:
+        if self._for_good:
+            access_edits.allow(self._runtime.workspace, self._for_good[0], "domain", self._for_good[1])
 
 
 async def _answerable(runtime: Runtime, typed_id: str, chat_id: str | None) -> Request:
@@ -160,25 +182,31 @@ async def _answer(runtime: Runtime, actor: Actor, request: Request, rule: Callab
 
 
 async def approve(
-    runtime: Runtime, actor: Actor, typed_id: str, chat_id: str | None, args: list[str] | None, files: dict[str, bytes]
+    runtime: Runtime,
+    actor: Actor,
+    typed_id: str,
+    chat_id: str | None,
+    args: list[str] | None,
+    files: dict[str, bytes],
+    scope: Scope | None = None,
 ) -> Summary:
     request = await _answerable(runtime, typed_id, chat_id)
     edited = None
     if args is not None or files:
+        if request.filed.kind != "policy":
+            raise Refused(f"Request {request.id} has nothing to edit. Reject it, and use /sandbox allow for a part.")
         agent = runtime.settings.current().agent(request.filed.agent)
-        pinner = pinning.Pinner(runtime, agent, runs.secrets_of(runtime, agent))
+        pinner = pinning.Pinner(runtime, agent, known_secrets(runtime, runtime.settings.current()))
         edited = await asyncio.to_thread(pinner.edit, await action_of(runtime, request), args, files)
-
-    def rule(chat: Decision[Chat]) -> bool:
-        check_policy_remains(runtime, chat.state, request.id)
-        return requests.approve(chat, request.id, edited)
-
-    return await _answer(runtime, actor, request, rule)
+    approval = Approval(runtime, request.id, scope, edited)
+    approved = await _answer(runtime, actor, request, approval.decide)
+    approval.afterwards()
+    return approved
 
 
 async def reject(runtime: Runtime, actor: Actor, typed_id: str, chat_id: str | None, reason: str) -> Summary:
     request = await _answerable(runtime, typed_id, chat_id)
-    reason = runtime.secrets.redact(" ".join(reason.splitlines()).strip())
+    reason = known_secrets(runtime, runtime.settings.current()).redact(" ".join(reason.splitlines()).strip())
     return await _answer(runtime, actor, request, lambda chat: requests.reject(chat, request.id, reason))
 
 

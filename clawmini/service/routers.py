@@ -37,19 +37,27 @@ def is_session(name: str) -> bool:
     return 0 < len(name) <= LONGEST_SESSION and name.isprintable()
 
 
-async def route(runtime: Runtime, settings: Settings, commands: list[str], chat_id: str, routed: Routed) -> None:
-    secrets = known_secrets(runtime, settings)
+async def route(runtime: Runtime, settings: Settings, commands: list[str], chat_id: str, routed: Routed) -> list[str]:
+    """Return a warning for each router that failed, and so changed nothing."""
+    secrets, warnings = known_secrets(runtime, settings), []
     for command in commands:
         if routed.action == "stop":
-            return
+            break
         settings.check_host_command(runtime.workspace, f"The router {command!r}", command, runtime.workspace.root)
         given = {"message": routed.message, "chatId": chat_id, "agentId": routed.agent, "sessionId": routed.session}
         action = {"action": routed.action} if routed.action else {}
-        _apply(routed, await _ask(runtime, secrets, command, {**given, "env": routed.env, **action}))
+        answer = await _ask(runtime, secrets, command, {**given, "env": routed.env, **action})
+        if isinstance(answer, dict):
+            _apply(routed, answer)
+        else:
+            warnings.append(
+                secrets.redact(f"The router {command!r} {answer}, and was passed over. See `clawmini logs`.")
+            )
+    return warnings
 
 
-async def _ask(runtime: Runtime, secrets: Secrets, command: str, given: dict[str, Any]) -> dict[str, Any]:
-    """The router's answer. One that fails changes nothing."""
+async def _ask(runtime: Runtime, secrets: Secrets, command: str, given: dict[str, Any]) -> dict[str, Any] | str:
+    """The router's answer, or how it failed."""
     with runs.new_run(runtime, limits.ROUTER_SECONDS, secrets) as run:
         stdin = run.folder / "input"
         stdin.write_text(json.dumps(given, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -62,7 +70,7 @@ async def _ask(runtime: Runtime, secrets: Secrets, command: str, given: dict[str
             except (ValueError, RecursionError):
                 cause = "did not print one JSON object"
     logger.warning("router_failed", router=secrets.redact(command), cause=cause, stderr=ended.stderr.text(500))
-    return {}
+    return cause
 
 
 def _apply(routed: Routed, answer: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import structlog
 
+from clawmini.agents.providers import provision
 from clawmini.config.agents import Agent
 from clawmini.config.schema import resolved
 from clawmini.config.workspace import runtime_directory
@@ -38,7 +39,7 @@ async def persistently(attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
     while True:
         try:
             return await attempt()
-        except Unavailable:
+        except (Unavailable, OSError):
             await asyncio.sleep(RETRY_SECONDS)
 
 
@@ -89,6 +90,8 @@ async def claimed(
 
 def secrets_of(runtime: Runtime, agent: Agent) -> Secrets:
     secrets = runtime.secrets
+    if credentials := provision(agent, runtime.host_variables).credentials:
+        secrets = Secrets([*secrets.values, *(credential.value for credential in credentials)])
     for env in (agent.file.env, *(fallback.env for fallback in agent.file.fallbacks), agent.environment.file.env):
         secrets = secrets.including(resolved(env, runtime.host_variables))
     return secrets

@@ -3,10 +3,12 @@
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, runtime_directory
 from clawmini.core.events import Actor
+from clawmini.core.network import Destination
 from clawmini.sandbox.confinement import Confinement
 from clawmini.sandbox.runner import Run, Runner
 from clawmini.sandbox.secrets import Secrets
@@ -57,7 +59,10 @@ class Runtime:
         self.host_variables = {name: value for name, value in os.environ.items() if name != URL_VARIABLE}
         self.secrets = Secrets([identity.key]).including(os.environ)
         self.runner = Runner(worker)
-        self.confinement = Confinement(workspace, self.host_variables)
+        address = redis.pool.connection_kwargs
+        self.listeners = [Destination(address["host"], address.get("port", 6379))] if "host" in address else []
+        sockets = [Path(address["path"])] if "path" in address else []
+        self.confinement = Confinement(workspace, self.host_variables, sockets)
         self.scratch = runtime_directory() / worker
         self.runs: dict[str, Run] = {}
         self.start_warnings: list[str] = []

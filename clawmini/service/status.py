@@ -7,6 +7,7 @@ import msgspec
 
 from clawmini import __version__
 from clawmini.config.settings import Settings
+from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.roles import ROLES
@@ -57,6 +58,15 @@ def unconfined_warning(settings: Settings) -> list[str]:
     ]
 
 
+def old_data_warning(workspace: Workspace) -> list[str]:
+    if not any(workspace.chats.glob("*/chat.jsonl")) and not any(workspace.staging.glob("requests/*.json")):
+        return []
+    return [
+        f"{workspace.folder} has transcripts or requests of the TypeScript clawmini. They are left as they are and "
+        "are not read, so chats start empty. Its jobs and session timeout do not run."
+    ]
+
+
 def _without_password(url: str) -> str:
     return re.sub(r"(password=)[^&]*", r"\1***", re.sub(r"(://[^/:@]*:).*@", r"\1***@", url))
 
@@ -74,6 +84,7 @@ async def status(runtime: Runtime) -> Status:
         warnings=[
             *unconfined_warning(settings),
             *runtime.start_warnings,
+            *old_data_warning(workspace),
             *(problem.message for problem in settings.problems if not problem.fatal),
         ],
         problems=[problem.message for problem in settings.problems if problem.fatal],
@@ -101,5 +112,6 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
     }
     found.events = await runtime.log.feed_head()
     found.readers = {name: Reader(at, max(0, found.events - at)) for name, at in positions.items()}
+    found.warnings += await runtime.redis.memory_warnings()
     found.damaged = await runtime.log.damage()
     found.problems += [str(Damaged(stream, finding)) for stream, finding in found.damaged.items()]

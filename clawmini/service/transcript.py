@@ -70,13 +70,15 @@ def _turn_ended(runtime: Runtime, event: e.TurnEnded, result: TurnResult) -> lis
 async def _request_lines(runtime: Runtime, entry: Entry, event: e.RequestEvent) -> list[Line]:
     log = runtime.log
     if isinstance(event, e.RequestOpened) and event.rule == "ask":
-        action = log.content(entry, Action)
+        action = log.content(entry, Action) if event.kind == "policy" else None
         card = await asyncio.to_thread(cards.card, runtime, event, action)
-        line = {"role": "policy", "content": f"{card}\n{cards.how_to_answer(event.request)}", "displayRole": "agent"}
+        line = {"role": "policy", "content": f"{card}\n{cards.how_to_answer(event)}", "displayRole": "agent"}
         line |= {"sessionId": event.session, "turnId": str(event.turn), "messageId": str(event.turn)}
-        return [{**line, "commandName": event.name, "args": list(action.args), "status": "pending"}]
+        args = list(action.args if action else event.destinations)
+        return [{**line, "kind": event.kind, "commandName": event.name, "args": args, "status": "pending"}]
     if isinstance(event, e.RequestApproved) and event.rule == "ask":
-        return [_system("policy_approved", f"Request {event.request} approved.", status="approved")]
+        said = (await outcomes.outcome_of(runtime, entry)).message if event.scope else None
+        return [_system("policy_approved", said or f"Request {event.request} approved.", status="approved")]
     if not isinstance(event, e.ActionEnded | e.RequestRejected | e.RequestExpired | e.RequestCancelled):
         return []
     outcome = await outcomes.outcome_of(runtime, entry)

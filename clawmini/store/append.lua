@@ -54,7 +54,8 @@ for index = 5, #KEYS, 2 do
   local id, seal = head(stream.key)
   if id ~= expected_id then return {'conflict', stream.name} end
   if not stream.accepts_loss then
-    local finding = redis.call('HGET', damage, stream.name)
+    -- A stream that is only looked at may be damaged: that must not stop another chat.
+    local finding = stream.count > 0 and redis.call('HGET', damage, stream.name)
     if finding then return {'damaged', stream.name, finding} end
     if seal ~= expected_seal then return {'conflict', stream.name} end
   end

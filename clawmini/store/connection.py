@@ -1,6 +1,7 @@
 """The one way to Redis: every call has a deadline, and every failure to get an answer is `Unavailable`."""
 
 import asyncio
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +9,22 @@ from typing import Any
 from redis.asyncio import ConnectionPool, Redis
 from redis.exceptions import AuthenticationError, NoScriptError, RedisError
 
-from clawmini.core import limits
+from clawmini.core import limits, text
 from clawmini.core.errors import SettingsError, Unavailable
 
 URL_VARIABLE = "CLAWMINI_REDIS_URL"
+MEMORY_VARIABLE = "CLAWMINI_REDIS_MAXMEMORY"
 _OLDEST_VERSION = (7, 0)
+_NEARLY_FULL = 0.8
+_MORE_MEMORY = (
+    f"Raise its `maxmemory`: for the private Redis, run `clawmini down` and start with {MEMORY_VARIABLE}=4gb."
+)
 
 Argument = bytes | str | int | float
+
+
+class OutOfRoom(Unavailable):
+    """Redis can be read, and not written."""
 
 
 class Script:
@@ -34,7 +44,9 @@ class Connection:
     @classmethod
     def to(cls, url: str, prefix: str) -> "Connection":
         try:
-            return cls(ConnectionPool.from_url(url), prefix)
+            return cls(
+                ConnectionPool.from_url(url, **({} if url.startswith("unix") else {"socket_keepalive": True})), prefix
+            )
         except ValueError:
             raise SettingsError(
                 f"{URL_VARIABLE} is not a Redis address. Write it like redis://:PASSWORD@example.com:6379/0 "
@@ -51,7 +63,23 @@ class Connection:
         except NoScriptError:
             raise
         except (RedisError, OSError) as error:
-            raise Unavailable(_explain(error)) from error
+            if isinstance(error, TimeoutError):
+                await self.drop_idle_connections()
+            raise (OutOfRoom if _is_out_of_memory(error) else Unavailable)(_explain(error)) from error
+
+    async def drop_idle_connections(self) -> None:
+        """When one connection has died in silence, the others have too, and each would cost another deadline."""
+        with contextlib.suppress(RedisError, OSError):
+            await self.pool.disconnect(inuse_connections=False)
+
+    async def memory_warnings(self) -> list[str]:
+        info = await self.call("INFO", "memory")
+        used, most = info.get("used_memory", 0), info.get("maxmemory", 0)
+        if most and used > _NEARLY_FULL * most:
+            return [
+                f"Redis uses {text.size(used)} of its {text.size(most)}, and refuses writes at that. {_MORE_MEMORY}"
+            ]
+        return []
 
     async def run(self, script: Script, keys: Sequence[str], arguments: Sequence[Argument]) -> Any:
         try:
@@ -92,12 +120,18 @@ class Connection:
         await self.pool.disconnect()
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    return "maxmemory" in str(error)
+
+
 def _explain(error: Exception) -> str:
     cause = str(error).split(" script:")[0].rstrip(".") or "it gave no answer in time"
     if isinstance(error, AuthenticationError):
         return f"Redis refused the password. Check {URL_VARIABLE}."
-    if "maxmemory" in cause:
-        return "The log cannot be written: Redis has reached its memory limit. Raise its `maxmemory`."
+    if _is_out_of_memory(error):
+        return f"The log cannot be written: Redis has reached its memory limit. {_MORE_MEMORY}"
+    if isinstance(error, TimeoutError) or "reading from" in cause or "closed by server" in cause:
+        cause += ". It may have taken this before it went silent, so look before you send it again"
     return (
         f"The log cannot be reached or written (Redis: {cause}). "
         "Check that Redis is running and its disk has room; work resumes by itself."

@@ -24,6 +24,8 @@ from clawmini.store.identity import Sealer
 Body = TypeVar("Body")
 RawEntry = tuple[bytes, dict[bytes, bytes]]
 
+FROM_A_NEWER_VERSION = "a newer clawmini wrote it, so upgrade this one"
+
 _FIELDS = {b"event", b"previous", b"seal", b"content"}
 
 
@@ -114,7 +116,7 @@ def open_entry(sealer: Sealer, stream: str, raw: RawEntry) -> Entry | Flaw:
     except msgspec.DecodeError:
         envelope = None
     if envelope is None or envelope.v > FORMAT_VERSION:
-        return Flaw(stream, seq, seq, "a newer clawmini wrote it, so upgrade this one")
+        return Flaw(stream, seq, seq, FROM_A_NEWER_VERSION)
     content = fields.get(b"content")
     if content is not None and digest_of(content) != envelope.content:
         return Flaw(stream, seq, seq, "its content was changed")

@@ -162,6 +162,11 @@ class Journal:
         self._appended(stream, after)
         await self.flush()
 
+    def witness(self, stream: Stream[State]) -> None:
+        """Checkpoint what this process has read, in case its writer died or never heard that it was stored."""
+        if (loaded := self.states.remembered(stream)) and loaded.head.seq:
+            self.checkpoint_soon(stream.name, loaded.head)
+
     def checkpoint_soon(self, stream: str, head: Head) -> None:
         self._unchecked[stream] = max(head, self._unchecked.get(stream, head))
         self._has_unchecked.set()
@@ -208,7 +213,7 @@ class Journal:
             seen = self.changes.newest(stream.name)
             try:
                 state = (await self.states.load(stream, at_least=hint)).state
-            except Unavailable:
+            except (Unavailable, OSError):
                 await asyncio.sleep(_RECONNECT_SECONDS)
                 continue
             if condition(state):

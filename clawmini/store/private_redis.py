@@ -5,20 +5,23 @@ It is no process's child. Whichever role finds it missing starts it, and the las
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from urllib.parse import quote
 
 from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import SettingsError, Unavailable
 from clawmini.sandbox import programs
-from clawmini.store.connection import URL_VARIABLE
+from clawmini.store.connection import MEMORY_VARIABLE, URL_VARIABLE
 from clawmini.store.locks import is_locked, try_lock
 
 _POLL_SECONDS = 0.01
+_START_SECONDS = 5
 _STOP_SECONDS = 30
 _OUTSIDE_MARK = "outside-redis"
 
@@ -29,12 +32,26 @@ class PrivateRedis:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = workspace.run / "redis.lock"
+        self._pid_file = workspace.run / "redis.pid"
         self.url = "unix://" + quote(os.fsencode(workspace.redis_socket))
         self.log_file = workspace.logs / "redis.log"
 
     @property
     def is_running(self) -> bool:
         return is_locked(self._lock)
+
+    @property
+    def is_within_reach(self) -> bool:
+        return self.is_running and self._workspace.redis_socket.exists()
+
+    def _end_if_out_of_reach(self) -> None:
+        """Something has removed its socket. It loses nothing by stopping, and is then started again."""
+        with contextlib.suppress(OSError, ValueError):
+            pid = int(self._pid_file.read_text())
+            holds_the_lock = any(fd.resolve() == self._lock.resolve() for fd in Path(f"/proc/{pid}/fd").iterdir())
+            has_started = time.time() - self._pid_file.stat().st_mtime > _START_SECONDS  # It writes this, then listens.
+            if holds_the_lock and has_started and pid != os.getpid() and not self._workspace.redis_socket.exists():
+                os.kill(pid, signal.SIGTERM)
 
     def _ask(self, command: bytes) -> bytes:
         with socket.socket(socket.AF_UNIX) as connection, contextlib.suppress(OSError):
@@ -58,6 +75,7 @@ class PrivateRedis:
                     say("Redis is loading the log…")
             elif time.monotonic() - began > 3 * limits.REDIS_CALL_SECONDS:
                 raise Unavailable(f"Redis is running, but gives no answer. See {self.log_file}.")
+            self._end_if_out_of_reach()
             if server is None and (server := self._start(say)):
                 began = time.monotonic()
             time.sleep(_POLL_SECONDS)
@@ -75,12 +93,14 @@ class PrivateRedis:
             "appendonly": "yes",
             "appendfsync": "always",
             "save": "",
-            "maxmemory": limits.REDIS_MEMORY_BYTES,
+            "maxmemory": os.environ.get(MEMORY_VARIABLE) or limits.REDIS_MEMORY_BYTES,
+            "pidfile": self._pid_file,
             "maxmemory-policy": "noeviction",
             "hz": 2,
             "logfile": self.log_file,
         }
         try:
+            self._pid_file.unlink(missing_ok=True)
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._workspace.logs.mkdir(mode=0o700, exist_ok=True)
             with self.log_file.open("ab") as log:
@@ -108,6 +128,7 @@ class PrivateRedis:
         deadline = time.monotonic() + _STOP_SECONDS
         while self.is_running and time.monotonic() < deadline:
             self._ask(b"SHUTDOWN")
+            self._end_if_out_of_reach()
             time.sleep(_POLL_SECONDS)
 
 

@@ -30,7 +30,7 @@ _MODULES = {
     "status": "status",
     "up": "server",
 }
-_UNSUPPORTED = ("jobs", "skills", "web")
+_UNSUPPORTED = ("import", "jobs", "skills", "web")
 
 
 class _Commands(click.Group):

@@ -1,6 +1,8 @@
 """Silence, counted by ticks that the test gives."""
 
 import asyncio
+import os
+import subprocess
 
 import pytest
 
@@ -72,3 +74,12 @@ async def test_a_worker_that_has_lost_its_claim_is_told_to_stop(runtime):
         while (await runtime.journal.state(MAIN)).running:
             await reaper.tick(limits.SILENCE_SECONDS)
         await asyncio.wait_for(stop, 30)
+
+
+async def test_what_a_silent_worker_left_running_is_ended_with_its_run(runtime):
+    await approve(runtime)
+    runtime.worker = os.urandom(6).hex()
+    await claim(runtime)
+    with subprocess.Popen(["sleep", "100"], env={"CLAW_RUN": f"{runtime.worker}/run/"}) as left:
+        await tick(await reaper_of(runtime), limits.SILENCE_SECONDS)
+        assert left.wait(30) == -9

@@ -1,6 +1,6 @@
 import pytest
 
-from clawmini.core.errors import Damaged
+from clawmini.core.errors import Damaged, Refused
 from clawmini.core.events import LossAccepted
 from tests.store.story import MAIN, OTHER, accept_loss, approve, ask, claim, say, verify
 
@@ -184,3 +184,15 @@ async def test_a_lost_approval_that_is_put_back_after_the_acceptance_never_runs(
     later = store.process()
     assert isinstance((await later.log.entry(MAIN.name, 8)).record.event, LossAccepted)
     assert (await claim(later)).state.request("AAAAAA").status == "cancelled"
+
+
+async def test_an_event_of_a_newer_version_cannot_be_accepted_as_lost(written):
+    runtime = written.process()
+    previous = written.raw.xrange(written.key("chat:main"))[-1][1][b"seal"]
+    event = b'{"v":1,"time":0,"actor":{"kind":"user","door":"cli"},"event":{"type":"NotYetInvented"}}'
+    seal = runtime.log.sealer.seal(previous, MAIN.name, 7, event)
+    written.raw.xadd(written.key("chat:main"), {"event": event, "previous": previous, "seal": seal}, id="7-0")
+
+    with pytest.raises(Refused, match="upgrade this one"):
+        await accept_loss(runtime)
+    assert written.raw.xlen(written.key("chat:main")) == 7

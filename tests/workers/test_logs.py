@@ -7,7 +7,7 @@ from clawmini_workers import logs
 
 def test_process_logs_rotate_and_hold_no_secret_or_control_character(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "LOG_FILE_BYTES", 500)
-    logs.configure(tmp_path / "daemon.log", Secrets(["hunter2hunter2"]), echo=False)
+    logs.configure(tmp_path / "daemon.log", lambda: Secrets(["hunter2hunter2"]), echo=False)
     try:
         for number in range(100):
             structlog.get_logger().info("said", number=number, text="hunter2hunter2 \x1b[2J\nlevel=forged")

@@ -1,8 +1,10 @@
 """Roles that run apart, and twice."""
 
 import concurrent.futures
+import shutil
 
 from clawmini.core.roles import ROLES
+from clawmini.store.checkpoints import Checkpoints
 from tests.faults.gates import add_counted_policy, hold_a_turn, lines
 from tests.support.processes import eventually, kill
 
@@ -103,3 +105,15 @@ def test_a_change_of_a_safety_setting_is_logged_with_both_digests(claw):
 
     second = eventually(lambda: changes()[1:])[0]
     assert second["before"] == first["after"] != second["after"]
+
+
+def test_the_scheduler_checkpoints_what_a_dead_writer_did_not(stopped):
+    api = stopped.serve("api")
+    stopped.send("true", wait=False)
+    kill(api)
+    checkpoints = Checkpoints(stopped.folder / "state/checkpoints")
+    shutil.rmtree(stopped.folder / "state/checkpoints", ignore_errors=True)
+
+    stopped.serve("scheduler")
+
+    eventually(lambda: checkpoints.read("chat:main").seq == 3)

@@ -105,6 +105,7 @@ class Dispatcher:
             self._stop(chat_id)
             return
         self._stopped.discard(chat_id)
+        self._runtime.journal.witness(chat_stream(chat_id))
         if chat.turns or chat.requests:
             self.busy[chat_id] = chat
         else:

@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,13 @@ def rotate(path: Path) -> None:
 
 
 class _Writer:
-    def __init__(self, path: Path, secrets: Secrets, echo: bool) -> None:
+    def __init__(self, path: Path, secrets: Callable[[], Secrets], echo: bool) -> None:
         self._path = path
         self._secrets = secrets
         self._echo = echo
 
     def info(self, message: str) -> None:
-        line = text.harmless(self._secrets.redact(message)) + "\n"
+        line = text.harmless(self._secrets().redact(message)) + "\n"
         with contextlib.suppress(OSError):  # A full disk must not stop the work that is being logged.
             rotate(self._path)
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -51,7 +52,7 @@ class _FromLibraries(logging.Handler):
         structlog.get_logger().warning(record.getMessage(), library=record.name, exc_info=record.exc_info)
 
 
-def configure(path: Path, secrets: Secrets, *, echo: bool) -> None:
+def configure(path: Path, secrets: Callable[[], Secrets], *, echo: bool) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     writer = _Writer(path, secrets, echo)
 

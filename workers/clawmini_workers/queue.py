@@ -93,6 +93,7 @@ class Worker(arq.worker.Worker):
             job_serializer=msgspec.json.encode,
             job_deserializer=msgspec.json.decode,
         )
+        self._redis = redis
         self._running_key = redis.key("arq:running:")
 
     async def take_jobs(self) -> None:
@@ -100,13 +101,16 @@ class Worker(arq.worker.Worker):
         while True:
             with contextlib.suppress(RedisError, OSError):
                 async with self.pool.pubsub(ignore_subscribe_messages=True) as wakes:
-                    await wakes.subscribe(self.queue_name)
+                    async with asyncio.timeout(limits.REDIS_CALL_SECONDS):
+                        await wakes.subscribe(self.queue_name)
                     while True:
-                        wake = await wakes.get_message(timeout=_POLL_SECONDS)
-                        if wake:
-                            await self.start_jobs([wake["data"]])
-                        else:  # The subscription was just made, or all has been quiet: a call may have been missed.
-                            await self.start_jobs(await self.pool.zrange(self.queue_name, 0, self.queue_read_limit))
+                        async with asyncio.timeout(_POLL_SECONDS + limits.REDIS_CALL_SECONDS):
+                            wake = await wakes.get_message(timeout=_POLL_SECONDS)
+                            if wake:
+                                await self.start_jobs([wake["data"]])
+                            else:  # The subscription is new, or all has been quiet: a call may have been missed.
+                                await self.start_jobs(await self.pool.zrange(self.queue_name, 0, self.queue_read_limit))
+            await self._redis.drop_idle_connections()
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:

@@ -89,6 +89,8 @@ class Reaper:
             if run.worker in self._dead:
                 await self._reap(run, "the process that ran it died")
             elif silence >= limits.SILENCE_SECONDS:
+                # A frozen worker cannot end its processes, and they must not go on beside their successors.
+                await asyncio.to_thread(kill_marked, f"{run.worker}/")
                 await self._reap(run, f"its worker gave no sign of life for {limits.SILENCE_SECONDS} s")
 
     async def _reap(self, run: Heartbeat, cause: str) -> None:

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 import structlog
 
@@ -14,7 +13,8 @@ from clawmini.core.errors import Refused
 from clawmini.service.runtime import Runtime
 from clawmini.store.locks import try_lock
 
-Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+Loop = Callable[[], Awaitable[None]]
+Spawn = Callable[[Loop], asyncio.Task[None]]
 
 _STAND_BY_SECONDS = 0.5
 
@@ -51,7 +51,7 @@ async def api(runtime: Runtime, spawn: Spawn) -> AsyncIterator[None]:
                 await asyncio.sleep(_STAND_BY_SECONDS)
             logger.info("api_taking_over")
 
-        standing_by = None if await listen() else spawn(stand_by())
+        standing_by = None if await listen() else spawn(stand_by)
         try:
             yield
         finally:
@@ -81,7 +81,7 @@ async def workers(runtime: Runtime, spawn: Spawn, roles: list[str]) -> AsyncIter
 
             action = _one_at_a_time("request", lambda chat, run: run_action(runtime, chat, run))
             running.append(Worker(runtime.redis, "policies", action))
-        taking = [spawn(worker.take_jobs()) for worker in running]
+        taking = [spawn(worker.take_jobs) for worker in running]
         try:
             yield
         finally:
@@ -104,7 +104,7 @@ def _one_at_a_time(kind: str, work: Callable[[str, str], Awaitable[None]]) -> Ca
         structlog.contextvars.bind_contextvars(chat=chat, **{kind: run})
         try:
             await work(chat, run)
-        except Refused as refusal:
+        except (Refused, OSError) as refusal:
             logger.warning("job_refused", cause=str(refusal))
         finally:
             under_way.remove((chat, run))
@@ -118,6 +118,6 @@ def scheduler(runtime: Runtime, spawn: Spawn) -> None:
     from clawmini_workers.settings_watch import watch_settings
 
     dispatcher = Dispatcher(runtime)
-    spawn(dispatcher.run())
-    spawn(Reaper(runtime, dispatcher.busy).run())
-    spawn(watch_settings(runtime))
+    spawn(dispatcher.run)
+    spawn(Reaper(runtime, dispatcher.busy).run)
+    spawn(lambda: watch_settings(runtime))

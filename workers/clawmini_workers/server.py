@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import gc
 import os
+import resource
 import shutil
 import signal
-from collections.abc import Callable, Coroutine, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import structlog
 import uvloop
@@ -19,10 +19,12 @@ from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.roles import ROLES
+from clawmini.sandbox.secrets import Secrets
 from clawmini.service import environment_admin, setup
+from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime, wall_clock
-from clawmini.service.status import unconfined_warning
-from clawmini.store.connection import URL_VARIABLE, Connection
+from clawmini.service.status import old_data_warning, unconfined_warning
+from clawmini.store.connection import URL_VARIABLE, Connection, OutOfRoom
 from clawmini.store.identity import load_identity
 from clawmini.store.locks import locked
 from clawmini.store.presence import Presence, Process
@@ -34,6 +36,7 @@ from clawmini_workers.projector import project
 
 Say = Callable[[str], None]
 
+_DESCRIPTORS = 65536
 _WATCH_SECONDS = 1
 _FIRST_CONTACT_SECONDS = 5
 
@@ -51,6 +54,7 @@ def serve(
 ) -> None:
     """Run until SIGTERM or SIGINT. `say` tells the person who started it what they should know."""
     settings = SettingsSource(workspace).checked()
+    _raise_descriptor_limit()
     with locked(workspace.run / "refresh.lock"):
         for step in setup.refresh(workspace):
             if step.action == "skip":
@@ -62,7 +66,7 @@ def serve(
         with presence.join(roles) as process:
             runtime = Runtime(workspace, identity, redis, process.id, clock)
             name = "daemon" if len(roles) == len(ROLES) else "+".join(roles)
-            logs.configure(workspace.logs / f"{name}.log", runtime.secrets, echo=echo)
+            logs.configure(workspace.logs / f"{name}.log", lambda: _secrets_now(runtime), echo=echo)
             if "turns" in roles and any(agent.environment.kind == "bubblewrap" for agent in settings.agents.values()):
                 runtime.confinement.check(say)
             if private:
@@ -72,6 +76,22 @@ def serve(
     finally:
         if private and not presence.alive():
             private.stop()
+
+
+def _secrets_now(runtime: Runtime) -> Secrets:
+    try:
+        return known_secrets(runtime, runtime.settings.last())
+    except Refused:
+        return runtime.secrets
+
+
+def _raise_descriptor_limit() -> None:
+    """The usual 1,024 are fewer than the connections that running turns are allowed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextlib.contextmanager
@@ -105,14 +125,22 @@ class _Server:
         self._stopping = asyncio.Event()
         self._broken: BaseException | None = None
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _spawn(self, work: role_blocks.Loop) -> asyncio.Task[None]:
+        async def through_shortages() -> None:
+            while True:
+                try:
+                    return await work()
+                except OSError as error:  # Descriptors, memory or disk have run out, and that passes.
+                    logger.warning("role_restarting", cause=str(error))
+                    await asyncio.sleep(_WATCH_SECONDS)
+
         def ended(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
                 logger.error("role_broke", exc_info=error)
                 self._broken = error
                 self._stopping.set()
 
-        self._tasks.append(asyncio.create_task(work))
+        self._tasks.append(asyncio.create_task(through_shortages()))
         self._tasks[-1].add_done_callback(ended)
         return self._tasks[-1]
 
@@ -123,14 +151,14 @@ class _Server:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._close)
             await self._first_contact()
-            self._spawn(runtime.journal.keep_checkpoints())
-            self._spawn(self._keep_in_touch())
+            self._spawn(runtime.journal.keep_checkpoints)
+            self._spawn(self._keep_in_touch)
             if "projector" in roles:
-                self._spawn(project(runtime))
+                self._spawn(lambda: project(runtime))
             if "scheduler" in roles:
                 role_blocks.scheduler(runtime, self._spawn)
             else:
-                self._spawn(runtime.journal.changes.run())
+                self._spawn(runtime.journal.changes.run)
             if "api" in roles:
                 await stack.enter_async_context(role_blocks.api(runtime, self._spawn))
             await stack.enter_async_context(role_blocks.workers(runtime, self._spawn, roles))
@@ -146,6 +174,7 @@ class _Server:
     def _warn(self) -> None:
         settings = self._runtime.settings.current()
         problems = [problem.message for problem in settings.problems]
+        problems += old_data_warning(self._runtime.workspace)
         for warning in (*unconfined_warning(settings), *self._runtime.start_warnings, *problems):
             logger.warning("warning_at_start", warning=warning)
             self._say(f"Warning: {warning}")
@@ -156,6 +185,8 @@ class _Server:
         while True:
             try:
                 await self._report()
+                break
+            except OutOfRoom:  # The user must still be able to read the log, and see what is wrong.
                 break
             except Unavailable as outage:
                 if asyncio.get_running_loop().time() > deadline:
@@ -177,7 +208,7 @@ class _Server:
             await asyncio.sleep(_WATCH_SECONDS)
             ticks += 1
             try:
-                if self._private and not self._private.is_running:
+                if self._private and not self._private.is_within_reach:
                     await asyncio.to_thread(self._private.ensure, logger.info)
                     logger.warning("redis_started_again")
                 if ticks % limits.HEARTBEAT_SECONDS == 0 or last_trouble:

@@ -77,6 +77,7 @@ def _changes(client: Client, request_id: str, edit: bool, args: tuple[str, ...],
 @click.option("--edit", is_flag=True, help="Change its arguments and files in your editor first.")
 @click.option("--arg", "args", multiple=True, metavar="TEXT", help="Replace all its arguments: give one for each.")
 @click.option("-f", "--file", "files", multiple=True, metavar="NAME=PATH", help="Replace one of its files.")
+@click.option("--always", is_flag=True, help="Allow a domain for good, and not just for the session.")
 @click.option("--wait", is_flag=True, help="Wait for the action, print its outcome, and exit 1 unless it succeeded.")
 @_chat
 @json_option
@@ -85,6 +86,7 @@ def approve(
     edit: bool,
     args: tuple[str, ...],
     files: tuple[str, ...],
+    always: bool,
     wait: bool,
     chat: str | None,
     as_json: bool,
@@ -92,12 +94,15 @@ def approve(
     """Approve a request. It runs once."""
     client = Client()
     changes = _changes(client, request_id, edit, args, files) if edit or args or files else {}
-    request = client.post(route("/api/requests/{}/approve", request_id), {**changes, "wait": wait, "chatId": chat})
+    request = client.post(
+        route("/api/requests/{}/approve", request_id),
+        {**changes, "wait": wait, "scope": "always" if always else None, "chatId": chat},
+    )
     if as_json:
         show_json(request)
     else:
         say(request["outcome"]["message"] if wait else f"Request {request['id']} approved.")
-    return int(wait and request["status"] != "succeeded")
+    return int(wait and request["status"] not in ("succeeded", "approved"))
 
 
 @requests.command()

@@ -1,0 +1,47 @@
+import http.server
+import threading
+
+import pytest
+
+
+class Site(http.server.ThreadingHTTPServer):
+    """A server on loopback that keeps its own record of what reached it."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.seen = []
+        self.place = f"127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+
+    def curl(self, path="/", options=""):
+        """A shell command that prints the body and then the status."""
+        return f"curl -s -w ' %{{http_code}}\\n' {options} 'http://{self.place}{path}'"
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.seen.append((self.command, self.path, self.headers))
+        self.send_response(200)
+        self.send_header("Content-Length", "5")
+        self.end_headers()
+        self.wfile.write(b"hello")
+
+    def do_DELETE(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def sites():
+    found = [Site() for _ in range(3)]
+    yield found
+    for site in found:
+        site.shutdown()
+        site.server_close()
+
+
+@pytest.fixture
+def site(sites):
+    return sites[0]
