@@ -1,0 +1,118 @@
+"""What every driver is: how to start a CLI for one turn, and where that CLI's models come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clawmini.agents.drivers.reading import Reader
+from clawmini.sandbox.files import Confined
+
+RETRIES = 2
+NO_KEY = "no-key"  # Some CLIs will not start without a key, even for a server that wants none.
+
+
+class Provider(NamedTuple):
+    """`login_hosts` are what a subscription login needs beyond `hosts`."""
+
+    name: str
+    key_variables: tuple[str, ...]
+    hosts: tuple[str, ...]
+    login_hosts: tuple[str, ...] = ()
+
+
+ANTHROPIC = Provider(
+    "anthropic",
+    ("ANTHROPIC_API_KEY",),
+    ("api.anthropic.com:443",),
+    ("claude.ai:443", "platform.claude.com:443", "console.anthropic.com:443"),
+)
+OPENAI = Provider("openai", ("OPENAI_API_KEY",), ("api.openai.com:443",), ("chatgpt.com:443", "auth.openai.com:443"))
+GOOGLE = Provider("google", ("GEMINI_API_KEY",), ("generativelanguage.googleapis.com:443",))
+# Those that both opencode and pi know, under the same names.
+COMMON_PROVIDERS = (
+    ANTHROPIC,
+    OPENAI,
+    GOOGLE,
+    Provider("openrouter", ("OPENROUTER_API_KEY",), ("openrouter.ai:443",)),
+    Provider("groq", ("GROQ_API_KEY",), ("api.groq.com:443",)),
+    Provider("mistral", ("MISTRAL_API_KEY",), ("api.mistral.ai:443",)),
+    Provider("xai", ("XAI_API_KEY",), ("api.x.ai:443",)),
+    Provider("deepseek", ("DEEPSEEK_API_KEY",), ("api.deepseek.com:443",)),
+    Provider("cerebras", ("CEREBRAS_API_KEY",), ("api.cerebras.ai:443",)),
+    Provider("opencode", ("OPENCODE_API_KEY",), ("opencode.ai:443",)),
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One start of a CLI. `key` names the variable that holds its key. What is empty is left to the CLI."""
+
+    home: Confined
+    directory: str
+    provider: Provider | None = None
+    model: str = ""
+    base_url: str = ""
+    key: str = ""
+    session: str = ""
+
+
+class Driver(ABC):
+    """`name` is also the CLI's command, and `package` is its name on npm."""
+
+    name: str
+    package: str
+    providers: tuple[Provider, ...]
+    login_args: tuple[str, ...]
+    login_files: tuple[str, ...]
+    reader: type[Reader]
+    needs_model_for_base_url = False
+
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for provider in self.providers for name in provider.key_variables))
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """Those of the provider that the first of `key_variables` is for."""
+        return self.providers[0].hosts
+
+    @property
+    def login_hosts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(host for provider in self.providers for host in provider.login_hosts))
+
+    def provider(self, model: str, base_url: str, keys: Collection[str]) -> Provider | None:
+        """Whose key a call uses, given the names of the keys at hand. None for a provider that we do not know."""
+        return self.providers[0]
+
+    @abstractmethod
+    def arguments(self, call: Call) -> list[str]: ...
+
+    def variables(self, call: Call) -> dict[str, str]:
+        return {}
+
+    def write_files(self, call: Call) -> None:
+        """Put into the private home what the CLI takes from files alone."""
+        return
+
+    def prompt(self, message: str) -> str:
+        """A CLI runs a leading /word as a command of its own, some after trimming spaces, and refuses no text."""
+        return f"Message:\n{message}" if message.lstrip("\ufeff").lstrip()[:1] in ("/", "") else message
+
+
+class ManyProviders(Driver):
+    """A CLI whose models are written PROVIDER/MODEL. A `baseUrl` is an OpenAI-compatible server."""
+
+    needs_model_for_base_url = True
+
+    def provider(self, model: str, base_url: str, keys: Collection[str]) -> Provider | None:
+        if base_url:
+            return OPENAI
+        if "/" in model:
+            return next((known for known in self.providers if model.startswith(f"{known.name}/")), None)
+        with_key = (known for known in self.providers if any(name in keys for name in known.key_variables))
+        return next(with_key, self.providers[0])
+
+
+def option(flag: str, value: str) -> list[str]:
+    return [flag, value] if value else []

@@ -1,0 +1,92 @@
+"""Claude Code."""
+
+from clawmini.agents.drivers.base import ANTHROPIC, NO_KEY, RETRIES, Call, Driver, option
+from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
+
+_LONGEST_WAIT_MS = 20_000
+
+
+class _Reader(Reader):
+    unknown_session = "No conversation found"
+    _has_streamed = False
+
+    def read(self, line: Line) -> None:
+        is_subagents = bool(line.get("parent_tool_use_id"))
+        match line["type"], line.get("subtype"):
+            case "system", "init":
+                self._name_session(line.get("session_id"))
+                self.model, self.is_over = string(line.get("model")), False
+            case "system", "api_retry" if line.get("retry_delay_ms", 0) > _LONGEST_WAIT_MS:
+                self._give_up(fault_of(string(line.get("error")), line.get("error_status")))
+            case "stream_event", _ if not is_subagents:
+                self._stream(line["event"])
+            case "assistant" | "user", _ if "error" not in line and isinstance(line["message"]["content"], list):
+                for block in line["message"]["content"]:
+                    self._block(block, is_said=line["type"] == "assistant" and not is_subagents)
+            case "result", _:
+                self._result(line)
+            case "system" | "stream_event" | "assistant" | "user" | "rate_limit_event" | "tool_progress", _:
+                pass
+            case _:
+                raise UnknownLine
+
+    def _stream(self, event: Line) -> None:
+        if event["type"] == "content_block_start":
+            self._end_passage()
+        elif event["type"] == "content_block_delta" and event["delta"]["type"] == "text_delta":
+            self._has_streamed = True
+            self._say(event["delta"]["text"])
+
+    def _block(self, block: Line, *, is_said: bool) -> None:
+        if block["type"] == "tool_use":
+            self._use_tool(block["id"], block["name"], block.get("input"))
+        elif block["type"] == "tool_result":
+            self._tool_returns(block["tool_use_id"], block.get("content"), failed=block.get("is_error"))
+        elif block["type"] == "text" and is_said and not self._has_streamed:
+            self._end_passage()
+            self._say(block["text"])
+
+    def _result(self, line: Line) -> None:
+        said = text_of(line.get("result")) or " ".join(map(string, line.get("errors") or ()))
+        if line.get("startup_failure_reason") == "resume_target_not_found":
+            self._finish(Fault("unknown_session", said))
+        elif line.get("is_error") or line.get("subtype") != "success":  # An API's failure still says "success".
+            fault = fault_of(said or string(line.get("subtype")), line.get("api_error_status"))
+            self._finish(self.fault if self.fault and self.fault.kind == "unknown_session" else fault)
+        else:
+            self.reply = said or self.reply
+            self._finish()
+        usage = line.get("usage") or {}
+        cached = usage.get("cache_read_input_tokens") or 0
+        read = (usage.get("input_tokens") or 0) + (usage.get("cache_creation_input_tokens") or 0) + cached
+        self._add_usage(usage_of(read, usage.get("output_tokens"), cached))
+        self._add_totals(usage_of(0, 0, 0, line.get("total_cost_usd")))
+
+
+class Claude(Driver):
+    name = "claude"
+    package = "@anthropic-ai/claude-code"
+    providers = (
+        ANTHROPIC._replace(key_variables=("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")),
+    )
+    login_args = ("auth", "login")
+    login_files = (".claude/.credentials.json",)
+    reader = _Reader
+
+    def arguments(self, call: Call) -> list[str]:
+        output = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
+        chosen = [*option("--model", call.model), *option("--resume", call.session)]
+        return [*output, "--dangerously-skip-permissions", *chosen]
+
+    def variables(self, call: Call) -> dict[str, str]:
+        variables = {
+            "IS_SANDBOX": "1",  # Without it, root may not skip the permission prompts.
+            "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_TELEMETRY": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+        if call.base_url:
+            variables["ANTHROPIC_BASE_URL"] = call.base_url.removesuffix("/v1")
+            variables |= {} if call.key else {"ANTHROPIC_API_KEY": NO_KEY}
+        return variables

@@ -1,0 +1,90 @@
+"""Codex."""
+
+import json
+
+from clawmini.agents.drivers import home
+from clawmini.agents.drivers.base import OPENAI, Call, Driver, option
+from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
+
+_PROFILE = "clawmini"
+# A profile lies over the user's config.toml. A provider of our own is the only way to cap the retries.
+_SETTINGS = """\
+# clawmini writes this file before each turn. Put your own settings in config.toml.
+model_provider = "clawmini"
+check_for_update_on_startup = false
+allow_login_shell = false
+analytics.enabled = false
+shell_environment_policy.inherit = "all"
+shell_environment_policy.ignore_default_excludes = true
+
+[features]
+plugins = false
+apps = false
+remote_plugin = false
+shell_snapshot = false
+unbounded_connection_retries = false
+
+[model_providers.clawmini]
+wire_api = "responses"
+request_max_retries = 1
+stream_max_retries = 1
+"""
+_TOOLS = ("command_execution", "mcp_tool_call", "file_change", "web_search")
+
+
+class _Reader(Reader):
+    unknown_session = "no rollout found"
+
+    def read(self, line: Line) -> None:
+        match line["type"]:
+            case "thread.started":
+                self._name_session(line.get("thread_id"))
+            case "item.started" | "item.completed" if line["item"]["type"] in _TOOLS:
+                self._tool(line["item"], is_done=line["type"] == "item.completed")
+            case "item.completed" if line["item"]["type"] == "agent_message":
+                self._end_passage()
+                self._say(line["item"]["text"])
+            case "turn.completed":
+                self._finish()
+                usage = line.get("usage") or {}
+                self._add_totals(
+                    usage_of(usage.get("input_tokens"), usage.get("output_tokens"), usage.get("cached_input_tokens"))
+                )
+            case "turn.failed":
+                self._finish(fault_of(string(line["error"]["message"])))
+            case "turn.started" | "item.started" | "item.updated" | "item.completed" | "error":
+                pass  # An "error" may be a mere retry or warning.
+            case _:
+                raise UnknownLine
+
+    def _tool(self, item: Line, *, is_done: bool) -> None:
+        if item["id"] not in self._tools:
+            given = {key: item[key] for key in ("command", "server", "arguments", "changes", "query") if key in item}
+            self._use_tool(item["id"], item.get("tool") or item["type"], given)
+        if is_done:
+            output = item.get("aggregated_output") or (item.get("result") or {}).get("content")
+            failed = item.get("exit_code") or item.get("status") in ("failed", "declined")
+            self._tool_returns(item["id"], output or (item.get("error") or {}).get("message"), failed=failed)
+
+
+class Codex(Driver):
+    name = "codex"
+    package = "@openai/codex"
+    providers = (OPENAI._replace(key_variables=("OPENAI_API_KEY", "CODEX_API_KEY")),)
+    login_args = ("login", "--device-auth")
+    login_files = (".codex/auth.json",)
+    reader = _Reader
+
+    def arguments(self, call: Call) -> list[str]:
+        fixed = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
+        return [*fixed, "-p", _PROFILE, *option("-m", call.model), *option("resume", call.session), "-"]
+
+    def write_files(self, call: Call) -> None:
+        provider: dict[str, str | bool] = {"name": "baseUrl" if call.base_url else "OpenAI"}
+        if call.key or call.base_url:
+            provider["base_url"] = call.base_url or "https://api.openai.com/v1"
+            provider |= {"env_key": call.key} if call.key else {}
+        else:
+            provider["requires_openai_auth"] = True
+        lines = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in provider.items())
+        home.put(call.home, f".codex/{_PROFILE}.config.toml", _SETTINGS + lines)
