@@ -143,7 +143,9 @@ class Confinement:
         return self._on_macos(agent, argv, env, folders, network.egress, programs)
 
     def _hidden(self) -> list[Path]:
-        return [Path(os.path.realpath(path)) for path in (self._workspace.folder, runtime_directory(), *self._sockets)]
+        folders = [Path(os.path.realpath(path)) for path in (self._workspace.folder, runtime_directory())]
+        sockets = (Path(os.path.realpath(path)) for path in self._sockets)
+        return [*folders, *(path for path in sockets if not any(map(path.is_relative_to, folders)))]
 
     def _in_bubblewrap(
         self,
