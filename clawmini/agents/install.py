@@ -1,4 +1,4 @@
-"""Copying a template's files into an agent's directory, without overwriting what the user or the agent changed."""
+"""Copying a template's or a persona's files to an agent, without overwriting what the user or the agent changed."""
 
 import hashlib
 from collections.abc import Iterator
@@ -9,12 +9,13 @@ import msgspec
 
 from clawmini.config import documents
 from clawmini.config.atomic import write_atomically
-from clawmini.config.validation import validate
+from clawmini.config.validation import did_you_mean, validate
 from clawmini.core import limits
-from clawmini.core.errors import Refused
+from clawmini.core.errors import NotFound, Refused
 from clawmini.sandbox.files import Confined
 
 _NOT_COPIED = ("settings.json", "settings.yaml", "settings.yml", "template.json")
+_PERSONAS = Path(__file__).with_name("personas")
 
 Mode = Literal["track", "seed-once"]
 
@@ -32,7 +33,10 @@ class Record(msgspec.Struct):
 
 
 class Step(NamedTuple):
-    """`action` is write, update, keep or skip. A skipped file was edited, or was there first."""
+    """`action` is write, update, keep, skip or own.
+
+    A skipped file was edited, or was there first. One that is the agent's `own` takes the place of a whole persona.
+    """
 
     action: str
     path: str
@@ -72,9 +76,15 @@ def _digest(directory: Confined, path: str) -> str | None:
 
 
 def install(
-    template: Path, directory: Path, record_file: Path, *, overwrite: bool = False, dry_run: bool = False
+    template: Path,
+    directory: Path,
+    record_file: Path,
+    *,
+    is_new: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
 ) -> list[Step]:
-    """`overwrite` also replaces files that were edited or there first, but no seed that was written before."""
+    """`overwrite` also replaces files that were edited or there first, but a seed only if the agent `is_new`."""
     document = documents.read(record_file)
     record = validate(document, Record, warn=lambda _: None) if document else Record()
     before, modes, target = dict(record.files), _modes(template), Confined(directory)
@@ -84,7 +94,8 @@ def install(
     for path, source in _files(template):
         data = source.read_bytes()
         wanted, found, known = hashlib.sha256(data).hexdigest(), _digest(target, path), record.files.get(path)
-        if known and _mode(modes, path) == "seed-once":
+        if _mode(modes, path) == "seed-once" and (known or (found is not None and not is_new)):
+            record.files.setdefault(path, Installed(wanted))
             steps.append(Step("keep", path))
             continue
         is_ours = overwrite or (known is not None and known.sha == found)
@@ -100,3 +111,23 @@ def install(
     if record.files != before and not dry_run:
         write_atomically(record_file, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
     return steps
+
+
+def persona_folder(name: str) -> Path:
+    known = {path.name: path for path in _PERSONAS.iterdir()}
+    if name not in known:
+        raise NotFound(f"There is no persona {name!r}. {did_you_mean(name, known)}")
+    return known[name]
+
+
+def own_instructions(persona: Path, directory: Path, record_file: Path) -> list[str]:
+    """The instruction files that were there before the persona. Any of ours could hide them from the CLI."""
+    if documents.locate(record_file):
+        return []
+    modes, target = _modes(persona), Confined(directory)
+    return [
+        path
+        for path, source in _files(persona)
+        if _mode(modes, path) == "track"
+        and _digest(target, path) not in (None, hashlib.sha256(source.read_bytes()).hexdigest())
+    ]

@@ -12,7 +12,7 @@ from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import NotFound, Refused
-from clawmini.core.events import Actor
+from clawmini.core.events import Actor, Scope
 from clawmini.core.state import RequestStatus
 from clawmini.core.streams import chat_stream
 from clawmini.service import activity, agent_admin, audit, chats, messages, receipts, requests, status, transcript
@@ -45,6 +45,7 @@ class Approval(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     chat_id: str | None = None
     args: list[str] | None = None
     files: dict[str, bytes] = {}
+    scope: Scope | None = None
     wait: bool = False
 
 
@@ -186,6 +187,11 @@ async def stream_typing(request: web.Request) -> web.StreamResponse:
     return await server_sent(request, activity.heartbeats(request.app[RUNTIME], _chat(request)))
 
 
+@routes.get("/api/chats/{chat}/live")
+async def stream_live_text(request: web.Request) -> web.StreamResponse:
+    return await server_sent(request, activity.live_text(request.app[RUNTIME], _chat(request)))
+
+
 @routes.get("/api/chats/{chat}/state")
 async def get_chat_state(request: web.Request) -> web.Response:
     return answer(await activity.now(request.app[RUNTIME], _chat(request)))
@@ -221,7 +227,8 @@ async def get_request(request: web.Request) -> web.Response:
 @routes.post("/api/requests/{id}/approve")
 async def approve_request(request: web.Request) -> web.Response:
     runtime, given = request.app[RUNTIME], await body(request, Approval, _EDIT_BODY)
-    approving = requests.approve(runtime, USER, request.match_info["id"], given.chat_id, given.args, given.files)
+    typed_id = request.match_info["id"]
+    approving = requests.approve(runtime, USER, typed_id, given.chat_id, given.args, given.files, scope=given.scope)
     approved = await asyncio.shield(approving)
     if not given.wait:
         return answer(approved)

@@ -1,5 +1,6 @@
 """What a chat is busy with."""
 
+import contextlib
 import functools
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -17,20 +18,31 @@ async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
     chat = await runtime.journal.state(chat_stream(chat_id))
     agent_id = runtime.settings.chat(chat_id).agent
     agent = runtime.settings.current().agents.get(agent_id)
+    session = chat.session_of(agent_id)
     return {
         "chatId": chat_id,
         "agent": agent_id,
         "template": agent and agent.file.extends,
+        "driver": agent and agent.file.driver,
+        "persona": agent and agent.file.persona,
         "environment": agent and agent.environment.name,
         "confined": agent and agent.is_confined,
+        "sandboxIsOff": chat.grants_of(agent_id, session).sandbox_is_off,
         "policies": sorted(agent.policies) if agent else [],
-        "sessionId": chat.session_of(agent_id),
+        "sessionId": session,
         "running": [str(turn.id) for turn in chat.running],
         "queued": [str(turn.id) for turn in chat.queued],
         "requests": {request.id: request.status for request in chat.requests.values()},
         "cardIds": [str(request.opened) for request in chat.pending],
         "since": f"{seq}.{line}",
     }
+
+
+async def live_text(runtime: Runtime, chat_id: str) -> AsyncGenerator[dict[str, Any], None]:
+    """What the chat's agents write from now on, piece by piece."""
+    async with contextlib.aclosing(runtime.live.follow(chat_id)) as pieces:
+        async for piece in pieces:
+            yield {"chatId": chat_id, "turnId": str(piece.turn), "text": piece.text}
 
 
 async def heartbeats(runtime: Runtime, chat_id: str) -> AsyncGenerator[dict[str, Any], None]:

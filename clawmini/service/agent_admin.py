@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from clawmini.agents.install import Step, install
+from clawmini.agents.install import Step, install, own_instructions, persona_folder
 from clawmini.config import chat_files, documents
 from clawmini.config.agents import Agent, templates
 from clawmini.config.changing import changing
@@ -18,6 +18,7 @@ from clawmini.config.source import SettingsSource
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Conflict, NotFound
+from clawmini.service import secret_admin
 
 
 class AgentInfo(msgspec.Struct):
@@ -48,6 +49,17 @@ def _record_file(workspace: Workspace, agent_id: str) -> Path:
     return workspace.agent_file(agent_id).with_name("installed-files.json")
 
 
+def _install_persona(workspace: Workspace, agent: Agent, *, overwrite: bool, dry_run: bool = False) -> list[Step]:
+    """It has a record of its own, since a file that the TypeScript clawmini recorded is not ours to update."""
+    if agent.file.persona is None:
+        return []
+    persona = persona_folder(agent.file.persona)
+    record = workspace.agent_file(agent.id).with_name("installed-persona.json")
+    if not overwrite and (own := own_instructions(persona, agent.directory, record)):
+        return [Step("own", path) for path in own]
+    return install(persona, agent.directory, record, overwrite=overwrite, dry_run=dry_run)
+
+
 def _check_can_be_made(directory: Path) -> None:
     nearest = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
     if not nearest.is_dir():
@@ -63,6 +75,19 @@ def _settle(workspace: Workspace, agent_id: str) -> Agent:
     return agent
 
 
+def template_settings(workspace: Workspace, template: str) -> dict[str, Any]:
+    known = templates(workspace)
+    if template not in known:
+        raise NotFound(f"There is no template {template!r}. {did_you_mean(template, known)}")
+    document = documents.read(known[template] / "settings.json")
+    return {key: value for key, value in (document.data if document else {}).items() if key != "directory"}
+
+
+def check_is_new(workspace: Workspace, agent_id: str) -> None:
+    if documents.locate(workspace.agent_file(agent_id)):
+        raise Conflict(f"The agent {agent_id!r} exists already. Change it with `clawmini agents update`.")
+
+
 def add(
     workspace: Workspace,
     agent_id: str,
@@ -70,30 +95,29 @@ def add(
     directory: str | None = None,
     template: str | None = None,
     env: dict[str, Any] | None = None,
+    base_url: str | None = None,
     fork: bool = False,
     force: bool = False,
 ) -> list[Step]:
     """Also makes its directory, and a chat of the same name unless there is one."""
     path = workspace.agent_file(agent_id)
-    if documents.locate(path):
-        raise Conflict(f"The agent {agent_id!r} exists already. Change it with `clawmini agents update`.")
-    known = templates(workspace)
-    if template is not None and template not in known:
-        raise NotFound(f"There is no template {template!r}. {did_you_mean(template, known)}")
-    own: dict[str, Any] = {"extends": template} if template else {}
-    if template and fork:
-        inherited = documents.read(known[template] / "settings.json")
-        own = {key: value for key, value in (inherited.data if inherited else {}).items() if key != "directory"}
+    check_is_new(workspace, agent_id)
+    inherited = {} if template is None else template_settings(workspace, template)
+    own = inherited if fork or template is None else {"extends": template}
+    if base_url:
+        own["baseUrl"] = base_url
     with changing(workspace, path):
         documents.edit(path, {**{(key,): value for key, value in own.items()}, **_changes(directory, env)})
         agent = SettingsSource(workspace).current().agent(agent_id)
         _check_can_be_made(agent.directory)
+        if agent.file.persona is not None:
+            persona_folder(agent.file.persona)
     _settle(workspace, agent_id)
     if agent_id not in chat_files.chat_ids(workspace):
         chat_files.add(workspace, agent_id, agent_id)
-    if template is None:
-        return []
-    return install(known[template], agent.directory, _record_file(workspace, agent_id), overwrite=force)
+    folder, record = templates(workspace).get(template or ""), _record_file(workspace, agent_id)
+    steps = install(folder, agent.directory, record, is_new=True, overwrite=force) if folder else []
+    return steps + _install_persona(workspace, agent, overwrite=force)
 
 
 def _existing_file(workspace: Workspace, agent_id: str) -> Path:
@@ -113,8 +137,10 @@ def update(workspace: Workspace, agent_id: str, *, directory: str | None, env: d
 
 
 def delete(workspace: Workspace, agent_id: str) -> None:
-    """Its directory and its chats stay. Its private home goes, so that a namesake does not inherit it."""
-    shutil.rmtree(_existing_file(workspace, agent_id).parent)
+    """Its directory and its chats stay. Its private home and its secrets go, so that no namesake inherits them."""
+    folder = _existing_file(workspace, agent_id).parent
+    secret_admin.remove_secrets(workspace, agent_id)
+    shutil.rmtree(folder)
     # It is moved aside first, because the agent may have left something in it that cannot be removed.
     with contextlib.suppress(FileNotFoundError, RecursionError):
         aside = (workspace.homes / agent_id).rename(workspace.homes / f".deleted-{os.urandom(6).hex()}")
@@ -122,7 +148,6 @@ def delete(workspace: Workspace, agent_id: str) -> None:
 
 
 def refresh(workspace: Workspace, agent: Agent, *, accept: bool = False, dry_run: bool = False) -> list[Step]:
-    template = templates(workspace).get(agent.file.extends or "")
-    if template is None:
-        return []
-    return install(template, agent.directory, _record_file(workspace, agent.id), overwrite=accept, dry_run=dry_run)
+    folder, record = templates(workspace).get(agent.file.extends or ""), _record_file(workspace, agent.id)
+    steps = install(folder, agent.directory, record, overwrite=accept, dry_run=dry_run) if folder else []
+    return steps + _install_persona(workspace, agent, overwrite=accept, dry_run=dry_run)

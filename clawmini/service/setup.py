@@ -14,7 +14,7 @@ from clawmini.config.environments import BUBBLEWRAP, NONE
 from clawmini.config.policies import BUILT_INS
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, check_agent_id, owner_of
-from clawmini.core.errors import Refused
+from clawmini.core.errors import NotFound, Refused
 from clawmini.service import agent_admin, environment_admin, lite
 
 FIRST_AGENT = "main"
@@ -43,10 +43,22 @@ def is_set_up(workspace: Workspace) -> bool:
     return documents.locate(workspace.settings_file) is not None
 
 
-def initialise(workspace: Workspace, agent_id: str, template: str, environment: str) -> None:
+def check_can_initialise(workspace: Workspace, agent_id: str) -> None:
     if owner := owner_of(workspace.root):
         raise Refused(f"An agent of the workspace {owner.root} can write here. Make the new one somewhere else.")
     check_agent_id(agent_id)
+
+
+def initialise(
+    workspace: Workspace,
+    agent_id: str,
+    template: str,
+    environment: str,
+    *,
+    env: dict[str, str | bool] | None = None,
+    base_url: str | None = None,
+) -> list[Step]:
+    check_can_initialise(workspace, agent_id)
     with _undone_on_failure(workspace):
         workspace.folder.mkdir(mode=0o700, exist_ok=True)
         write_atomically(workspace.folder / ".gitignore", _GITIGNORE.encode())
@@ -59,8 +71,9 @@ def initialise(workspace: Workspace, agent_id: str, template: str, environment: 
         write_atomically(workspace.settings_file, f"{jsonc.dumps(settings)}\n".encode())
         if environment not in (NONE, BUBBLEWRAP):
             environment_admin.enable(workspace, environment, "./", fork=False)
-        agent_admin.add(workspace, agent_id, template=template)
+        steps = agent_admin.add(workspace, agent_id, template=template, env=env, base_url=base_url)
         chat_files.set_default(workspace, agent_id)
+    return steps
 
 
 @contextlib.contextmanager
@@ -124,6 +137,7 @@ def refresh(workspace: Workspace, *, dry_run: bool = False) -> list[Step]:
             except Refused:
                 steps.append(Step("skip", workspace.relative(environment.mapped / target)))
     for agent in settings.agents.values():
-        for step in agent_admin.refresh(workspace, agent, dry_run=dry_run):
-            steps.append(Step(step.action, workspace.relative(agent.directory / step.path)))
+        with contextlib.suppress(NotFound):  # One agent's unknown persona must not keep the others from starting.
+            for step in agent_admin.refresh(workspace, agent, dry_run=dry_run):
+                steps.append(Step(step.action, workspace.relative(agent.directory / step.path)))
     return steps

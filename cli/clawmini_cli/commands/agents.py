@@ -8,7 +8,7 @@ import msgspec
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
 from clawmini.service import agent_admin
-from clawmini_cli import completions
+from clawmini_cli import completions, new_agents
 from clawmini_cli.client import Client, route
 from clawmini_cli.output import json_option, say, show_list, warn
 
@@ -37,7 +37,7 @@ _existing = click.argument("agent_id", metavar="ID", shell_complete=completions.
 
 @click.group()
 def agents() -> None:
-    """List, add, change and delete agents."""
+    """List, add, change, log in and delete agents."""
 
 
 @agents.command("list")
@@ -57,21 +57,47 @@ def list_agents(as_json: bool) -> None:
 @click.argument("agent_id", metavar="ID")
 @_directory
 @click.option("-t", "--template", metavar="NAME", help="The template to start from.")
+@new_agents.backend_options
 @_env
 @click.option("--fork", is_flag=True, help="Copy the template's settings, instead of extending them.")
 @click.option("--force", is_flag=True, help="Overwrite files in the directory with the template's.")
 def add(
-    agent_id: str, directory: str | None, template: str | None, env: dict[str, Any], fork: bool, force: bool
-) -> None:
-    """Add an agent, with its directory and a chat of the same name."""
+    agent_id: str,
+    directory: str | None,
+    template: str | None,
+    model: str | None,
+    base_url: str | None,
+    key_stdin: bool,
+    env: dict[str, Any],
+    fork: bool,
+    force: bool,
+) -> int:
+    """Add an agent, with its directory and a chat of the same name.
+
+    With the template of an agent CLI, in a terminal, it asks for a key and sends a first message.
+    """
+    from clawmini_cli.onboarding import Onboarding
+
     workspace = find_workspace().require()
+    agent_admin.check_is_new(workspace, agent_id)
+    connecting = Onboarding(workspace, template, model, base_url, key_stdin)
+    chosen, base_url = connecting.settle(env)
+    env = {**chosen, **env}
     steps = agent_admin.add(
-        workspace, agent_id, directory=directory, template=template, env=env, fork=fork, force=force
+        workspace, agent_id, directory=directory, template=template, env=env, base_url=base_url, fork=fork, force=force
     )
-    for step in steps:
-        if step.action == "skip":
-            warn(f"Warning: {step.path} was there already, and is kept. --force would have overwritten it.")
+    new_agents.warn_of_kept_files(steps, agent_id)
     say(f"Added the agent {agent_id}. Talk to it with `clawmini chat --chat {agent_id}`.")
+    return connecting.finish(agent_id)
+
+
+@agents.command()
+@_existing
+def login(agent_id: str) -> None:
+    """Run the CLI's own subscription login in the agent's sandbox. It needs no browser on this machine."""
+    from clawmini_cli.login import log_in
+
+    log_in(find_workspace().require(), agent_id)
 
 
 @agents.command(cls=_TakesSeveralVariables)
@@ -87,7 +113,7 @@ def update(agent_id: str, directory: str | None, env: dict[str, Any]) -> None:
 @agents.command()
 @_existing
 def delete(agent_id: str) -> None:
-    """Delete an agent's settings, sessions and private home. Its directory and its chat stay."""
+    """Delete an agent's settings, sessions, secrets and private home. Its directory and its chat stay."""
     client = Client()
     agent_admin.delete(client.workspace, agent_id)  # Here, since its settings may be what keeps a server from starting.
     say(f"Deleted the agent {agent_id}.")
@@ -97,11 +123,11 @@ def delete(agent_id: str) -> None:
 
 @agents.command()
 @_existing
-@click.option("--accept", is_flag=True, help="Overwrite files that were edited.")
+@click.option("--accept", is_flag=True, help="Overwrite tracked files that were edited. Memory is always kept.")
 @click.option("--dry-run", is_flag=True, help="Only print what would be done.")
 @json_option
 def refresh(agent_id: str, accept: bool, dry_run: bool, as_json: bool) -> None:
-    """Bring an agent's files up to date with its template."""
+    """Bring an agent's files up to date with its template and its persona."""
     workspace = find_workspace().require()
     agent = SettingsSource(workspace).current().agent(agent_id)
     steps = agent_admin.refresh(workspace, agent, accept=accept, dry_run=dry_run)
@@ -109,3 +135,5 @@ def refresh(agent_id: str, accept: bool, dry_run: bool, as_json: bool) -> None:
     show_list(plan, as_json, "{action:<7}{path}".format_map, "This agent has no files from a template.")
     if any(step.action == "skip" for step in steps):
         warn("Warning: the skipped files were edited. --accept overwrites them.")
+    if any(step.action == "own" for step in steps):
+        warn("Warning: the agent has instructions of its own, so the persona is left out. --accept overwrites them.")

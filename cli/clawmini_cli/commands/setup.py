@@ -10,26 +10,48 @@ from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, find_workspace
 from clawmini.sandbox.files import Confined
 from clawmini.service import lite, setup
+from clawmini_cli import new_agents
 from clawmini_cli.output import say, warn
 
 
 @click.command()
 @click.option("--agent", metavar="ID", help=f"The first agent's name, if not {setup.FIRST_AGENT}.")
-@click.option("--agent-template", metavar="NAME", help=f"Its template, if not {setup.FIRST_TEMPLATE}.")
+@click.option("--agent-template", metavar="NAME", help="Its template: claude, codex, gemini, opencode, pi or shell.")
+@new_agents.backend_options
 @click.option("--environment", metavar="NAME", default=BUBBLEWRAP, help=f"The sandbox: {BUBBLEWRAP}, or {NONE}.")
-def init(agent: str | None, agent_template: str | None, environment: str) -> None:
-    """Make a workspace in this directory, with a first agent and an example policy."""
+def init(
+    agent: str | None,
+    agent_template: str | None,
+    model: str | None,
+    base_url: str | None,
+    key_stdin: bool,
+    environment: str,
+) -> int:
+    """Make a workspace in this directory, with a first agent and an example policy.
+
+    In a terminal it offers the agent CLIs that are installed, asks for a key and sends a first message.
+    Otherwise the agent is a plain shell, unless the options say more.
+    """
+    from clawmini_cli import onboarding
+
     if agent_template and not agent:
         raise click.UsageError("--agent-template needs --agent, to name the agent that it is for.")
     workspace = Workspace(Path.cwd())
     if setup.is_set_up(workspace):
-        say(f"{workspace.root} is a clawmini workspace already.")
-        return
-    agent = agent or setup.FIRST_AGENT
-    setup.initialise(workspace, agent, agent_template or setup.FIRST_TEMPLATE, environment)
+        say(f"{workspace.root} is a clawmini workspace already. `clawmini agents add` adds an agent.")
+        return 0
+    agent, template = agent or setup.FIRST_AGENT, agent_template or setup.FIRST_TEMPLATE
+    setup.check_can_initialise(workspace, agent)
+    if agent_template is None and onboarding.can_ask():
+        template = onboarding.choose_template(workspace, setup.FIRST_TEMPLATE)
+    connecting = onboarding.Onboarding(workspace, template, model, base_url, key_stdin)
+    env, base_url = connecting.settle()
+    steps = setup.initialise(workspace, agent, template, environment, env=env, base_url=base_url)
+    new_agents.warn_of_kept_files(steps, agent)
     say(f"Made a workspace in {workspace.root}, with the agent {agent}. Talk to it with `clawmini chat`.")
     if environment == NONE:
         warn("Warning: there is no sandbox. Agents have all of your rights, and can approve their own requests.")
+    return connecting.finish(agent)
 
 
 @click.command("export-lite")

@@ -5,8 +5,8 @@ import json
 import threading
 import time
 import uuid
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, TypeVar
 
 from clawmini.core.errors import Refused
 from clawmini_cli.client import ApiError, Client, CutOff, NotRunning, route
@@ -29,6 +29,10 @@ def is_card(line: Line) -> bool:
 def is_answer(line: Line) -> bool:
     """Whether it tells that a request is no longer pending."""
     return line["role"] == "system" and "requestId" in line
+
+
+def _events(stream: BinaryIO) -> Iterator[Any]:
+    return (json.loads(row[6:]) for row in stream if row.startswith(b"data: ") and row.endswith(b"\n"))
 
 
 def _passing_trouble(error: Exception) -> str:
@@ -123,11 +127,19 @@ class Conversation:
                 try:
                     with self.client.open("GET", route("/api/chats/{}/stream", self.id, since=self._last)) as stream:
                         self.trouble = ""
-                        for row in stream:
-                            if row.startswith(b"data: ") and row.endswith(b"\n"):
-                                self._deliver(json.loads(row.removeprefix(b"data: ")), receive)
+                        for line in _events(stream):
+                            self._deliver(line, receive)
                 except (Refused, OSError) as error:
                     self.trouble = _passing_trouble(error) or str(error)
                 time.sleep(_RETRY_SECONDS)
 
         threading.Thread(target=forever, daemon=True).start()
+
+    def follow_live_text(self, receive: Callable[[str, str], None]) -> None:
+        """Pass on each piece with its turn, for ever. Pieces may be lost, since the finished reply has it all."""
+        path = route("/api/chats/{}/live", self.id)
+        while True:
+            with contextlib.suppress(Refused, OSError), self.client.open("GET", path) as stream:
+                for piece in _events(stream):
+                    receive(piece["turnId"], piece["text"])
+            time.sleep(_RETRY_SECONDS)

@@ -6,7 +6,9 @@ from typing import Any
 from clawmini_cli.terminal.conversation import Line
 
 # Approve is at neither end, so one stray arrow key, or one held down, never picks it.
-CHOICES = ("View", "Approve", "Reject", "Edit", "Later")
+_CHOICES = ("View", "Approve", "Reject", "Edit", "Later")
+# These allow at the left end, so the first arrow key picks the harmless one at the right.
+_DOMAIN_CHOICES = ("This session", "Always", "Reject", "Later")
 
 # Keys that were meant for one card must not land on another that has just taken its place.
 _SETTLING_SECONDS = 0.5
@@ -29,6 +31,10 @@ class Desk:
     def waiting(self) -> list[str]:
         return [request_id for request_id in self.cards if request_id not in self.put_off]
 
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return _DOMAIN_CHOICES if self.front and self.cards[self.front].get("kind") == "domain" else _CHOICES
+
     def remove(self, request_id: str) -> None:
         self.cards.pop(request_id, None)
         self.put_off.discard(request_id)
@@ -44,5 +50,7 @@ class Desk:
 
     def move(self, step: int) -> None:
         if time.monotonic() - self._shown_at >= _SETTLING_SECONDS:
-            place = CHOICES.index(self.picked) + step if self.picked else 0
-            self.picked = CHOICES[max(0, min(place, len(CHOICES) - 1))]
+            choices = self.choices
+            first = choices.index("View" if "View" in choices else "Later")
+            place = choices.index(self.picked) + step if self.picked else first
+            self.picked = choices[max(0, min(place, len(choices) - 1))]

@@ -69,6 +69,7 @@ class Painter:
 
     def welcome(self, state: dict[str, Any]) -> str:
         title = Text.assemble(("clawmini", "bold"), f" · chat {state['chatId']} · agent {state['agent']}")
+        title.append(f" ({state['driver']})" if state.get("driver") else "")
         keys = Text("/help lists commands. Alt-Enter adds a line, Ctrl-C stops a turn, Ctrl-D leaves.", "dim")
         painted = self._painted([*self._wrapped(title, Text(), Text()), *self._wrapped(keys, Text(), Text())])
         if warning := wording.unconfined_warning(state):
@@ -78,6 +79,11 @@ class Painter:
             rows = [Text(), *self._wrapped(Text(sentence), Text(), Text()), Text(f"  {typed}", "cyan")]
             painted += self._painted(rows)
         return painted
+
+    def draft(self, written: str, most: int) -> str:
+        """The last rows of a reply that is still being written."""
+        rows = list(markdown.rows_of(text.harmless(written).strip("\n")))[-most:]
+        return "".join(f"{row}\n" for row in self._block("○", "magenta", rows).split("\n")[:-1][-most:])
 
     def card(self, card: str) -> str:
         """A row that is wrapped goes on under its value, where it cannot be taken for another field."""

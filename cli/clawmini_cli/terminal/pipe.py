@@ -55,7 +55,8 @@ class Pipe:
     def run(self) -> int:
         conversation = self._conversation
         conversation.patience = _PATIENCE_SECONDS
-        if warning := wording.unconfined_warning(conversation.at_start):
+        start = conversation.at_start
+        if warning := wording.unconfined_warning(start) or wording.sandbox_off_warning(start):
             warn(warning)
         for card in conversation.waiting_cards():
             self._receive(card)

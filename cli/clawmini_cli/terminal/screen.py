@@ -16,7 +16,7 @@ import click
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
@@ -27,7 +27,8 @@ from clawmini_cli import editing
 from clawmini_cli.client import route
 from clawmini_cli.terminal import wording
 from clawmini_cli.terminal.conversation import Conversation, Line, is_answer, is_card
-from clawmini_cli.terminal.desk import CHOICES, Desk
+from clawmini_cli.terminal.desk import Desk
+from clawmini_cli.terminal.drafts import Drafts
 from clawmini_cli.terminal.painting import Painter
 from clawmini_cli.terminal.typing_aids import ChatCompleter, PrivateHistory
 
@@ -37,6 +38,8 @@ _FRAME_SECONDS = 0.12
 _STATE_SECONDS = 1
 _LEAVING_SECONDS = 2
 _DIM = "ansibrightblack"
+_ROWS_BESIDE_A_DRAFT = 12
+_SCOPES = {"This session": "session", "Always": "always"}
 
 
 class Screen:
@@ -47,6 +50,7 @@ class Screen:
         self._client = conversation.client
         self._painter = Painter()
         self._desk = Desk()
+        self._drafts = Drafts()
         self._state = conversation.at_start
         self._state_is_stale = threading.Event()
         self._busy_since = time.monotonic()
@@ -84,7 +88,7 @@ class Screen:
         for card in self._conversation.waiting_cards():
             self._receive(card)
         self._conversation.follow(lambda line: self._soon(self._receive, line))
-        for work in (self._run_errands, self._watch_state):
+        for work in (self._run_errands, self._watch_state, self._watch_live_text):
             threading.Thread(target=work, daemon=True).start()
         with contextlib.suppress(EOFError):
             self._loop.run_until_complete(self._session.prompt_async(pre_run=self._begin))
@@ -131,7 +135,12 @@ class Screen:
             with contextlib.suppress(Refused, OSError):
                 self._soon(self._set_state, self._conversation.state())
 
+    def _watch_live_text(self) -> None:
+        self._conversation.follow_live_text(lambda turn, piece: self._soon(self._drafts.add, turn, piece))
+
     def _set_state(self, state: dict[str, Any]) -> None:
+        for turn in set(self._state["running"]) - set(state["running"]):
+            self._drafts.finish(turn)
         if not self._doing() or state["running"] != self._state["running"]:
             self._busy_since = time.monotonic()
         if state["confined"] != self._state["confined"] and (warning := wording.unconfined_warning(state)):
@@ -161,6 +170,8 @@ class Screen:
         self._write(self._painter.problem(problem))
 
     def _receive(self, line: Line) -> None:
+        if "outcome" in line:
+            self._drafts.finish(line["turnId"])
         self._write(self._painter.line(line))
         if is_card(line):
             self._desk.cards[line["requestId"]] = line
@@ -214,9 +225,17 @@ class Screen:
         # What stands above the prompt is cut at the edge, unless it is wrapped here.
         return [(style, row + "\n") for row in textwrap.wrap(said, max(1, self._painter.width - 1))]
 
+    def _draft(self) -> StyleAndTextTuples:
+        """It is part of the prompt, so that it can be wiped, and must therefore fit on the screen with it."""
+        if not (written := self._drafts.latest(self._state["running"])):
+            return []
+        most = max(1, self._app.output.get_size().rows - _ROWS_BESIDE_A_DRAFT)
+        return to_formatted_text(ANSI(self._painter.draft(written, most)))
+
     def _prompt(self) -> StyleAndTextTuples:
         desk = self._desk
-        shown: StyleAndTextTuples = [("", "\n"), *self._rows(*self._status())]
+        shown: StyleAndTextTuples = [*self._draft(), ("", "\n"), *self._rows(*self._status())]
+        shown += self._rows("bold ansired", wording.sandbox_off_warning(self._state))
         if desk.rejecting:
             asking = f"Why reject {desk.rejecting}? Enter rejects, with or without a reason. Esc goes back."
             return [*shown, *self._rows("ansiyellow", asking), ("bold ansiyellow", "Reason: ")]
@@ -224,7 +243,7 @@ class Screen:
             count = f" (1 of {len(desk.waiting)})" if len(desk.waiting) > 1 else ""
             how = "clear the line to answer" if self._buffer.text else "← → and Enter"
             shown += self._rows("ansiyellow", f"Request {desk.front}{' as edited' if desk.edits else ''}{count}: {how}")
-            for choice in CHOICES:
+            for choice in desk.choices:
                 is_picked = choice == desk.picked
                 style = "reverse bold" if is_picked else _DIM if self._buffer.text else ""
                 shown.append((style, f"[{choice}]" if is_picked else f" {choice} "))
@@ -290,6 +309,8 @@ class Screen:
     def _choose(self, request_id: str, choice: str) -> None:
         if choice == "Approve":
             self._answer(request_id, "approve", self._desk.edits)
+        elif choice in _SCOPES:
+            self._answer(request_id, "approve", {"scope": _SCOPES[choice]})
         elif choice == "Reject":
             self._desk.rejecting = request_id
         elif choice == "View":

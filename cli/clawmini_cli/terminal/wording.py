@@ -9,6 +9,8 @@ from clawmini_cli.terminal.conversation import Line, is_answer
 CARD_EDGE = "┃"
 
 _ARGUMENTS_IN_A_NOTE = 200
+_TOOL_CALL_IN_A_NOTE = 70
+_TELLING_ARGUMENTS = ("command", "cmd", "url", "query", "pattern", "file_path", "filePath", "path", "description")
 _OUTCOMES_REMEMBERED = 100
 
 
@@ -21,8 +23,18 @@ def unconfined_warning(state: dict[str, Any]) -> str:
     )
 
 
+def sandbox_off_warning(state: dict[str, Any]) -> str:
+    if not (state["sandboxIsOff"] and state["confined"]):
+        return ""
+    return "The sandbox is off for this session: the agent can approve its own requests. /sandbox on ends that."
+
+
 def things_to_try(state: dict[str, Any]) -> list[tuple[str, str]]:
     """Pairs of a sentence, and what to type."""
+    if state["template"] != "shell" and state.get("persona"):
+        asks = ", and asks you before it reaches outside its sandbox" if state["confined"] else ""
+        introduction = f"Your assistant keeps notes from one session to the next{asks}. Try:"
+        return [(introduction, "What do you know about me, and what can you do for me?")]
     if state["template"] != "shell":
         return [("Type a message, or list the commands:", "/help")]
     place = " in its sandbox" if state["confined"] else ""
@@ -37,10 +49,19 @@ def policy_call(line: Line) -> str:
     return text.shorten(text.command_line([line["commandName"], *line["args"]]), _ARGUMENTS_IN_A_NOTE)
 
 
+def _tool_call(line: Line) -> str:
+    """The tool, and the argument that says most about what it did."""
+    payload = line.get("payload")
+    if isinstance(payload, dict):
+        payload = next((payload[key] for key in _TELLING_ARGUMENTS if isinstance(payload.get(key), str)), None)
+    subject = f": {' '.join(payload[:1000].split())}" if isinstance(payload, str) and payload.strip() else ""
+    return text.shorten(text.visible(line["name"] + subject), _TOOL_CALL_IN_A_NOTE)
+
+
 def side_note(line: Line) -> str:
     """One line for a step on the way to a reply, or nothing if the reply will say it all."""
     if line["role"] == "tool":
-        return f"Used the tool {text.shorten(text.visible(line['name']), _ARGUMENTS_IN_A_NOTE)}."
+        return f"Used {_tool_call(line)}"
     if line["role"] == "policy":
         return f"Ran without asking, as its policy allows: {policy_call(line)}"
     return line["content"] if "retryAttemptIndex" in line else ""
