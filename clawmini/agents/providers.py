@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from clawmini.agents import plans
-from clawmini.agents.plans import MODEL, Plan
+from clawmini.agents.plans import MODEL
 from clawmini.config.agents import Agent
 from clawmini.config.credentials import Credential
 from clawmini.config.schema import resolved
@@ -38,7 +38,7 @@ def server_of(base_url: str) -> network.Destination:
 
 
 def own_key(agent: Agent, plan: Plan, variable: str) -> str:
-    """The name of the credential for a key. A fallback that sets the variable has a key of its own."""
+    """The name of the credential for a key. A fallback that gives the variable another value has one of its own."""
     is_own = plan.env.get(variable, True) != agent.file.env.get(variable, True)
     return f"{variable}_FALLBACK_{plan.number}" if is_own else variable
 

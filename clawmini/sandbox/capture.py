@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -69,3 +70,33 @@ class Capture:
             return False
         self.feed(piece)
         return bool(piece)
+
+
+class Lines(Capture):
+    """Also hands over each line as it comes, with its secrets still in it. None stands for one that is too long."""
+
+    def __init__(self, folder: Path, secrets: Secrets, take: Callable[[bytes | None], None], *, keep: bool) -> None:
+        super().__init__(folder, secrets)
+        self._take = take
+        self._keeps = keep
+        self._line: bytearray | None = bytearray()
+
+    def feed(self, piece: bytes) -> None:
+        if self._keeps:
+            super().feed(piece)
+        for number, part in enumerate(piece.split(b"\n")):
+            if number:
+                self._end_line()
+            if self._line is not None:
+                self._line += part
+                if len(self._line) > limits.AGENT_LINE_BYTES:
+                    self._line = None
+
+    def _end_line(self) -> None:
+        line, self._line = self._line, bytearray()
+        if line is None or line:
+            self._take(None if line is None else bytes(line))
+
+    def finish(self) -> None:
+        self._end_line()
+        super().finish()

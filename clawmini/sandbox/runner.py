@@ -146,9 +146,16 @@ class Runner:
         while self._idle:
             self._idle.pop().dismiss()
 
-    async def run(self, launch: Launch, run: Run, directory: int, stdin: Path | None = None) -> Exit:
+    async def run(
+        self,
+        launch: Launch,
+        run: Run,
+        directory: int,
+        stdin: Path | None = None,
+        captures: tuple[Capture, Capture] | None = None,
+    ) -> Exit:
         """Run in the directory that is open as `directory`. On return, none of its processes is left."""
-        result = Exit(Capture(run.folder, run.secrets), Capture(run.folder, run.secrets))
+        result = Exit(*(captures or (Capture(run.folder, run.secrets), Capture(run.folder, run.secrets))))
         if run.stop.done() or run.seconds_left <= 0:
             result.how = "stopped" if run.stop.done() else "timed_out"
             return result

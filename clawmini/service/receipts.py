@@ -53,7 +53,7 @@ async def receipt(runtime: Runtime, chat_id: str, accepted: Accepted, *, wait: b
             if seq <= accepted.last:
                 await _note_acceptance(runtime, result, entry)
                 stopping |= {event.turn} if isinstance(event, e.StopRequested) else set()
-            elif str(getattr(event, "turn", "")) == result.turn_id and await _note_turn(runtime, result, entry):
+            elif _turn_of(event) == result.turn_id and await _note_turn(runtime, result, entry):
                 break
             if seq >= accepted.last and not (wait and result.turn_id):
                 break
@@ -67,6 +67,10 @@ async def receipt(runtime: Runtime, chat_id: str, accepted: Accepted, *, wait: b
         except TimeoutError:
             raise Unavailable("The stop is stored, but no worker has acted on it. See `clawmini status`.") from None
     return result
+
+
+def _turn_of(event: e.AnyEvent) -> str:
+    return str(event.message if isinstance(event, e.NoticePosted) else getattr(event, "turn", ""))
 
 
 async def _note_acceptance(runtime: Runtime, result: Receipt, entry: Entry) -> None:
@@ -89,7 +93,7 @@ async def _note_turn(runtime: Runtime, result: Receipt, entry: Entry) -> bool:
     elif isinstance(event, e.TurnDropped):
         result.status, result.error = event.reason, _DROPPED[event.reason]
     elif (
-        isinstance(event, e.AgentReplied | e.RequestOpened)
+        isinstance(event, e.AgentReplied | e.RequestOpened | e.NoticePosted)
         and sum(map(_weight, result.messages)) < limits.MESSAGE_BYTES
     ):
         result.messages += await runs.persistently(lambda: transcript.lines_of(runtime, entry))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -11,21 +12,22 @@ import msgspec
 import structlog
 
 from clawmini.config.agents import Agent
+from clawmini.config.environments import NONE, Environment
 from clawmini.config.schema import seconds
 from clawmini.core import events as e
-from clawmini.core import limits, text, turns
+from clawmini.core import grants, limits, text, turns
 from clawmini.core.content import Action, TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream, directory_stream
-from clawmini.sandbox.confinement import Shown
+from clawmini.sandbox.confinement import Network, Shown
 from clawmini.sandbox.runner import Run
-from clawmini.service import lite, outcomes, runs
+from clawmini.service import attempts, egress, lite, outcomes, runs
 from clawmini.service.agent_calls import Caller
-from clawmini.service.attempts import Attempt, Attempts
 from clawmini.service.outcomes import Prompt
 from clawmini.service.runtime import Runtime
+from clawmini.service.stage import Attempt, Stage
 from clawmini.store.heartbeats import Heartbeat
 from clawmini.store.journal import Transaction
 from clawmini.store.log import Lost
@@ -50,6 +52,7 @@ class Ending(NamedTuple):
     result: TurnResult
     exit_code: int | None = None
     external_id: str | None = None
+    failure: e.Failure | None = None
 
 
 async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int) -> None:
@@ -76,7 +79,7 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
         try:
             if isinstance(agent, Refused):
                 raise agent
-            caller = Caller(chat_id, turn, agent, runs.secrets_of(runtime, agent))
+            caller = Caller(chat_id, turn, _placed(agent, chat, turn_id), runs.secrets_of(runtime, agent))
             ending = await _work(runtime, door, caller, chat, stop)
         except Damaged:
             raise
@@ -100,6 +103,14 @@ def _end(turn_id: int, worker: str, ending: Ending, chat: Decision[Chat]) -> e.T
     return ending.outcome
 
 
+def _placed(agent: Agent, chat: Chat, turn_id: int) -> Agent:
+    """The agent as it runs this turn: in the same directory but in no sandbox, if the user has turned that off."""
+    turn = chat.turns.get(turn_id)
+    if turn is None or not grants.runs_unconfined(chat, turn):
+        return agent
+    return dataclasses.replace(agent, environment=Environment(NONE, "none", agent.environment.mapped))
+
+
 async def _claim(runtime: Runtime, chat_id: str, turn_id: int, agent: Agent | Refused) -> Chat:
     """Start the turn, and take its directory from whichever chat had it, in one append."""
 
@@ -114,7 +125,8 @@ async def _claim(runtime: Runtime, chat_id: str, turn_id: int, agent: Agent | Re
             with contextlib.suppress(Damaged):  # A damaged chat's turns are being killed.
                 if turns.works_in((await transaction.open(chat_stream(str(holder)))).state, path):
                     return chat.state
-        if turns.start(chat, turn_id, runtime.worker, path, agent.environment.name) and holder != chat_id:
+        environment = _placed(agent, chat.state, turn_id).environment
+        if turns.start(chat, turn_id, runtime.worker, path, environment.name) and holder != chat_id:
             directory.emit(e.DirectoryTaken(chat_id))
         return chat.state
 
@@ -146,16 +158,28 @@ async def _work(runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, s
             await runtime.journal.decide(stream, runtime.actor, lambda decision: decision.emit(event, cause=turn.id))
 
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:
-        async with door.serve(caller, run.folder / SOCKET_NAME) as access:
+        async with (
+            door.serve(caller, run.folder / SOCKET_NAME) as access,
+            egress.for_turn(runtime, caller, run) as network,
+        ):
             external_id = chat.external_id(turn.agent, turn.session)
-            runner = _attempts(runtime, caller, run, prompt, external_id, access)
-            attempt = await (runner.callback(callback) if callback else runner.until_success(announce_delay))
+            stage = _stage(runtime, caller, run, prompt, external_id, access, network)
+            if callback:
+                attempt = await attempts.callback(stage, callback)
+            else:
+                attempt = await attempts.until_success(stage, chat, announce_delay)
         return await _ending(runtime, agent, run, attempt, timeout)
 
 
-def _attempts(
-    runtime: Runtime, caller: Caller, run: Run, prompt: Prompt, external_id: str | None, access: Access
-) -> Attempts:
+def _stage(
+    runtime: Runtime,
+    caller: Caller,
+    run: Run,
+    prompt: Prompt,
+    external_id: str | None,
+    access: Access,
+    network: Network,
+) -> Stage:
     agent = caller.agent
     shown = Shown("turn", run.folder)
     message_file, message = run.folder / "message", prompt.text.encode()
@@ -176,7 +200,7 @@ def _attempts(
     ):
         above |= {pointer: own_name, own_name: value} if own_name else {standard: value}
     tools = Shown("bin", lite.tools_folder(runtime.workspace))
-    return Attempts(runtime, agent, run, message_file, {"CLAW_CLI_MESSAGE": in_variable}, above, shown, tools)
+    return Stage(runtime, caller, run, message_file, {"CLAW_CLI_MESSAGE": in_variable}, above, shown, tools, network)
 
 
 async def _ending(runtime: Runtime, agent: Agent, run: Run, attempt: Attempt, timeout: float) -> Ending:
@@ -195,13 +219,15 @@ async def _ending(runtime: Runtime, agent: Agent, run: Run, attempt: Attempt, ti
         command=run.secrets.redact(attempt.command),
         directory=runtime.workspace.relative(agent.directory),
     )
-    return Ending(outcome, result, ended.shell_code, attempt.external_id)
+    return Ending(outcome, result, ended.shell_code, attempt.external_id, attempt.failure)
 
 
 def _judge(attempt: Attempt, timeout: float) -> tuple[e.TurnOutcome, str]:
     ended = attempt.exit
     if attempt.succeeded:
         return "succeeded", ""
+    if attempt.failure:
+        return "timed_out" if attempt.failure == "silent" else "failed", attempt.error
     if ended.how == "timed_out":
         return "timed_out", f"The turn timed out after {text.duration(timeout)}. The agent's `timeout` sets this limit."
     if ended.how == "stopped":

@@ -1,11 +1,14 @@
 """What every driver is: how to start a CLI for one turn, and where that CLI's models come from."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from clawmini.agents.drivers.reading import Reader
+from clawmini.core import limits
+from clawmini.core.errors import Refused
 from clawmini.sandbox.files import Confined
 
 RETRIES = 2
@@ -84,6 +87,14 @@ class Driver(ABC):
     def provider(self, model: str, base_url: str, keys: Collection[str]) -> Provider | None:
         """Whose key a call uses, given the names of the keys at hand. None for a provider that we do not know."""
         return self.providers[0]
+
+    def is_logged_in(self, home: Confined) -> bool:
+        """Some CLIs write an empty object there as they start."""
+        for path in self.login_files:
+            with contextlib.suppress(Refused):
+                if home.read(path, limits.MIB).strip() not in (b"", b"{}"):
+                    return True
+        return False
 
     @abstractmethod
     def arguments(self, call: Call) -> list[str]: ...

@@ -1,7 +1,16 @@
 """pi."""
 
 from clawmini.agents.drivers import home
-from clawmini.agents.drivers.base import COMMON_PROVIDERS, NO_KEY, OPENAI, RETRIES, Call, ManyProviders, Provider, option
+from clawmini.agents.drivers.base import (
+    COMMON_PROVIDERS,
+    NO_KEY,
+    OPENAI,
+    RETRIES,
+    Call,
+    ManyProviders,
+    Provider,
+    option,
+)
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
 
 _OWN_PROVIDER = "clawmini"

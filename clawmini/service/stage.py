@@ -1,0 +1,87 @@
+"""Where the processes of one turn run, and what comes of an attempt there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from clawmini.agents.plans import MODEL, Plan
+from clawmini.agents.providers import own_key
+from clawmini.config.schema import resolved
+from clawmini.core import events as e
+from clawmini.sandbox.capture import Capture
+from clawmini.sandbox.confinement import Network, Programs, Shown
+from clawmini.sandbox.files import Confined
+from clawmini.sandbox.runner import Exit, Launch, Run
+from clawmini.service.agent_calls import Caller
+from clawmini.service.runtime import Runtime
+
+
+@dataclass
+class Attempt:
+    """`reply` is the output that the reply comes from. `remarks` are what we noted on the way.
+
+    A driver's attempt is judged by what its CLI said: it `has_result`, or else a `failure` that `error` explains.
+    """
+
+    command: str
+    exit: Exit
+    reply: Capture
+    remarks: str = ""
+    is_empty: bool = False
+    external_id: str | None = None
+    has_result: bool = False
+    failure: e.Failure | None = None
+    error: str = ""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.has_result or (self.exit.succeeded and not self.is_empty and not self.failure)
+
+
+@dataclass
+class Stage:
+    """`below` and `above` are the variables that the agent's own `env` overrides, and those that override it."""
+
+    runtime: Runtime
+    caller: Caller
+    run: Run
+    message_file: Path
+    below: dict[str, str]
+    above: dict[str, str]
+    shown: Shown
+    tools: Shown
+    network: Network
+
+    def variables(self, plan: Plan) -> dict[str, str]:
+        above = {name: value for name, value in self.above.items() if name != MODEL or not plan.has_own_model}
+        return {**self.below, **resolved(plan.env, self.runtime.host_variables), **above}
+
+    def keys(self, plan: Plan) -> dict[str, str]:
+        """The variables of the agent's secrets, with a fallback's own keys under their usual names."""
+        keys = self.network.keys
+        return keys | {name: keys[own] for name in plan.env if (own := own_key(self.caller.agent, plan, name)) in keys}
+
+    def launch(
+        self,
+        plan: Plan,
+        command: str | list[str],
+        named: dict[str, str],
+        *,
+        from_settings: bool = False,
+        programs: Programs | None = None,
+    ) -> Launch:
+        return self.runtime.confinement.launch(
+            self.caller.agent,
+            command,
+            named,
+            [self.shown],
+            tools=self.tools,
+            from_settings=from_settings,
+            network=Network(self.network.egress, self.keys(plan)) if plan.number else self.network,
+            programs=programs,
+        )
+
+    async def execute(self, plan: Plan, command: str, stdin: Path, *, is_main: bool = False) -> Exit:
+        """Only the main command was written to stand inside the quotes of a prefix. Any other is escaped there."""
+        launch = self.launch(plan, command, self.variables(plan), from_settings=is_main)
+        with Confined(self.caller.agent.directory).folder() as directory:
+            return await self.runtime.runner.run(launch, self.run, directory, stdin)
