@@ -18,6 +18,7 @@ _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _UNCLEAR_PATH = re.compile(r"[^\x21-\x7e]|[\\#]|%(?![0-9A-Fa-f]{2})|%(2[Ff]|5[Cc]|00)|%25(2[EeFf]|5[Cc])")
 _CARRY_AN_IPV4 = [ipaddress.IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b::/96", "::/96")]
+_PUBLIC_IPV6 = ipaddress.IPv6Network("2000::/3")
 
 
 class Destination(NamedTuple):
@@ -128,7 +129,7 @@ def is_local(address: Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address):
         if address.sixtofour or any(address in network for network in _CARRY_AN_IPV4):
             return is_local(address.sixtofour or ipaddress.IPv4Address(int(address) & 0xFFFFFFFF))
-        if address.is_site_local:
+        if address not in _PUBLIC_IPV6:  # Python calls much that lies outside it global.
             return True
     return not address.is_global or address.is_multicast
 

@@ -1,4 +1,4 @@
-"""The workspace's own certificate authority, and the certificates that it has made. All of this blocks."""
+"""The workspace's own certificate authority, and the certificates that it has made. Making one blocks."""
 
 import contextlib
 import fcntl
@@ -13,6 +13,7 @@ from pathlib import Path
 from clawmini.config.atomic import write_atomically
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Refused
+from clawmini.sandbox.egress import trust
 
 KEPT_CERTIFICATES = 100
 _RENEWAL_SECONDS = 30 * 86400
@@ -48,6 +49,11 @@ class Authority:
                 os.close(lock)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise self._trouble(error) from None
+
+    def check(self) -> None:
+        """It is quick, so that a client can be told before its TLS begins."""
+        if self.file.exists() and not trust.certificates_in(self.file):
+            raise self._trouble(f"{self.file.name} is damaged")
 
     def posing_as(self, host: str) -> ssl.SSLContext:
         if not self.file.exists():

@@ -10,6 +10,7 @@ import ssl
 from collections.abc import Sequence
 
 import h11
+import structlog
 
 from clawmini.core import limits, network
 from clawmini.core.errors import Refused
@@ -22,7 +23,9 @@ from clawmini.sandbox.egress.failures import Failure, cause_of
 from clawmini.sandbox.egress.gate import NO_MATCHING_RULE, WRONG_HOST, Verdict
 from clawmini.sandbox.egress.keys import Headers
 from clawmini.sandbox.egress.messages import Target
-from clawmini.sandbox.egress.wire import Wire, both_ways
+from clawmini.sandbox.egress.wire import Wire, join
+
+logger = structlog.get_logger()
 
 _TLS_HANDSHAKE = b"\x16"
 _LIKE_HTTP = re.compile(rb"[A-Z]+( |$)")
@@ -71,7 +74,8 @@ class Conversation:
                 return False
             method = request.method
             size = len(request.target) + sum(len(name) + len(value) for name, value in request.headers)
-            if size > limits.PROXY_HEADER_BYTES or not request.http_version.startswith(b"1."):
+            is_too_long = size > limits.PROXY_HEADER_BYTES or len(method) > limits.NAME_CHARACTERS
+            if is_too_long or not request.http_version.startswith(b"1."):
                 raise Failure(400, _MALFORMED)
             has_body = messages.has_body(request)
             may_stay = not has_body and method != b"CONNECT"
@@ -113,6 +117,14 @@ class Conversation:
         self._server = Server(Wire(connection), destination, address)
         return self._server
 
+    async def _posing_as(self, host: str) -> ssl.SSLContext:
+        try:
+            async with self._minting:
+                return await asyncio.to_thread(self._authority.posing_as, host)
+        except Refused as refusal:  # The client waits for TLS, and can be told nothing.
+            logger.warning("proxy_certificate_failed", cause=str(refusal))
+            raise
+
     async def _open_tunnel(self, destination: Destination) -> bool:
         """Whether the requests within it are to be read."""
         await self._client.next()
@@ -122,20 +134,20 @@ class Conversation:
         server = await self._connect(destination, addresses)
         has_policy = bool(network.policies_for(verdict.rules, destination))
         is_read = has_policy or bool(keys.meant_for(self._gate.credentials, destination))
+        if is_read:
+            self._authority.check()
         await self._client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
         wire = self._client.leave_http()
         if is_read:
             first = await wire.read()
             wire.unread(first)
             if first.startswith(_TLS_HANDSHAKE):
-                async with self._minting:
-                    context = await asyncio.to_thread(self._authority.posing_as, destination.host)
-                await wire.start_tls(context)
+                await wire.start_tls(await self._posing_as(destination.host))
             # Another protocol, such as SSH, gets no secret, so only a policy is a reason to stop it.
             if has_policy or wire.is_tls or _LIKE_HTTP.match(first):
                 self._tunnel, self._client = Target(destination, wire.is_tls), Peer(wire, h11.SERVER)
                 return True
-        await both_ways(wire.pour(server.wire), server.wire.pour(wire))
+        await join(wire, server.wire)
         return False
 
     async def _judge(self, method: str, target: Target, headers: Headers) -> Verdict:

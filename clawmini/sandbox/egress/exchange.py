@@ -12,7 +12,7 @@ from clawmini.core.network import Address, Destination
 from clawmini.sandbox.egress import keys, messages
 from clawmini.sandbox.egress.failures import Failure
 from clawmini.sandbox.egress.keys import Headers
-from clawmini.sandbox.egress.wire import Wire, both_ways
+from clawmini.sandbox.egress.wire import Wire, join
 
 
 class Peer:
@@ -92,7 +92,7 @@ class Exchange:
             sending.cancel()
             await asyncio.wait([sending])
         if has_switched:
-            await both_ways(self._client.leave_http().pour(self._server.wire), self._pour_covered())
+            await join(self._client.leave_http(), self._server.leave_http(), self._mask if self._credentials else None)
 
     async def _send(self, request: h11.Request) -> None:
         """Beside the answer, which may come first."""
@@ -147,10 +147,3 @@ class Exchange:
         await self._client.send(*([h11.Data(held)] if held else []), h11.EndOfMessage())
         self._server.has_answered = True
         return False
-
-    async def _pour_covered(self) -> None:
-        source, sink = self._server.leave_http(), self._client.wire
-        while piece := await source.read():
-            await sink.write(self._mask.feed(piece))
-        await sink.write(self._mask.finish())
-        await sink.finish()

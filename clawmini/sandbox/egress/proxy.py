@@ -65,7 +65,7 @@ class _Listener:
             await Conversation(connection, self._admission, self._authority, self._minting, self._login).run()
         except Exception as error:
             # Not its message or its variables, which may hold a secret.
-            logger.error("A connection through the proxy failed", error=type(error).__name__)
+            logger.error("proxy_connection_failed", error=type(error).__name__)
 
     async def close(self) -> None:
         self._loop.remove_reader(self._listening.fileno())

@@ -20,7 +20,15 @@ _HOSTS = b"127.0.0.1 localhost\n::1 localhost\n"
 _START = "import sys; sys.path.append(sys.argv[1]); import clawmini_relay; clawmini_relay.main(sys.argv[2:])"
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _CERTIFICATE_VARIABLES = {
-    _ALL: ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO"),
+    _ALL: (
+        "SSL_CERT_FILE",
+        "CURL_CA_BUNDLE",
+        "GIT_SSL_CAINFO",
+        "REQUESTS_CA_BUNDLE",
+        "PIP_CERT",
+        "npm_config_cafile",
+        "CARGO_HTTP_CAINFO",
+    ),
     _ADDED: ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"),  # These add to authorities that are built in.
 }
 

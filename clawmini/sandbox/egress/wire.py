@@ -6,10 +6,10 @@ import fcntl
 import os
 import socket
 import ssl
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
 from clawmini.core.limits import KIB
+from clawmini.sandbox.egress.keys import Mask
 from clawmini.sandbox.runner import settle
 
 _PIECE = 64 * KIB
@@ -133,14 +133,16 @@ class Wire:
     def close(self) -> None:
         self.socket.close()
 
-    async def pour(self, sink: "Wire") -> None:
-        """Pass everything on, and then its end."""
-        while piece := await self.read():
-            await sink.write(piece)
-            # Only a large transfer is worth the two descriptors of a pipe.
-            if len(piece) == _PIECE and hasattr(os, "splice") and not (self._tls or sink._tls):
-                await self._splice(sink)
-                break
+    async def pour(self, sink: "Wire", mask: Mask | None = None) -> None:
+        """Pass everything on, and then its end. A break leaves the other direction to deliver what it has."""
+        with contextlib.suppress(OSError):
+            while piece := await self.read():
+                await sink.write(mask.feed(piece) if mask else piece)
+                # Only a large transfer is worth the two descriptors of a pipe.
+                if len(piece) == _PIECE and hasattr(os, "splice") and not (mask or self._tls or sink._tls):
+                    await self._splice(sink)
+                    break
+            await sink.write(mask.finish() if mask else b"")
         await sink.finish()
 
     async def _splice(self, sink: "Wire") -> None:
@@ -166,9 +168,8 @@ class Wire:
             os.close(writing)
 
 
-async def both_ways(*directions: Coroutine[Any, Any, None]) -> None:
-    """Run until all have ended, or one has broken."""
-    with contextlib.suppress(ExceptionGroup):
-        async with asyncio.TaskGroup() as group:
-            for direction in directions:
-                group.create_task(direction)
+async def join(client: Wire, server: Wire, mask: Mask | None = None) -> None:
+    """Until both have ended. `mask` covers what the server says."""
+    for outcome in await asyncio.gather(client.pour(server), server.pour(client, mask), return_exceptions=True):
+        if outcome:
+            raise outcome
