@@ -151,6 +151,30 @@ def test_a_tunnel_carries_much_both_ways_with_early_bytes_and_a_half_close(proxy
     assert client.rest().partition(b"\r\n\r\n")[2] == data
 
 
+def test_downloads_that_are_given_up_or_cut_off_leave_no_descriptor_behind(proxy, plain):
+    def flood(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        while True:
+            handler.wfile.write(bytes(1 << 20))
+
+    def descriptors():
+        return len(os.listdir("/dev/fd"))
+
+    plain.scripts["/flood"] = flood
+    proxy.start().stop()  # The first event loop opens some for good.
+    before, clients = descriptors(), []
+    for _ in range(4):
+        clients += [proxy.tunnel(f"{HOST}:80", tls=False), proxy.client()]
+        for client, target in zip(clients[-2:], ("/flood", f"{URL}/flood"), strict=True):
+            client.send("GET", target)
+            with client.begin() as answer:
+                assert len(answer.read(2_000_000)) == 2_000_000
+    for client in clients[:4]:
+        client.socket.close()
+    proxy.close()
+    eventually(lambda: descriptors() <= before)
+
+
 def test_a_server_learns_that_its_client_has_gone(proxy, plain):
     asked, ended = threading.Event(), threading.Event()
     plain.scripts["/slow"] = lambda handler: (asked.set(), handler.rfile.read(), ended.set())
