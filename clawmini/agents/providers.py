@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from clawmini.agents import plans
-from clawmini.agents.plans import MODEL
+from clawmini.agents.plans import MODEL, Plan
 from clawmini.config.agents import Agent
 from clawmini.config.credentials import Credential
 from clawmini.config.schema import resolved
