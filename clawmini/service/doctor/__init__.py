@@ -1,0 +1,1 @@
+"""The checks of `clawmini doctor`. They need no server, install nothing and start no queued work."""
