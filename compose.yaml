@@ -1,22 +1,29 @@
-# Start with `docker compose up -d`, and talk with `docker compose exec api clawmini chat`. See docs/deployment.md.
+# Start with scripts/compose-setup, and talk with `clawmini chat`. See docs/deployment.md.
 name: clawmini
 
 x-hardened: &hardened
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  mem_limit: 1g
+  pids_limit: 512
   logging:
     driver: local # It rotates, which the default does not.
 
 x-clawmini: &clawmini
   <<: *hardened
-  build: .
-  user: "1000:1000"
+  build:
+    context: .
+    args:
+      CLIS: ${CLAWMINI_CLIS:-}
+      OWNER: ${CLAWMINI_USER:-1000:1000}
+  user: ${CLAWMINI_USER:-1000:1000}
   working_dir: /workspace
-  environment:
+  environment: &environment
     CLAWMINI_WORKSPACE: /workspace
     SECRETS_DIR: /secrets
     REDIS_ADDRESS: redis:6379
+    CLAWMINI_REDIS_PASSWORD: "" # This hides the one in .env, which only `setup` gets.
 
 x-role: &role
   <<: *clawmini
@@ -37,15 +44,23 @@ x-health: &health
 
 # What bubblewrap needs to make its namespaces and mount a new /proc. It needs no capability.
 x-sandboxing: &sandboxing
-  - no-new-privileges:true
-  - seccomp=unconfined
-  - systempaths=unconfined
-  - apparmor=${CLAWMINI_APPARMOR:-unconfined}
+  security_opt:
+    - no-new-privileges:true
+    - seccomp=unconfined
+    - systempaths=unconfined
+    - apparmor=${CLAWMINI_APPARMOR:-unconfined}
+  # For all of the service's sandboxes together, and above the default limits of one.
+  mem_limit: 6g
+  pids_limit: 4096
+  extra_hosts: ["host.docker.internal:host-gateway"] # For a model server on the host.
 
 services:
   setup:
     <<: *clawmini
     command: [first-start]
+    environment:
+      <<: *environment
+      CLAWMINI_REDIS_PASSWORD: ${CLAWMINI_REDIS_PASSWORD:-}
     volumes: ["workspace:/workspace", "secrets:/secrets"]
     network_mode: none
     restart: "no"
@@ -55,6 +70,7 @@ services:
     <<: *hardened
     image: redis:8
     user: redis
+    mem_limit: 4g # Twice its maxmemory, since it forks to compact its file.
     working_dir: /data
     entrypoint: [redis-server] # The image's own would load modules that are not needed.
     command: >-
@@ -77,16 +93,14 @@ services:
     healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, api] }
 
   turns:
-    <<: *role
+    <<: [*sandboxing, *role]
     command: [clawmini, serve, --only, turns]
     healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, turns] }
-    security_opt: *sandboxing
 
   policies:
-    <<: *role
+    <<: [*sandboxing, *role] # For policies with "environment": "sandbox".
     command: [clawmini, serve, --only, policies]
     healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, policies] }
-    security_opt: *sandboxing # For policies with "environment": "sandbox".
 
   projector:
     <<: *role

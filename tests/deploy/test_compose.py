@@ -48,9 +48,19 @@ def test_no_service_has_more_rights_than_it_needs(services):
     assert {mount["source"] for mount in services["redis"]["volumes"]} == {"redis", "secrets"}
 
 
+def test_every_service_is_bounded_with_room_for_its_work(services):
+    for name, service in services.items():
+        memory, processes = int(service["mem_limit"]), service["pids_limit"]
+        assert min(memory, processes) > 0
+        if name in ("turns", "policies"):
+            assert (memory > limits.AGENT_MEMORY_BYTES, processes > limits.AGENT_PROCESSES) == (True, True)
+    assert int(services["redis"]["mem_limit"]) >= 2 * limits.REDIS_MEMORY_BYTES
+
+
 def test_the_image_has_what_the_services_count_on(services):
     dockerfile = (CHECKOUT / "Dockerfile").read_text()
-    assert f"\nUSER {services['setup']['user']}\n" in dockerfile
+    assert f"\nARG OWNER={services['setup']['user']}\n" in dockerfile
+    assert "\nUSER $OWNER\n" in dockerfile
     for mount in services["setup"]["volumes"]:
         assert re.search(rf"install -d .* {mount['target']}\b", dockerfile), "the volume would belong to root"
     for script in (services["setup"]["command"][0], services["api"]["entrypoint"][0]):
