@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import math
 import os
+import re
 import shutil
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from clawmini.agents.drivers import DRIVERS, Driver
 from clawmini.agents.drivers.base import Call
@@ -22,6 +24,7 @@ from clawmini.store.identity import load_identity
 from clawmini.store.private_redis import choose_redis
 
 _NO_BROWSER = {"NO_BROWSER": "true", "BROWSER": "false"}
+_MOVES_THE_HOME = re.compile(r"XDG_\w+_HOME|(CLAUDE|CODEX|GEMINI|PI)_\w*(HOME|DIR)")
 
 
 def driver_of(agent: Agent) -> Driver:
@@ -60,9 +63,7 @@ async def _beside_the_server(workspace: Workspace) -> AsyncIterator[Runtime]:
 async def prepared(workspace: Workspace, agent: Agent) -> AsyncIterator[Launch]:
     """What to start on a pseudo-terminal. Its proxy serves for as long as the block lasts. The server must be up."""
     driver = driver_of(agent)
-    installed = onboarding.find(workspace, driver, agent.file.program)
-    if installed is None:
-        raise Refused(onboarding.how_to_install(driver))
+    installed = onboarding.program_of(workspace, agent, driver)
     async with _beside_the_server(workspace) as runtime:
         await runs.prepare(runtime, agent)
         confinement = runtime.confinement
@@ -73,4 +74,7 @@ async def prepared(workspace: Workspace, agent: Agent) -> AsyncIterator[Launch]:
         with runs.new_run(runtime, math.inf, runtime.secrets) as run:
             async with egress.for_login(runtime, agent, run.folder, driver.login_hosts) as network:
                 command = [*installed.argv, *driver.login_args]
-                yield confinement.launch(agent, command, variables, [], network=network, programs=installed.programs)
+                launch = confinement.launch(agent, command, variables, [], network=network, programs=installed.programs)
+                # Without a sandbox, one such as CODEX_HOME would put the login into the user's own home.
+                env = {name: value for name, value in launch.env.items() if not _MOVES_THE_HOME.fullmatch(name)}
+                yield replace(launch, env=env)

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from clawmini.agents import advice
 from clawmini.agents.drivers import DRIVERS, Driver, discovery
 from clawmini.agents.drivers.base import Provider
 from clawmini.agents.plans import MODEL
 from clawmini.agents.providers import server_of
+from clawmini.config.agents import Agent
 from clawmini.config.source import agent_territory
 from clawmini.config.territory import Territory
 from clawmini.config.workspace import Workspace
-from clawmini.core.errors import Refused
+from clawmini.core.errors import NotFound, Refused
+from clawmini.sandbox.confinement import Programs
 from clawmini.service import agent_admin, secret_admin
 
 _CLAUDE_TOKEN_PREFIX = "sk-ant-oat"
@@ -20,8 +23,12 @@ def find(workspace: Workspace, driver: Driver, program: str | None = None) -> di
     return discovery.find(driver, program and workspace.absolute(program), territory=territory)
 
 
-def how_to_install(driver: Driver) -> str:
-    return f"{driver.name} is not installed. Install it with `npm install -g {driver.package}`."
+def program_of(workspace: Workspace, agent: Agent, driver: Driver) -> discovery.Installed:
+    if agent.environment.kind == "prefix":  # It may lead into a container, which has its own programs.
+        return discovery.Installed([agent.file.program or driver.name], Programs())
+    if installed := find(workspace, driver, agent.file.program):
+        return installed
+    raise NotFound(advice.missing_program(driver, agent.file.program))
 
 
 def driver_of(workspace: Workspace, template: str | None) -> Driver | None:

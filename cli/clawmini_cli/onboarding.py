@@ -154,9 +154,12 @@ class Onboarding:
                 say(f"Stored the key as {variable}. The agent never sees it, and it goes only to {', '.join(hosts)}.")
             else:
                 warn(f"Warning: stored the key as {variable}. Its environment has no proxy, so the agent can read it.")
-        if onboarding.find(workspace, backend.driver, agent.file.program) is None:
-            warn(f"Warning: {onboarding.how_to_install(backend.driver)}")
-        elif self._greets:
+        try:
+            onboarding.program_of(workspace, agent, backend.driver)
+        except Refused as missing:
+            warn(f"Warning: {missing}")
+            return 0
+        if self._greets:
             os.environ[WORKSPACE_VARIABLE] = str(workspace.root)
             if not Client(workspace).is_running() and click.get_current_context().invoke(up):
                 return 1

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from clawmini.agents.drivers import DRIVERS
+from tests.onboarding.machine import KEY, PLACES_OF_CLIS, install_fake_claude
 from tests.support.installation import Installation
 from tests.terminal.pseudo_terminal import CTRL_D, ENTER, Terminal
 
@@ -45,12 +47,26 @@ def user_environment(**more):
     return {**kept, "LANG": "C.UTF-8", "PIP_COMPILE": "0", **more}
 
 
+def bare_machine(tmp_path):
+    """A user with no agent CLI in their home or on their PATH. Their caches and pip's settings are kept."""
+    home = tmp_path / "home"
+    for kept in (".cache", ".pip", ".config/pip", ".condarc"):
+        (home / kept).parent.mkdir(parents=True, exist_ok=True)
+        if (Path.home() / kept).exists():
+            (home / kept).symlink_to(Path.home() / kept)
+    env = user_environment(PATH=str(bare_path(tmp_path / "bin")), HOME=str(home))
+    return {name: value for name, value in env.items() if name not in PLACES_OF_CLIS}
+
+
 def bare_path(folder):
-    """A PATH with the system's programs and a Python, and without Redis, bubblewrap or clawmini."""
+    """A PATH with the system's programs and a Python, and without Redis, bubblewrap, clawmini or an agent CLI."""
     folder.mkdir()
     (folder / "python3").symlink_to(os.path.realpath(sys.executable))
     for program in (path for system in ("/usr/bin", "/bin") for path in Path(system).iterdir()):
-        if not program.name.startswith(("python", "redis", "valkey", "bwrap", "clawmini")):
+        if (
+            not program.name.startswith(("python", "redis", "valkey", "bwrap", "clawmini"))
+            and program.name not in DRIVERS
+        ):
             link = folder / program.name
             if not link.is_symlink():
                 link.symlink_to(program)
@@ -69,8 +85,7 @@ def do_the_main_job(chat, clawmini, workspace, env):
 
 def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
     copy = copy_of_tracked_files(tmp_path / "mon café")
-    programs = bare_path(tmp_path / "bin")
-    env = user_environment(PATH=str(programs))
+    env, programs = bare_machine(tmp_path), tmp_path / "bin"
     start, workspace = copy / "scripts/start", copy / "workspace"
     try:
         do_the_main_job(
@@ -79,6 +94,18 @@ def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
         assert "Installing" not in run(start, cwd=copy, env=env).stderr
         assert "Usage: scripts/start" in run(start, "--help", cwd=copy, env=env).stdout
         assert "only for a new" in run(start, "--environment", "none", cwd=copy, env=env, code=1).stderr
+        Installation(workspace).close()
+        shutil.rmtree(workspace)
+
+        install_fake_claude(programs)
+        with Terminal([start], copy, env) as terminal:
+            terminal.answer_menu("Which of these", "claude")
+            terminal.answer_menu("How should claude", "paste")
+            terminal.expect("not shown")
+            terminal.type_hidden(KEY)
+            terminal.expect(r"I am a fake[\s\S]*Your assistant[\s\S]*^>", seconds=120)
+            terminal.type("Who are you?", ENTER)
+            terminal.expect("● I am a fake")
         Installation(workspace).close()
         shutil.rmtree(workspace)
 
@@ -104,11 +131,14 @@ def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
 
 def test_the_readmes_quick_start(tmp_path):
     copy = copy_of_tracked_files(tmp_path / "clone")
-    env = user_environment(PATH=str(bare_path(tmp_path / "bin")))
+    env = bare_machine(tmp_path)
     quick_start = (copy / "README.md").read_text().partition("## Quick start")[2]
     start, typed, afterwards = re.findall(r"```\w+\n(.*?)```", quick_start, re.DOTALL)[:3]
     try:
         with Terminal(["sh", "-c", start], copy, env) as terminal:
+            # A CLI in /usr/local/bin is found whatever the PATH. It is offered then, but never started.
+            if terminal.expect(r"Made a workspace|(?=Which of these)", seconds=600)[0] == "":
+                terminal.answer_menu("Which of these", "shell")
             terminal.expect(r"^>", seconds=600)
             for line in typed.splitlines():
                 if line.startswith("/approve"):

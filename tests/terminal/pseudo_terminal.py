@@ -45,6 +45,11 @@ class Terminal:
     def type(self, *keys):
         os.write(self._master, "".join(keys).encode())
 
+    def type_hidden(self, line):
+        """What is typed before the echo is off would be shown, or thrown away."""
+        eventually(lambda: not termios.tcgetattr(self._master)[3] & termios.ECHO)
+        self.type(line, ENTER)
+
     def _find(self, pattern):
         return re.compile(pattern, re.MULTILINE).search(self.text, self._seen)
 
@@ -66,6 +71,10 @@ class Terminal:
     def choose(self, choice):
         self.pick(choice)
         self.type(ENTER)
+
+    def answer_menu(self, question, label):
+        menu = self.expect(rf"{question}[\s\S]*?^Number")[0]
+        self.type(re.search(rf"(\d+)\. .*{label}", menu)[1], ENTER)
 
     def __enter__(self):
         return self
