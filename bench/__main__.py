@@ -4,7 +4,9 @@ import sys
 
 import click
 
-from bench.measurements import ALL
+from bench import measurements, network
+
+ALL = {**measurements.ALL, "tunnel": network.tunnel}
 
 
 @click.command()

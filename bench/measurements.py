@@ -107,10 +107,11 @@ def throughput() -> Iterator[Row]:
 def sandbox() -> Iterator[Row]:
     program = programs.require(programs.BUBBLEWRAP, print)
     bare = process(program, "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
+    python = process(bubblewrap.python_inside()[0], "-IS", "-c", "")
     with running("none", {"echo": ECHO}) as free, running("bubblewrap", {"echo": ECHO}) as confined:
         turns = [functools.partial(rig.connect().echo, "echo") for rig in (free, confined)]
-        without, within, start = medians(*turns, bare, rounds=10, block=20, pause=_SETTLE_SECONDS)
-    yield _ratio("What the sandbox adds to a turn", within - without, "bwrap", start, 2)
+        without, within, start, relay = medians(*turns, bare, python, rounds=10, block=20, pause=_SETTLE_SECONDS)
+    yield _ratio("What the sandbox adds to a turn", within - without, "2 bwrap + python", 2 * start + relay, 1)
 
 
 def clients() -> Iterator[Row]:

@@ -53,6 +53,7 @@ class _Record:
         self._turn = turn
         self._secrets = secrets
         self._numbers: dict[tuple[object, ...], int] = {}
+        self._firsts: dict[tuple[object, ...], int] = {}
         self._repeats: Counter[int] = Counter()
         self._stored_rules: tuple[Rules, str] | None = None
         self._writing = asyncio.Lock()
@@ -69,7 +70,7 @@ class _Record:
         async with self._writing:
             # Half of the room is kept for destinations, so that many paths at one cannot hide another.
             is_crowded = len(self._numbers) >= limits.LOGGED_CONNECTIONS // 2
-            if number := self._numbers.get((*kind, verdict.method, path)) or (is_crowded and self._numbers.get(kind)):
+            if number := self._numbers.get((*kind, verdict.method, path)) or (is_crowded and self._firsts.get(kind)):
                 self._repeats[number] += 1
                 return
             if len(self._numbers) >= limits.LOGGED_CONNECTIONS:
@@ -81,8 +82,8 @@ class _Record:
             number = await self._runtime.journal.decide(
                 self._stream, self.actor, lambda decision: decision.emit(event, content, cause=self._turn)
             )
-            self._numbers[(*kind, verdict.method, path) if verdict.method else kind] = number
-            self._numbers.setdefault(kind, number)
+            self._numbers[(*kind, verdict.method, path)] = number
+            self._firsts.setdefault(kind, number)
 
     async def close(self) -> None:
         if self._repeats:

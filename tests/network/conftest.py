@@ -1,7 +1,20 @@
 import http.server
+import shlex
 import threading
 
 import pytest
+
+from clawmini.sandbox import bubblewrap
+
+FETCH = """
+import sys, urllib.request as u
+url, method, quiet, *headers = sys.argv[1:]
+try:
+    answer = u.urlopen(u.Request(url, method=method, headers=dict(header.split(": ") for header in headers)))
+except u.HTTPError as refusal:
+    answer = refusal
+print("" if quiet else answer.read().decode().strip(), answer.status)
+"""
 
 
 class Site(http.server.ThreadingHTTPServer):
@@ -13,9 +26,14 @@ class Site(http.server.ThreadingHTTPServer):
         self.place = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
 
-    def curl(self, path="/", options=""):
-        """A shell command that prints the body and then the status."""
-        return f"curl -s -w ' %{{http_code}}\\n' {options} 'http://{self.place}{path}'"
+    def fetch(self, path="/", **options):
+        return fetch(f"http://{self.place}{path}", **options)
+
+
+def fetch(url, method="GET", headers=(), quiet=False):
+    """A shell command that prints the body and then the status. It is Python, since a system may have no curl."""
+    words = [f'"{word}"' for word in (url, method, "quiet" if quiet else "", *headers)]
+    return f"{bubblewrap.python_inside()[0]} -I -c {shlex.quote(FETCH)} {' '.join(words)}"
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

@@ -84,12 +84,12 @@ def test_the_sandbox_is_off_only_for_what_the_user_types_in_that_session(claw):
 
 
 def test_removing_a_domain_also_ends_its_grant_for_the_session(claw, site):
-    claw.reply(site.curl())
+    claw.reply(site.fetch())
     claw.approve(claw.api("GET", "/api/requests")[0]["id"])
     claw.settle()
 
     assert "Removed" in claw.reply(f"/sandbox remove {site.place}")
-    assert claw.reply(site.curl()).endswith("403")
+    assert claw.reply(site.fetch()).endswith("403")
 
 
 def test_a_broken_file_stops_a_start_and_later_leaves_the_last_good_rules_in_force(stopped, site):
@@ -103,7 +103,7 @@ def test_a_broken_file_stops_a_start_and_later_leaves_the_last_good_rules_in_for
     stopped.run("up")
     stopped.write(".clawmini/sandbox.json", broken)
 
-    receipt = stopped.send(site.curl())
+    receipt = stopped.send(site.fetch())
     assert receipt["reply"] == "hello 200"
     assert "last good settings" in receipt["warnings"][0]
     assert "Nothing was changed" in stopped.reply("/sandbox allow example.com")

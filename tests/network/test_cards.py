@@ -15,11 +15,11 @@ def told(claw):
 
 
 def test_a_burst_shares_one_card_however_often_it_is_retried_and_a_yes_holds_for_the_session(claw, sites):
-    fetches = "; ".join(site.curl() for site in (sites[0], sites[1], sites[0], sites[0]))
+    fetches = "; ".join(site.fetch() for site in (sites[0], sites[1], sites[0], sites[0]))
     blocked = claw.reply(fetches)
     assert blocked.count(" 403") == 4
     assert "user is being asked" in blocked
-    claw.reply(sites[0].curl())
+    claw.reply(sites[0].fetch())
 
     [request] = pending(claw)
     assert (request["kind"], request["args"]) == ("domain", [sites[0].place, sites[1].place])
@@ -30,47 +30,47 @@ def test_a_burst_shares_one_card_however_often_it_is_retried_and_a_yes_holds_for
     claw.reply(f"/approve {request['id']}")
     assert "for this session" in told(claw)
     assert sites[0].place in told(claw)
-    assert claw.reply(sites[1].curl()) == "hello 200"
+    assert claw.reply(sites[1].fetch()) == "hello 200"
     assert claw.request(request["id"])["status"] == "approved"
     assert "already approved" in claw.reply(f"/approve {request['id']} always")
     assert not claw.workspace.sandbox_file.exists()
 
     claw.kill_everything()
     claw.run("up")
-    assert claw.reply(sites[0].curl()) == "hello 200"
-    assert claw.reply(f"/new {sites[0].curl()}").endswith("403")
+    assert claw.reply(sites[0].fetch()) == "hello 200"
+    assert claw.reply(f"/new {sites[0].fetch()}").endswith("403")
     claw.run("audit", "verify")
 
 
 def test_always_is_written_for_that_agent_alone_and_a_no_is_not_asked_again(claw, sites):
     claw.add_agent("other")
-    claw.reply(sites[0].curl())
+    claw.reply(sites[0].fetch())
     claw.run("requests", "approve", pending(claw)[0]["id"], "--always")
 
     assert "from now on" in told(claw)
     assert json.loads(claw.workspace.sandbox_file.read_text()) == {
         "projects": {str(claw.root / "main"): {"network": {"allowedDomains": [sites[0].place]}}}
     }
-    assert claw.reply(f"/new {sites[0].curl()}") == "hello 200"
-    assert claw.reply(sites[0].curl(), "other").endswith("403")
+    assert claw.reply(f"/new {sites[0].fetch()}") == "hello 200"
+    assert claw.reply(sites[0].fetch(), "other").endswith("403")
 
-    claw.reply(sites[1].curl())
+    claw.reply(sites[1].fetch())
     request_id = pending(claw)[0]["id"]
     assert "nothing to edit" in claw.run("requests", "approve", request_id, "--arg", "x", code=1).stderr
     claw.reply(f"/reject {request_id} not that one")
     assert "not that one" in told(claw)
-    assert "has rejected it" in claw.reply(sites[1].curl())
+    assert "has rejected it" in claw.reply(sites[1].fetch())
     assert [request["chatId"] for request in pending(claw)] == ["other"]
     assert not sites[1].seen
 
 
 def test_an_answer_reaches_a_turn_that_is_still_running(claw, site):
-    claw.send(f"until curl -sf http://{site.place}/; do sleep 0.1; done", wait=False)
+    claw.send(f"until {site.fetch()} | grep hello; do sleep 0.1; done", wait=False)
 
     claw.approve(eventually(lambda: pending(claw))[0]["id"])
 
     claw.settle()
-    assert claw.transcript(role="agent")[0]["content"] == "hello"
+    assert claw.transcript(role="agent")[0]["content"] == "hello 200"
     assert len(claw.events("RequestOpened")) == 1
 
 

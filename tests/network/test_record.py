@@ -2,6 +2,7 @@
 
 import json
 
+from tests.network.conftest import fetch
 from tests.support.processes import eventually
 from tests.support.redis_server import free_port
 
@@ -20,11 +21,11 @@ def test_each_decision_is_logged_once_with_its_rules_and_repeats_are_counted(cla
         ".clawmini/sandbox.json",
         {"network": {"allowedDomains": [free.place, guarded.place]}, "sandbox": {"requestPolicies": [policy]}},
     )
-    claw.write("main/query", "token=only-in-a-query")
-    query = "-G -d @query"
-    fetches = [*[free.curl("/a", query)] * 3, guarded.curl("/docs/x", query), guarded.curl("/docs", "-X DELETE")]
+    claw.write("main/query", "?token=only-in-a-query")
+    fetches = [free.fetch("/a$(cat query)", quiet=True)] * 3 + [guarded.fetch("/docs/x$(cat query)", quiet=True)]
+    fetches += [guarded.fetch("/docs", method="DELETE", quiet=True), blocked.fetch(quiet=True)]
 
-    reply = claw.reply("; ".join(f"{fetch} -o /dev/null" for fetch in (*fetches, blocked.curl())))
+    reply = claw.reply("; ".join(fetches))
 
     assert reply.split() == ["200"] * 4 + ["403"] * 2
     decided = claw.events("ConnectionDecided")
@@ -43,7 +44,7 @@ def test_each_decision_is_logged_once_with_its_rules_and_repeats_are_counted(cla
 
 def test_nothing_is_reached_while_the_log_cannot_be_written(claw, site):
     claw.reply(f"/sandbox allow {site.place}")
-    claw.send(f"touch ready; until [ -e go ]; do sleep 0.05; done; {site.curl()} > answer; touch done", wait=False)
+    claw.send(f"touch ready; until [ -e go ]; do sleep 0.05; done; {site.fetch()} > answer; touch done", wait=False)
     eventually((claw.root / "main/ready").exists)
     with claw.redis() as client:
         client.config_set("maxmemory", 1)
@@ -60,16 +61,16 @@ def test_a_secret_reaches_its_host_in_its_header_and_nowhere_else(claw, sites):
     claw.add_agent("other")
     claw.reply(f"/sandbox global allow {home.place} {elsewhere.place}")
     claw.run("secrets", "set", "SERVICE", "--host", home.place, "--agent", "main", stdin=f"{KEY}\r\n")
-    headers = '-H "Authorization: Bearer $SERVICE" -H "X-Other: $SERVICE"'
+    headers = ["Authorization: Bearer $SERVICE", "X-Other: $SERVICE"]
 
-    shown = claw.reply(f"echo $SERVICE; env; {home.curl('/', headers)}; {elsewhere.curl('/', headers)}")
+    shown = claw.reply(f"echo $SERVICE; env; {home.fetch(headers=headers)}; {elsewhere.fetch(headers=headers)}")
 
     placeholder = shown.split()[0]
     assert "placeholder" in placeholder
     assert "[secret]" not in shown
     assert (home.seen[0][2]["Authorization"], home.seen[0][2]["X-Other"]) == (f"Bearer {KEY}", placeholder)
     assert elsewhere.seen[0][2]["Authorization"] == f"Bearer {placeholder}"
-    claw.reply(home.curl("/", f"-H 'Authorization: {placeholder}'"), "other")
+    claw.reply(home.fetch(headers=[f"Authorization: {placeholder}"]), "other")
     assert home.seen[1][2]["Authorization"] == placeholder
     assert claw.reply(f"echo {KEY}") == "[secret]"
     assert KEY.encode() not in everything_kept(claw)
@@ -100,7 +101,7 @@ def test_our_own_listeners_are_refused_even_when_listed(stopped, outside_redis):
     stopped.write(".clawmini/sandbox.json", {"network": {"allowedDomains": places}})
     stopped.run("up")
 
-    reply = stopped.reply("; ".join(f"curl -s -o /dev/null -w '%{{http_code}} ' http://{p}/" for p in places))
+    reply = stopped.reply("; ".join(fetch(f"http://{place}/", quiet=True) for place in places))
 
     assert reply.split() == ["403"] * 3
     assert {event["event"]["rule"] for event in stopped.events("ConnectionDecided")} == {"own_listener"}

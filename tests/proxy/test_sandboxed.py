@@ -5,7 +5,6 @@ import importlib.util
 import io
 import json
 import os
-import shutil
 import subprocess
 import tarfile
 import zipfile
@@ -19,17 +18,27 @@ from clawmini.sandbox.egress import relay
 from tests.proxy.rig import HOST, SECRET, WAIT
 
 PYTHON = bubblewrap.python_inside()[0]
+CLIENTS = (programs.Program(("curl",), "curl", ">=8"), programs.Program(("npm",), "nodejs", ">=22"))
 # As a public site is reached, as one with a secret is, and without TLS.
 WAYS = pytest.mark.parametrize(("scheme", "is_read"), [("https", False), ("https", True), ("http", False)])
 
 
+@pytest.fixture(scope="module")
+def prefixes():
+    """Where the clients lie that the system's folders lack. Those come from conda-forge if need be."""
+    found = {Path(programs.require(program, print)).parents[1] for program in CLIENTS}
+    return [prefix for prefix in found if not prefix.is_relative_to("/usr") and prefix != Path("/")]
+
+
 @pytest.fixture
-def inside(proxy, tmp_path):
+def inside(proxy, tmp_path, prefixes):
     def run(script, *shown, with_relay=True, **variables):
         egress = proxy.egress or proxy.start().egress
         mounts = [Mount(egress.support, "/run/network"), Mount(egress.folder, "/run/turn")]
         mounts += [Mount(egress.support / "hosts", "/etc/hosts"), *(Mount(path, str(path)) for path in shown)]
-        env = {"PATH": bubblewrap.SEARCH_PATH, "HOME": "/tmp", **egress.variables("/run/network"), **variables}
+        mounts += [Mount(prefix, str(prefix)) for prefix in prefixes]
+        search_path = ":".join([bubblewrap.SEARCH_PATH, *(f"{prefix}/bin" for prefix in prefixes)])
+        env = {"PATH": search_path, "HOME": "/tmp", **egress.variables("/run/network"), **variables}
         argv = [*(egress.relay("/run/network", "/run/turn") if with_relay else []), "/bin/sh", "-ec", script]
         launch = bubblewrap.launch(programs.require(programs.BUBBLEWRAP, print), argv, env, mounts, "/tmp", ())
         (tmp_path / "options").write_bytes(launch.hidden)
@@ -95,10 +104,9 @@ def test_npm_installs(inside, files, url):
         member = tarfile.TarInfo("package/package.json")
         member.size = len(json.dumps(manifest))
         archive.addfile(member, io.BytesIO(json.dumps(manifest).encode()))
-    node, npm = (Path(shutil.which(name)).resolve() for name in ("node", "npm"))
     options = f"--fetch-retries 0 --no-audit --no-update-notifier --registry {url}/"
-    script = f"mkdir app; cd app; {node} {npm} install {options} tiny >&2; cat node_modules/tiny/package.json"
-    assert json.loads(inside(script, node.parents[1], npm.parents[1])) == manifest
+    script = f"mkdir app; cd app; npm install {options} tiny >&2; cat node_modules/tiny/package.json"
+    assert json.loads(inside(script)) == manifest
 
 
 def test_curl_and_git_show_why_they_were_refused(inside):
