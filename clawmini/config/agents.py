@@ -91,7 +91,10 @@ def resolve_agent(
 ) -> Agent:
     data = default
     if own is not None:
-        data = _laid_over(own, {key: value for key, value in default.items() if key != "files"}, ("commands", "env"))
+        # A command would run in place of the agent's own driver.
+        not_inherited = ("files", "commands") if own.get("driver") else ("files",)
+        below = {key: value for key, value in default.items() if key not in not_inherited}
+        data = _laid_over(own, below, ("commands", "env"))
     file = msgspec.convert(data, AgentFile)
     root = workspace.root
     in_root = agent_id == DEFAULT and covering(environments, root).kind == "none"

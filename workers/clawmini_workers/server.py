@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterator
 import structlog
 import uvloop
 
-from clawmini.config.environments import Environment
+from clawmini.config.environments import BUBBLEWRAP, MACOS, MACOS_PROXY, Environment
 from clawmini.config.settings import Settings
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.roles import ROLES
+from clawmini.sandbox import seatbelt
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service import environment_admin, setup
 from clawmini.service.known_secrets import known_secrets
@@ -67,8 +68,11 @@ def serve(
             runtime = Runtime(workspace, identity, redis, process.id, clock)
             name = "daemon" if len(roles) == len(ROLES) else "+".join(roles)
             logs.configure(workspace.logs / f"{name}.log", lambda: _secrets_now(runtime), echo=echo)
-            if "turns" in roles and any(agent.environment.kind == "bubblewrap" for agent in settings.agents.values()):
+            kinds = {agent.environment.kind for agent in settings.agents.values() if "turns" in roles}
+            if BUBBLEWRAP in kinds:
                 runtime.confinement.check(say)
+            if kinds & {MACOS, MACOS_PROXY}:
+                seatbelt.check()
             if private:
                 private.ensure(say)
             with _environments_up(workspace, settings, presence) if "turns" in roles else contextlib.nullcontext():
