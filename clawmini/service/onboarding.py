@@ -77,7 +77,7 @@ class Backend:
         known = providers_with_keys(self.driver)
         provider = self.driver.provider(self.model, self.base_url, [self.key_variable])
         is_named = len(known) == 1 or self.key_variable or self.base_url or "/" in self.model
-        if provider is None or provider not in known or not is_named:
+        if provider is None or not provider.key_variables or not is_named:
             names = ", ".join(other.name for other in known)
             raise Refused(f"Say whose key this is, with --model PROVIDER/MODEL. The providers are {names}.")
         is_token = self.key.startswith(_CLAUDE_TOKEN_PREFIX) and "CLAUDE_CODE_OAUTH_TOKEN" in provider.key_variables

@@ -81,10 +81,11 @@ def test_flags_do_the_same_and_nothing_is_asked_outside_a_terminal(machine):
     for flags in (
         "a -t claude --model opus",
         "b -t pi --model groq/fast",
-        "c -t codex --base-url https://llm.example.com/v1",
+        "c -t pi --model m --base-url https://llm.example.com/v1",
     ):
         machine.run("agents", "add", *flags.split(), "--key-stdin", stdin=f"{KEY}\n")
     assert machine.server_pids() == []
+    assert secrets(machine)[-1] == ("c", "OPENAI_API_KEY", ("llm.example.com:443",), KEY)
     machine.run("agents", "delete", "c")
     assert secrets(machine) == [
         ("a", "ANTHROPIC_API_KEY", ("api.anthropic.com:443",), KEY),

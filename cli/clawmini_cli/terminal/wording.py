@@ -26,7 +26,7 @@ def unconfined_warning(state: dict[str, Any]) -> str:
 def sandbox_off_warning(state: dict[str, Any]) -> str:
     if not (state["sandboxIsOff"] and state["confined"]):
         return ""
-    return "The sandbox is off for this session: the agent can approve its own requests. /sandbox on ends that."
+    return "The sandbox is off for this session: /sandbox on puts it back."
 
 
 def things_to_try(state: dict[str, Any]) -> list[tuple[str, str]]:
