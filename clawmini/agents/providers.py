@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,6 +15,9 @@ from clawmini.config.schema import resolved
 from clawmini.core import network
 from clawmini.core.errors import Refused, SettingsError
 
+if TYPE_CHECKING:
+    from clawmini.agents.drivers.base import Driver, Provider
+
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -23,6 +26,14 @@ class Provision(NamedTuple):
 
     domains: tuple[str, ...]
     credentials: tuple[Credential, ...]
+
+
+class Choice(NamedTuple):
+    """`values` are a driver's keys that lie in variables. `key` names the one, there or stored, that it uses."""
+
+    values: dict[str, str]
+    provider: "Provider | None"
+    key: str
 
 
 def server_of(base_url: str) -> network.Destination:
@@ -43,6 +54,20 @@ def own_key(agent: Agent, plan: Plan, variable: str) -> str:
     return f"{variable}_FALLBACK_{plan.number}" if is_own else variable
 
 
+def choose(
+    agent: Agent, driver: "Driver", plan: Plan, own: Mapping[str, str], host_variables: Mapping[str, str]
+) -> Choice:
+    """`own` are the variables that the agent is given under this plan."""
+    at_hand = {**{name: value for name, value in host_variables.items() if name not in plan.env}, **own}
+    values = {name: at_hand[name] for name in driver.key_variables if at_hand.get(name, "").strip()}
+    stored = {credential.name for credential in agent.credentials}
+    # A key that was given to this agent says more than one that the server happens to have.
+    given = [name for name in driver.key_variables if name in stored or (name in values and name in own)]
+    provider = driver.provider(own.get(MODEL, "").strip(), plan.base_url, given or values.keys())
+    keys = (name for name in (*given, *values) if provider and name in provider.key_variables)
+    return Choice(values, provider, next(keys, ""))
+
+
 def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
     if not agent.file.driver and not any(fallback.driver for fallback in agent.file.fallbacks):
         return Provision((), agent.credentials)
@@ -60,18 +85,14 @@ def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
         if plan.driver is None:
             continue
         driver, own = DRIVERS[plan.driver], resolved(plan.env, host_variables)
-        at_hand = {name: host_variables.get(name, "") for name in driver.key_variables if name not in plan.env} | own
-        values = {name: at_hand[name] for name in driver.key_variables if at_hand.get(name, "").strip()}
-        # A key that was given to this agent says more about its provider than one that the server happens to have.
-        given = (stored | (values.keys() & own.keys())) & set(driver.key_variables)
-        chosen = driver.provider(own.get(MODEL, ""), plan.base_url, given or values.keys())
+        values, chosen, key = choose(agent, driver, plan, own, host_variables)
         hosts = chosen.hosts if chosen else ()
         if plan.base_url:
             try:
                 hosts = (str(server_of(plan.base_url)),)
             except SettingsError:  # The attempt says so.
                 hosts = ()
-        elif chosen and not (stored | values.keys()) & set(chosen.key_variables):
+        elif chosen and not key:
             domains += chosen.login_hosts
         domains += hosts
         for provider in driver.providers:
@@ -79,6 +100,6 @@ def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
             for variable in provider.key_variables:
                 if variable not in values or variable in stored:
                     continue
-                if is_chosen or variable in own or variable in agent.access.variables:
+                if variable == key or variable in own or variable in agent.access.variables:
                     bind(own_key(agent, plan, variable), values[variable], hosts if is_chosen else provider.hosts)
     return Provision(tuple(dict.fromkeys(domains)), (*agent.credentials, *keys.values()))

@@ -9,7 +9,7 @@ from clawmini.agents.drivers import DRIVERS, Driver, discovery
 from clawmini.agents.drivers.base import Call
 from clawmini.agents.drivers.reading import Fault, Reader, fault_of
 from clawmini.agents.plans import MODEL, Plan
-from clawmini.agents.providers import server_of
+from clawmini.agents.providers import choose, server_of
 from clawmini.config.schema import seconds
 from clawmini.core import events as e
 from clawmini.core import limits
@@ -79,10 +79,10 @@ def _call(stage: Stage, driver: Driver, plan: Plan) -> Call:
         server_of(base_url)
         if driver.needs_model_for_base_url and not model:
             raise Refused(f"With a baseUrl, {driver.name} must be told which model to use. Send /model NAME.")
-    keys = [name for name in (*stage.keys(plan), *variables) if name in driver.key_variables]
-    provider = driver.provider(model, base_url, keys)
-    key = next((name for name in (provider.key_variables if provider else ()) if name in keys), "")
-    return Call(Confined(stage.runtime.confinement.home(agent)), str(agent.directory), provider, model, base_url, key)
+    _, provider, key = choose(agent, driver, plan, variables, stage.runtime.host_variables)
+    confinement = stage.runtime.confinement
+    home, inside = Confined(confinement.home(agent)), confinement.home_inside(agent)
+    return Call(home, str(agent.directory), provider, model, base_url, key, home_inside=inside)
 
 
 def _lacks_key(driver: Driver, call: Call) -> bool:
@@ -95,11 +95,12 @@ def _launch(stage: Stage, driver: Driver, plan: Plan, argv: list[str], call: Cal
     agent, named = stage.caller.agent, stage.variables(plan)
     # Both are for commands. A CLI has its message on stdin, and its session among its arguments.
     named = {name: value for name, value in named.items() if name not in ("CLAW_CLI_MESSAGE", "SESSION_ID")}
-    named = {**driver.variables(call), **named, "HOME": stage.runtime.confinement.home_inside(agent)}
+    named = {**driver.variables(call), **named, "HOME": call.home_inside}
     launch = stage.launch(plan, argv, named, programs=programs)
     if agent.is_confined and agent.environment.kind != "macos":
         return launch
-    env = {name: value for name, value in launch.env.items() if name in named or name not in _MOVE_THE_HOME}
+    unwanted = {*_MOVE_THE_HOME, *driver.key_variables} - {*named, call.key}
+    env = {name: value for name, value in launch.env.items() if name not in unwanted}
     return replace(launch, env=env)
 
 
@@ -129,6 +130,8 @@ async def _run(
         fault = _fault(reader, listener, ended)
         attempt.failure = fault.kind
         attempt.error = advice.explain(fault._replace(said=run.secrets.redact(fault.said)), driver, call, agent)
+        if not (call.session or reader.reply or reporter.tools or driver.keeps_unanswered_sessions):
+            reporter.forget_session()
     reporter.record_usage(reader, call.model)
     return attempt
 

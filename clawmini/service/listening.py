@@ -111,6 +111,9 @@ class Listener:
             )
             if self._reader.has_given_up:
                 self._end()
+            elif self._reader.patience and self._loop.time() + self._reader.patience < self._timer.when():
+                self._timer.cancel()
+                self._timer = self._loop.call_later(self._reader.patience, self._end)
 
 
 def _parse(line: str) -> Any:

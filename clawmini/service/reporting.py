@@ -77,8 +77,12 @@ class Reporter:
             self.lose_session()
             self._relink(other)
 
+    def forget_session(self) -> None:
+        if self.link.external_id:
+            self._relink("")
+
     def lose_session(self) -> None:
-        self._relink("")
+        self.forget_session()
         notice = f"{self.link.driver} could not resume its earlier conversation, so this message starts a new one."
         self._emit(e.NoticePosted(self._caller.turn.id), Text(notice))
 

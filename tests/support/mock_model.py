@@ -7,9 +7,11 @@ may print it, is answered like `say`.
 
 import json
 import re
+import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any, NamedTuple
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
@@ -19,7 +21,7 @@ Events = list[dict[str, Any]]
 _CUE = re.compile(r"(say|run|fail|heard)<<(.*?)>>", re.DOTALL)
 _REFUSALS = {
     401: ("authentication_error", "UNAUTHENTICATED", "The API key is not valid."),
-    429: ("rate_limit_error", "RESOURCE_EXHAUSTED", "Slow down."),
+    429: ("rate_limit_error", "RESOURCE_EXHAUSTED", "Rate limit reached. Slow down."),
 }
 
 
@@ -190,16 +192,21 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class MockModel(ThreadingHTTPServer):
-    """Use it in a `with` block. `seen` has each request for an answer."""
+    """Use it in a `with` block. `seen` has each request for an answer. With a key and certificate, it speaks TLS."""
 
-    def __init__(self) -> None:
+    def __init__(self, pem: Path | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
+        self._scheme = "https" if pem else "http"
+        if pem:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(pem)
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.seen: list[Seen] = []
         self.authority = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def base_url(self, driver: str) -> str:
-        return f"http://{self.authority}" + ("" if driver in ("claude", "gemini") else "/v1")
+        return f"{self._scheme}://{self.authority}" + ("" if driver in ("claude", "gemini") else "/v1")
 
     def server_close(self) -> None:
         self.shutdown()

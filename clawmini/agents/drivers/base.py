@@ -12,6 +12,7 @@ from clawmini.core.errors import Refused
 from clawmini.sandbox.files import Confined
 
 RETRIES = 2
+LONGEST_WAIT_SECONDS = 20
 NO_KEY = "no-key"  # Some CLIs will not start without a key, even for a server that wants none.
 
 
@@ -58,6 +59,7 @@ class Call:
     base_url: str = ""
     key: str = ""
     session: str = ""
+    home_inside: str = ""
 
 
 class Driver(ABC):
@@ -70,6 +72,7 @@ class Driver(ABC):
     login_files: tuple[str, ...]
     reader: type[Reader]
     needs_model_for_base_url = False
+    keeps_unanswered_sessions = True
 
     @property
     def key_variables(self) -> tuple[str, ...]:

@@ -1,9 +1,7 @@
 """Claude Code."""
 
-from clawmini.agents.drivers.base import ANTHROPIC, NO_KEY, RETRIES, Call, Driver, option
+from clawmini.agents.drivers.base import ANTHROPIC, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, option
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
-
-_LONGEST_WAIT_MS = 20_000
 
 
 class _Reader(Reader):
@@ -16,7 +14,7 @@ class _Reader(Reader):
             case "system", "init":
                 self._name_session(line.get("session_id"))
                 self.model, self.is_over = string(line.get("model")), False
-            case "system", "api_retry" if line.get("retry_delay_ms", 0) > _LONGEST_WAIT_MS:
+            case "system", "api_retry" if line.get("retry_delay_ms", 0) > LONGEST_WAIT_SECONDS * 1000:
                 self._give_up(fault_of(string(line.get("error")), line.get("error_status")))
             case "stream_event", _ if not is_subagents:
                 self._stream(line["event"])

@@ -79,6 +79,11 @@ class Codex(Driver):
         fixed = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
         return [*fixed, "-p", _PROFILE, *option("-m", call.model), *option("resume", call.session), "-"]
 
+    def variables(self, call: Call) -> dict[str, str]:
+        # Its index of sessions holds absolute paths, and outside the sandbox the home has another.
+        is_outside = call.home_inside == str(call.home.base)
+        return {"CODEX_SQLITE_HOME": f"{call.home_inside}/.codex/unconfined"} if is_outside else {}
+
     def write_files(self, call: Call) -> None:
         provider: dict[str, str | bool] = {"name": "baseUrl" if call.base_url else "OpenAI"}
         if call.key or call.base_url:

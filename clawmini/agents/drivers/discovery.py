@@ -46,6 +46,7 @@ _PLACES = (
 )
 _NPM_PREFIX = re.compile(r"""^\s*prefix\s*=\s*["']?(.+?)["']?\s*$""", re.MULTILINE)
 _PNPM_TARGET = re.compile(r'"\$basedir/([^"]+)"\s+"\$@"')
+_LINKED_STORE = re.compile(r"/(\.pnpm|node_modules/\.bun)/[^/]+/node_modules$")
 _NODE_SCRIPT = re.compile(r"#!.*\bnode\b")
 _LIBRARY = re.compile(r"=> (/.+) \(0x")
 
@@ -168,7 +169,6 @@ def _own_files(entry: Path, changed: int) -> tuple[Path, ...]:
                     packages.append(found)
     # pnpm gives each package a node_modules of its own, whose links to the others must be there too.
     shown = {
-        around if (around := _modules_around(package)).parent.parent.name in (".pnpm", ".bun") else package
-        for package in packages
+        around if _LINKED_STORE.search(str(around := _modules_around(package))) else package for package in packages
     }
     return tuple(sorted(path for path in shown if shown.isdisjoint(path.parents)))

@@ -1,15 +1,28 @@
 """Gemini CLI."""
 
+import re
+
 from clawmini.agents.drivers import home
-from clawmini.agents.drivers.base import GOOGLE, NO_KEY, RETRIES, Call, Driver, option
+from clawmini.agents.drivers.base import GOOGLE, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 
 _LOGIN_HOSTS = ("cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443", "www.googleapis.com:443")
+_STATUS = re.compile(r"^\s*(?:status|code): (\d{3})\b")
+_WAIT = re.compile(r"^Attempt \d+ failed: .*Retrying after (\d{1,12})ms")
 
 
 class _Reader(Reader):
     unknown_session = "Error resuming session"
     _error = ""
+    _status: int | None = None
+
+    def read_complaint(self, line: str) -> None:
+        """Only stderr has an error's status, and tells of a wait."""
+        super().read_complaint(line)
+        if status := _STATUS.match(line):
+            self._status = int(status[1])
+        elif (wait := _WAIT.match(line)) and int(wait[1]) > LONGEST_WAIT_SECONDS * 1000:
+            self._give_up(fault_of(line, 429))
 
     def read(self, line: Line) -> None:
         match line["type"]:
@@ -17,6 +30,7 @@ class _Reader(Reader):
                 self._name_session(line.get("session_id"))
                 self.model = string(line.get("model"))
             case "message":
+                self._status = None
                 self._say(line["content"] if line["role"] == "assistant" else "")
             case "tool_use":
                 self._use_tool(line["tool_id"], line["tool_name"], line.get("parameters"))
@@ -27,7 +41,7 @@ class _Reader(Reader):
                 self._error = string(line.get("message"))
             case "result":
                 said = string((line.get("error") or {}).get("message")) or self._error
-                self._finish(None if line["status"] == "success" else fault_of(said))
+                self._finish(None if line["status"] == "success" else fault_of(said, self._status))
                 stats = line.get("stats") or {}
                 self._add_usage(usage_of(stats.get("input_tokens"), stats.get("output_tokens"), stats.get("cached")))
             case _:
@@ -41,6 +55,7 @@ class Gemini(Driver):
     login_args = ("--skip-trust",)  # It has no command for this, and asks as it starts.
     login_files = (".gemini/oauth_creds.json", ".gemini/gemini-credentials.json")
     reader = _Reader
+    keeps_unanswered_sessions = False
 
     def arguments(self, call: Call) -> list[str]:
         chosen = [*option("-m", call.model), *option("--resume", call.session)]

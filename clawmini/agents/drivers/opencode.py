@@ -3,22 +3,46 @@
 import hashlib
 import json
 import os
+import re
 from typing import Any
 
-from clawmini.agents.drivers.base import COMMON_PROVIDERS, NO_KEY, Call, ManyProviders, Provider, option
+from clawmini.agents.drivers.base import (
+    COMMON_PROVIDERS,
+    LONGEST_WAIT_SECONDS,
+    NO_KEY,
+    RETRIES,
+    Call,
+    ManyProviders,
+    Provider,
+    option,
+)
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 
 _OWN_PROVIDER = "clawmini"
+_NPM_SETTINGS = ".config/opencode/.npmrc"
+_FAILED_CALL = re.compile(r'message="stream error" (?!.*(?:small=true|mode=subagent)).*? error[.\w]*="?(.*?)"?$')
 
 
 class _Reader(Reader):
     unknown_session = "Session not found"
+    _failed_calls = 0
+
+    def read_complaint(self, line: str) -> None:
+        """No setting caps its retries or its waits, and only its log tells of them."""
+        super().read_complaint(line)
+        if failed := _FAILED_CALL.search(line):
+            self._failed_calls += 1
+            self.fault = self.fault if self.is_over else fault_of(failed[1])
+            if self.fault and self._failed_calls > RETRIES:
+                self._give_up(self.fault)
+            elif self.fault and self.fault.kind == "rate_limit":
+                self.patience = LONGEST_WAIT_SECONDS
 
     def read(self, line: Line) -> None:
         match line["type"]:
             case "step_start":
                 self._name_session(line.get("sessionID"))
-                self.is_over, self.fault = False, None
+                self.is_over, self.fault, self.patience, self._failed_calls = False, None, None, 0
             case "text":
                 self._end_passage()
                 self._say(line["part"]["text"])
@@ -65,7 +89,13 @@ class Opencode(ManyProviders):
         elif model and "/" not in model and call.provider:
             model = f"{call.provider.name}/{model}"
         chosen = [*option("-m", model), *option("--session", call.session)]
-        return ["run", "--format", "json", "--auto", "--title", "clawmini", *chosen]  # A title saves a model call.
+        output = ["--format", "json", "--print-logs", "--log-level", "ERROR"]
+        return ["run", *output, "--auto", "--title", "clawmini", *chosen]  # A title saves a model call.
+
+    def write_files(self, call: Call) -> None:
+        # It fetches a package for plugins at each start. A variable against that would stop the agent's npm too.
+        if not call.home.exists(_NPM_SETTINGS):
+            call.home.write(_NPM_SETTINGS, b"offline=true\n")
 
     def variables(self, call: Call) -> dict[str, str]:
         settings: dict[str, Any] = {}

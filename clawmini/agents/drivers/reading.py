@@ -81,6 +81,7 @@ def usage_of(input_tokens: object, output_tokens: object, cached_tokens: object,
 class Reader(ABC):
     """Reads one run of a CLI. `is_over` says that the CLI has given its result, and `fault` that this is a failure.
 
+    `patience` is for how many seconds a CLI that has met a fault may wait before it tries again.
     `before` is what a CLI that counts over its whole session had counted before this run.
     """
 
@@ -96,6 +97,7 @@ class Reader(ABC):
         self.fault: Fault | None = None
         self.is_over = False
         self.has_given_up = False
+        self.patience: float | None = None
         self._before = before or e.Usage()
         self._session = ""
         self._tools: dict[str, str] = {}
