@@ -2,13 +2,14 @@
 
 import json
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from clawmini.config.workspace import Workspace, check_chat_id, find_workspace
 from clawmini.core.errors import Refused
 
 _UNRESERVED = frozenset(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_")
+_SLOW_SECONDS = 0.5
 
 
 class NotRunning(Refused):
@@ -37,6 +38,20 @@ def route(template: str, *parts: object, **query: object) -> str:
     return template.format(*map(_escaped, parts)) + (f"?{pairs}" if pairs else "")
 
 
+def _is_slow(connection: socket.socket) -> bool:
+    """Wait a moment for the answer to begin, and read none of it."""
+    connection.settimeout(_SLOW_SECONDS)
+    try:
+        connection.recv(1, socket.MSG_PEEK)
+    except TimeoutError:
+        return True
+    except OSError:
+        pass  # The read that follows reports it.
+    finally:
+        connection.settimeout(None)
+    return False
+
+
 class Client:
     """With `starts_server`, a call that finds no server starts one."""
 
@@ -63,8 +78,8 @@ class Client:
         """Whether a server has ever run here."""
         return (self.workspace.state / "identity.json").exists()
 
-    def open(self, method: str, path: str, body: Any = None) -> BinaryIO:
-        """The answer's body, to be read and closed. A refusal is raised."""
+    def open(self, method: str, path: str, body: Any = None, meanwhile: Callable[[], None] | None = None) -> BinaryIO:
+        """The answer's body, to be read and closed. A refusal is raised. `meanwhile` is called while it is slow."""
         connection = self._connect()
         if connection is None and self._starts_server:
             from clawmini_cli.daemon import start_on_demand
@@ -75,9 +90,14 @@ class Client:
             raise NotRunning("clawmini is not running. Start it with `clawmini up`.")
         data = b"" if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         with connection:
-            answer = connection.makefile("rb")
             try:
                 connection.sendall(f"{method} {path} HTTP/1.0\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data)
+            except OSError:
+                raise CutOff from None
+            while meanwhile and _is_slow(connection):
+                meanwhile()
+            answer = connection.makefile("rb")
+            try:
                 status = answer.readline().split()
                 while answer.readline().strip():
                     pass
@@ -90,8 +110,8 @@ class Client:
         answer.close()
         raise ApiError(refusal)
 
-    def call(self, method: str, path: str, body: Any = None) -> Any:
-        with self.open(method, path, body) as answer:
+    def call(self, method: str, path: str, body: Any = None, meanwhile: Callable[[], None] | None = None) -> Any:
+        with self.open(method, path, body, meanwhile) as answer:
             try:
                 return json.load(answer)
             except (OSError, ValueError):

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +16,9 @@ from clawmini.core.errors import TooLarge
 from clawmini_cli import completions
 from clawmini_cli.client import Client, route
 from clawmini_cli.output import json_option, say, show_json, warn
+
+if TYPE_CHECKING:
+    from clawmini_cli.terminal.meanwhile import Meanwhile
 
 
 @click.group()
@@ -51,9 +55,34 @@ def _from_stdin() -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
-def _show_receipt(receipt: dict[str, Any]) -> None:
+class _Progress:
+    """Prints what comes before the reply, each line once. A quick send never gets as far as `look`."""
+
+    def __init__(self, workspace: Workspace, chat_id: str, message: str, *, cards_only: bool) -> None:
+        self._sent = workspace, chat_id, message, time.time()
+        self._cards_only = cards_only
+        self._shown: set[str] = set()
+        self._meanwhile: Meanwhile | None = None
+
+    def look(self) -> None:
+        from clawmini_cli.terminal import meanwhile
+
+        self._meanwhile = self._meanwhile or meanwhile.Meanwhile(*self._sent)
+        self._meanwhile.look(self.show)
+
+    def show(self, line: dict[str, Any]) -> None:
+        if line["id"] in self._shown:
+            return
+        self._shown.add(line["id"])
+        if line["role"] == "policy":
+            warn(with_files(line))
+        elif not self._cards_only:
+            say(with_files(line))
+
+
+def _show_receipt(receipt: dict[str, Any], progress: _Progress) -> None:
     for line in receipt["messages"]:
-        (warn if line["role"] == "policy" else say)(with_files(line))
+        progress.show(line)
     if receipt["reply"]:
         say(receipt["reply"])
     elif receipt["status"] == "queued":
@@ -86,14 +115,16 @@ def send(
     message = _from_stdin() if text == "-" else text
     with staged(client.workspace, files) as attached:
         body = {"message": message, "wait": not no_wait, "agent": agent, "session": session, "files": attached}
-        path = route("/api/chats/{}/messages", client.chat(chat))
-        receipt = client.post(path, {**body, "idempotencyKey": idempotency_key})
+        chat = client.chat(chat)
+        progress = _Progress(client.workspace, chat, message, cards_only=as_json)
+        path, meanwhile = route("/api/chats/{}/messages", chat), None if no_wait else progress.look
+        receipt = client.call("POST", path, {**body, "idempotencyKey": idempotency_key}, meanwhile)
     for warning in receipt["warnings"]:
         warn(f"Warning: {warning}")
     if as_json:
         show_json(receipt)
     else:
-        _show_receipt(receipt)
+        _show_receipt(receipt, progress)
     if receipt["error"]:
         warn(receipt["error"])
     return int(bool(receipt["error"]))
