@@ -60,14 +60,18 @@ def encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def edit(client: Client, request: dict[str, Any]) -> dict[str, Any]:
-    """Open the arguments, and then each file. Return the body of the approval."""
+def edit(client: Client, request: dict[str, Any], earlier: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Open the arguments, and then each file. Return the body of the approval, which goes on from an `earlier` one."""
+    start = earlier or {"args": request["args"], "files": {}}
     with tempfile.TemporaryDirectory(prefix="clawmini-edit-") as folder:
-        args = _arguments(Path(folder, "arguments.jsonc"), request)
-        files = {}
+        args = _arguments(Path(folder, "arguments.jsonc"), {**request, "args": start["args"]})
+        files = dict(start["files"])
         for number, (name, file) in enumerate(request["files"].items()):
-            with client.open("GET", route("/api/blobs/{}", file["digest"])) as answer:
-                data = answer.read()
+            if name in files:
+                data = base64.b64decode(files[name])
+            else:
+                with client.open("GET", route("/api/blobs/{}", file["digest"])) as answer:
+                    data = answer.read()
             if b"\0" in data:
                 warn(f"The file {name} is not text, so it was not opened. Replace it with --file {name}=PATH.")
                 continue

@@ -1,9 +1,9 @@
 """The cards that wait for an answer. One is in front at a time, so a choice can only be about the last card shown."""
 
 import time
-from typing import Any
 
 from clawmini_cli.terminal.conversation import Line
+from clawmini_cli.terminal.edits import Edit
 
 # Approve is at neither end, so one stray arrow key, or one held down, never picks it.
 _CHOICES = ("View", "Approve", "Reject", "Edit", "Later")
@@ -22,7 +22,7 @@ class Desk:
         self.put_off: set[str] = set()
         self.front: str | None = None
         self.picked: str | None = None
-        self.edits: dict[str, Any] = {}
+        self.edits: dict[str, Edit] = {}
         # It outlasts its card, so that the rest of a reason is never sent to the agent as a message.
         self.rejecting: str | None = None
         self._shown_at = 0.0
@@ -38,13 +38,17 @@ class Desk:
     def remove(self, request_id: str) -> None:
         self.cards.pop(request_id, None)
         self.put_off.discard(request_id)
+        self.edits.pop(request_id, None)
+
+    def as_edited(self, request_id: str, card: str) -> str:
+        return self.edits[request_id].card(card) if request_id in self.edits else card
 
     def advance(self) -> Line | None:
         """The card that has now come to the front, if that has changed."""
         if self.front in self.waiting:
             return None
         self.front = next(iter(self.waiting), None)
-        self.picked, self.edits = None, {}
+        self.picked = None
         self._shown_at = time.monotonic()
         return self.cards[self.front] if self.front else None
 

@@ -33,6 +33,14 @@ class Painter:
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._echoes = wording.Echoes()
+        self._is_markdown = True
+
+    def suit(self, state: dict[str, Any]) -> None:
+        """A shell's output is not Markdown, and would lose its stars and backticks."""
+        self._is_markdown = state["template"] != "shell"
+
+    def _reply(self, reply: str) -> Iterable[Text]:
+        return markdown.rows_of(reply) if self._is_markdown else map(Text, reply.split("\n"))
 
     @property
     def width(self) -> int:
@@ -82,7 +90,7 @@ class Painter:
 
     def draft(self, written: str, most: int) -> str:
         """The last rows of a reply that is still being written."""
-        rows = list(markdown.rows_of(text.harmless(written).strip("\n")))[-most:]
+        rows = list(self._reply(text.harmless(written).strip("\n")))[-most:]
         return "".join(f"{row}\n" for row in self._block("○", "magenta", rows).split("\n")[:-1][-most:])
 
     def card(self, card: str) -> str:
@@ -119,7 +127,7 @@ class Painter:
             return "\n" + self._block(">", "bold blue", _plain(line["content"], "bold"), most)
         if line["role"] == "agent":
             reply = text.harmless(with_files(line)).strip("\n")
-            return self._block("●", "magenta", markdown.rows_of(reply) if reply else _plain("No output.", "dim"), most)
+            return self._block("●", "magenta", self._reply(reply) if reply else _plain("No output.", "dim"), most)
         if is_answer(line):
             return self._answer(line, most)
         if line["role"] != "system":

@@ -63,6 +63,8 @@ class Pipe:
         conversation.follow(self._receive)
         try:
             for message in _messages():
+                if message.strip() in wording.LEAVING:
+                    break
                 if not _is_urgent(message):
                     self._wait(more_to_send=True)
                 self._send(message)

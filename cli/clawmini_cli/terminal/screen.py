@@ -1,9 +1,7 @@
 """The chat in a terminal: the transcript scrolls as usual, above a prompt that is always open."""
 
 import asyncio
-import base64
 import contextlib
-import hashlib
 import queue
 import sys
 import textwrap
@@ -21,7 +19,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from clawmini.core import text
+from clawmini.core import commands, text
 from clawmini.core.errors import Refused
 from clawmini_cli import editing
 from clawmini_cli.client import route
@@ -29,6 +27,7 @@ from clawmini_cli.terminal import wording
 from clawmini_cli.terminal.conversation import Conversation, Line, is_answer, is_card
 from clawmini_cli.terminal.desk import Desk
 from clawmini_cli.terminal.drafts import Drafts
+from clawmini_cli.terminal.edits import Edit
 from clawmini_cli.terminal.painting import Painter
 from clawmini_cli.terminal.typing_aids import ChatCompleter, PrivateHistory
 
@@ -49,6 +48,7 @@ class Screen:
         self._conversation = conversation
         self._client = conversation.client
         self._painter = Painter()
+        self._painter.suit(conversation.at_start)
         self._desk = Desk()
         self._drafts = Drafts()
         self._state = conversation.at_start
@@ -108,8 +108,18 @@ class Screen:
                     f"{text.count(unsent, 'message')} may not have been sent. Next time, ↑ brings back what you typed."
                 )
                 self._write(self._painter.problem(lost))
+            for request_id in filter(self._may_be_pending, self._desk.edits):
+                self._complain(
+                    f"Your edit of request {request_id} is not kept, so approving it now runs the original. "
+                    f"To change it again: clawmini requests approve {request_id} --edit"
+                )
             goes_on = "The server goes on. `clawmini chat` comes back, and `clawmini down` stops it."
             self._write("\n" + self._painter.note(self._conversation.trouble or goes_on))
+
+    def _may_be_pending(self, request_id: str) -> bool:
+        with contextlib.suppress(Refused, OSError):
+            return bool(self._request(request_id)["status"] == "pending")
+        return True
 
     # Waiting for the server
 
@@ -145,6 +155,7 @@ class Screen:
             self._busy_since = time.monotonic()
         if state["confined"] != self._state["confined"] and (warning := wording.unconfined_warning(state)):
             self._complain(warning)
+        self._painter.suit(state)
         was_doing, self._state = self._doing(), state
         if self._doing() and not was_doing:
             self._state_is_stale.set()  # The watcher may have begun to wait without a time limit.
@@ -187,7 +198,7 @@ class Screen:
 
     def _show_next_card(self) -> None:
         if card := self._desk.advance():
-            self._write(self._painter.card(card["content"]))
+            self._write(self._painter.card(self._desk.as_edited(card["requestId"], card["content"])))
         self._app.invalidate()
 
     def _doing(self) -> str:
@@ -242,7 +253,8 @@ class Screen:
         if desk.front:
             count = f" (1 of {len(desk.waiting)})" if len(desk.waiting) > 1 else ""
             how = "clear the line to answer" if self._buffer.text else "← → and Enter"
-            shown += self._rows("ansiyellow", f"Request {desk.front}{' as edited' if desk.edits else ''}{count}: {how}")
+            edited = " as edited" if desk.front in desk.edits else ""
+            shown += self._rows("ansiyellow", f"Request {desk.front}{edited}{count}: {how}")
             for choice in desk.choices:
                 is_picked = choice == desk.picked
                 style = "reverse bold" if is_picked else _DIM if self._buffer.text else ""
@@ -302,13 +314,33 @@ class Screen:
         self._buffer.reset()
 
     def _send(self, message: str) -> None:
-        self._errands.put(lambda: self._conversation.send(message))
+        if message.strip() in wording.LEAVING:
+            self._app.exit()
+        elif not (self._desk.edits and self._approve_edited(message)):
+            self._errands.put(lambda: self._conversation.send(message))
+
+    def _approve_edited(self, message: str) -> bool:
+        """The server would take /approve for the request as it was filed. Return whether this was such a message."""
+        from clawmini.config.source import SettingsSource
+
+        parsed = commands.parse(message, SettingsSource(self._client.workspace).expansion)
+        if not (parsed.command and parsed.command.name == "approve" and parsed.command.argument):
+            return False
+        request_id = parsed.command.argument.split()[0].upper()
+        if request_id not in self._desk.edits:
+            return False
+        if parsed.new_session:
+            self._send("/new")
+        self._write(self._painter.note(f"Approving request {request_id} as you edited it."))
+        self._choose(request_id, "Approve")
+        return True
 
     # Cards
 
     def _choose(self, request_id: str, choice: str) -> None:
         if choice == "Approve":
-            self._answer(request_id, "approve", self._desk.edits)
+            edit = self._desk.edits.get(request_id)
+            self._answer(request_id, "approve", edit.body if edit else {})
         elif choice in _SCOPES:
             self._answer(request_id, "approve", {"scope": _SCOPES[choice]})
         elif choice == "Reject":
@@ -331,29 +363,29 @@ class Screen:
 
     def _view(self, request: dict[str, Any]) -> None:
         if request["id"] == self._desk.front:
-            self._write(self._painter.card(request["card"]))
+            self._write(self._painter.card(self._desk.as_edited(request["id"], request["card"])))
 
     async def _edit(self, request_id: str) -> None:
         self._is_editing = True
         try:
             request = self._request(request_id)
-            edits = await run_in_terminal(lambda: editing.edit(self._client, request))
+            earlier = self._desk.edits.get(request_id)
+            body = await run_in_terminal(lambda: editing.edit(self._client, request, earlier.body if earlier else None))
         except (Refused, OSError, click.Abort) as refusal:
             self._complain(str(refusal) or "Cancelled. The request is still pending.")
         else:
-            if request_id == self._desk.front:
-                self._keep_edits(request, edits)
+            if request_id in self._desk.cards:
+                self._keep(request_id, Edit(request, body))
         finally:
             self._is_editing = False
             self._write("")
 
-    def _keep_edits(self, request: dict[str, Any], edits: dict[str, Any]) -> None:
+    def _keep(self, request_id: str, edit: Edit) -> None:
         """Leaving the editor approves nothing: the user may have left it to back out."""
-        changes = [f"Arguments: {text.command_line(edits['args'])}"] if edits["args"] != request["args"] else []
-        for name, content in edits["files"].items():
-            data = base64.b64decode(content)
-            if hashlib.sha256(data).hexdigest() != request["files"][name]["digest"]:
-                changes.append(f"File {name}: your version, {text.size(len(data))}")
-        self._desk.edits, self._desk.picked = edits if changes else {}, None
-        summary = "\n".join(["Edited. Approve now runs it with:", *changes])
-        self._write(self._painter.note(summary if changes else "Nothing was changed. The request is still pending."))
+        self._desk.picked = None
+        if changes := edit.changes():
+            self._desk.edits[request_id] = edit
+            self._write(self._painter.note("\n".join(["Edited. Approve now runs it with:", *changes])))
+        else:
+            self._desk.edits.pop(request_id, None)
+            self._write(self._painter.note("Nothing differs from what was asked. The request is still pending."))

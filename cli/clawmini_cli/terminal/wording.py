@@ -7,6 +7,7 @@ from clawmini.core import text
 from clawmini_cli.terminal.conversation import Line, is_answer
 
 CARD_EDGE = "┃"
+LEAVING = ("/exit", "/quit")
 
 _ARGUMENTS_IN_A_NOTE = 200
 _TOOL_CALL_IN_A_NOTE = 70
