@@ -20,6 +20,8 @@ from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Conflict, NotFound
 from clawmini.service import secret_admin
 
+EXAMPLE_POLICY = "promote-file"
+
 
 class AgentInfo(msgspec.Struct):
     """`env` has names alone, since the values may be secret. `problem` says why a broken agent cannot run."""
@@ -68,6 +70,18 @@ def _check_can_be_made(directory: Path) -> None:
         )
 
 
+def _check_leaves_shared_alone(workspace: Workspace, directory: Path) -> None:
+    """An agent that owned that folder could change what the user takes for approved copies."""
+    shared = workspace.root / "shared"
+    if not shared.resolve().is_relative_to(directory.resolve()):
+        return
+    if any(EXAMPLE_POLICY in agent.policies for agent in SettingsSource(workspace).current().agents.values()):
+        raise Conflict(
+            f"An agent in {directory} would own {shared}, where the policy {EXAMPLE_POLICY} puts approved copies. "
+            "Choose another name or --directory, or remove that policy from policies.json."
+        )
+
+
 def _settle(workspace: Workspace, agent_id: str) -> Agent:
     agent = SettingsSource(workspace).current().agent(agent_id)
     agent.directory.mkdir(parents=True, exist_ok=True)
@@ -110,6 +124,7 @@ def add(
         documents.edit(path, {**{(key,): value for key, value in own.items()}, **_changes(directory, env)})
         agent = SettingsSource(workspace).current().agent(agent_id)
         _check_can_be_made(agent.directory)
+        _check_leaves_shared_alone(workspace, agent.directory)
         if agent.file.persona is not None:
             persona_folder(agent.file.persona)
     _settle(workspace, agent_id)
@@ -132,7 +147,10 @@ def update(workspace: Workspace, agent_id: str, *, directory: str | None, env: d
     path = _existing_file(workspace, agent_id)
     with changing(workspace, path):
         documents.edit(path, _changes(directory, env))
-        _check_can_be_made(SettingsSource(workspace).current().agent(agent_id).directory)
+        agent = SettingsSource(workspace).current().agent(agent_id)
+        _check_can_be_made(agent.directory)
+        if directory:
+            _check_leaves_shared_alone(workspace, agent.directory)
     _settle(workspace, agent_id)
 
 

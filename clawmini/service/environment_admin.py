@@ -28,6 +28,27 @@ def _mappings(workspace: Workspace) -> dict[str, Any]:
     return mappings if isinstance(mappings, dict) else {}
 
 
+def mapped_paths(workspace: Workspace) -> list[str]:
+    """As they are written, which is how `disable` takes them."""
+    return list(_mappings(workspace))
+
+
+def listing(workspace: Workspace) -> list[dict[str, Any]]:
+    """Each mapping in force, with the one that covers what the settings leave out."""
+    settings = SettingsSource(workspace).current()
+    written = {workspace.root / os.path.normpath(path): path for path in _mappings(workspace)}
+    return [
+        {
+            "path": written.get(environment.mapped, "./"),
+            "name": environment.name,
+            "agents": sorted(
+                agent.id for agent in settings.agents.values() if agent.environment.mapped == environment.mapped
+            ),
+        }
+        for environment in sorted(settings.environments, key=lambda environment: environment.mapped)
+    ]
+
+
 def enable(workspace: Workspace, name: str, path: str, *, fork: bool) -> None:
     mapped = workspace.root / os.path.normpath(path)
     load_environment(Reader(workspace, {}), name, mapped)

@@ -2,16 +2,18 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from clawmini.config.environments import BUBBLEWRAP, NONE
+from clawmini.config.policies import Policy
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, find_workspace
 from clawmini.sandbox.files import Confined
 from clawmini.service import lite, setup
 from clawmini_cli import new_agents
-from clawmini_cli.output import say, warn
+from clawmini_cli.output import json_option, say, show_list, warn
 
 
 @click.command()
@@ -76,7 +78,40 @@ def export_lite(out: Path | None, stdout: bool) -> None:
 
 @click.group()
 def policies() -> None:
-    """Turn built-in policies on."""
+    """List the policies, and turn built-in ones on."""
+
+
+def _policy_line(policy: dict[str, Any]) -> str:
+    how = "runs unasked" if policy["autoApprove"] else "asks first"
+    line = f"- {policy['name']} ({how}, for {', '.join(policy['agents'])})"
+    return f"{line}: {policy['description']}" if policy["description"] else line
+
+
+@policies.command("list")
+@json_option
+def list_policies(as_json: bool) -> None:
+    """List the policies that agents can ask for."""
+    settings = SettingsSource(find_workspace().require()).current()
+    for problem in settings.problems:
+        warn(f"Warning: {problem.message}")
+    # An environment may define a name in its own way, so one name can be listed twice.
+    offered: dict[Policy, list[str]] = {}
+    for agent in settings.agents.values():
+        for policy in agent.policies.values():
+            offered.setdefault(policy, []).append(agent.id)
+    found = [
+        {
+            "name": policy.name,
+            "description": policy.description,
+            "command": policy.command,
+            "args": policy.args,
+            "environment": policy.environment,
+            "autoApprove": policy.auto_approve,
+            "agents": sorted(offered[policy]),
+        }
+        for policy in sorted(offered, key=lambda policy: policy.name)
+    ]
+    show_list(found, as_json, _policy_line, "No policy is offered. `clawmini policies add` offers a built-in one.")
 
 
 @policies.command()
