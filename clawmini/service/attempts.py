@@ -50,7 +50,7 @@ async def _by_command(stage: Stage, plan: Plan) -> Attempt:
     if not command:
         agent_id = stage.caller.agent.id
         path = stage.runtime.workspace.agent_file(agent_id)
-        raise SettingsError(f"The agent {agent_id!r} has no command to run. Set commands.new or driver in {path}.")
+        raise SettingsError(f"The agent {agent_id!r} has no command to run. Set commands.new in {path}, or a driver.")
     ended = await stage.execute(plan, command, stage.message_file, is_main=True)
     attempt = Attempt(command, ended, ended.stdout)
     if reply := await _extract(stage, plan, attempt, "getMessageContent", plan.commands.get_message_content):

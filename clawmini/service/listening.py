@@ -79,10 +79,11 @@ class Listener:
             self._end()
         elif not (self._is_in_grace and self._reader.is_over):  # Chatter after the result does not prolong the grace.
             self._is_in_grace = self._reader.is_over
-            self._timer.cancel()
-            self._timer = self._loop.call_later(
-                _RESULT_GRACE_SECONDS if self._is_in_grace else self._silence, self._end
-            )
+            self._end_in(_RESULT_GRACE_SECONDS if self._is_in_grace else self._reader.patience or self._silence)
+
+    def _end_in(self, seconds: float) -> None:
+        self._timer.cancel()
+        self._timer = self._loop.call_later(seconds, self._end)
 
     def _read(self, line: str) -> None:
         try:
@@ -112,8 +113,7 @@ class Listener:
             if self._reader.has_given_up:
                 self._end()
             elif self._reader.patience and self._loop.time() + self._reader.patience < self._timer.when():
-                self._timer.cancel()
-                self._timer = self._loop.call_later(self._reader.patience, self._end)
+                self._end_in(self._reader.patience)
 
 
 def _parse(line: str) -> Any:

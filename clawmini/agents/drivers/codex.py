@@ -3,7 +3,7 @@
 import json
 
 from clawmini.agents.drivers import home
-from clawmini.agents.drivers.base import OPENAI, Call, Driver, option
+from clawmini.agents.drivers.base import LONGEST_WAIT_SECONDS, OPENAI, Call, Driver, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 
 _PROFILE = "clawmini"
@@ -36,6 +36,8 @@ class _Reader(Reader):
     unknown_session = "no rollout found"
 
     def read(self, line: Line) -> None:
+        if self.patience and not self.is_over:
+            self.fault = self.patience = None
         match line["type"]:
             case "thread.started":
                 self._name_session(line.get("thread_id"))
@@ -52,6 +54,8 @@ class _Reader(Reader):
                 )
             case "turn.failed":
                 self._finish(fault_of(string(line["error"]["message"])))
+            case "error" if (fault := fault_of(string(line.get("message")))).kind == "rate_limit":
+                self.fault, self.patience = fault, LONGEST_WAIT_SECONDS  # It obeys a Retry-After of any length.
             case "turn.started" | "item.started" | "item.updated" | "item.completed" | "error":
                 pass  # An "error" may be a mere retry or warning.
             case _:
