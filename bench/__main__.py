@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from bench import measurements, network
+from bench import agents, measurements, network
 
-ALL = {**measurements.ALL, "tunnel": network.tunnel}
+ALL = {**measurements.ALL, "tunnel": network.tunnel, "agent-cli": agents.real_cli}
 
 
 @click.command()

@@ -13,7 +13,10 @@ MODEL = "MODEL"
 
 @dataclass(frozen=True)
 class Plan:
-    """`number` is 0 for the agent's own settings. `has_own_model` says that no MODEL but that in `env` applies."""
+    """`number` is 0 for the agent's own settings. `has_own_model` says that no MODEL but that in `env` applies.
+
+    `named_with_url` are the variables that were set beside `base_url`, and so are meant for that server.
+    """
 
     commands: Commands
     env: EnvMap
@@ -22,6 +25,7 @@ class Plan:
     base_url: str = ""
     number: int = 0
     has_own_model: bool = False
+    named_with_url: frozenset[str] = frozenset()
     delay_ms: int = 0
 
 
@@ -31,19 +35,25 @@ def _fallback(first: Plan, fallback: Fallback, number: int) -> Plan:
     if fallback.driver not in (None, first.driver):  # One CLI's model, server and path mean nothing to another.
         env = {name: value for name, value in first.env.items() if name != MODEL}
         first = Plan(Commands(), env, fallback.driver, has_own_model=True)
+    is_elsewhere = fallback.base_url not in (None, first.base_url)
     given = {name: value for name, value in msgspec.structs.asdict(fallback.commands).items() if value is not None}
     return replace(
         first,
         commands=msgspec.structs.replace(first.commands, **given),
         env={**first.env, **fallback.env},
         base_url=first.base_url if fallback.base_url is None else fallback.base_url,
+        named_with_url=frozenset(fallback.env) | (frozenset() if is_elsewhere else first.named_with_url),
         number=number,
         has_own_model=first.has_own_model or MODEL in fallback.env,
     )
 
 
 def distinct(file: AgentFile) -> Iterator[Plan]:
-    yield (first := Plan(file.commands, file.env, file.driver, file.program, file.base_url or ""))
+    yield (
+        first := Plan(
+            file.commands, file.env, file.driver, file.program, file.base_url or "", named_with_url=frozenset(file.env)
+        )
+    )
     for number, fallback in enumerate(file.fallbacks, 1):
         yield _fallback(first, fallback, number)
 

@@ -44,7 +44,7 @@ def server_of(base_url: str) -> network.Destination:
     # It is not repeated here, since it may hold a password.
     raise SettingsError(
         'The agent\'s baseUrl is not the address of a server. Write it like "http://localhost:11434/v1", '
-        "with no password or query."
+        "starting with http:// or https://, and with no password or query."
     )
 
 
@@ -54,15 +54,31 @@ def own_key(agent: Agent, plan: Plan, variable: str) -> str:
     return f"{variable}_FALLBACK_{plan.number}" if is_own else variable
 
 
+def withheld(agent: Agent, driver: "Driver", plan: Plan) -> set[str]:
+    """The key variables that this plan must go without. A provider's key is not for any server that a URL names."""
+    if not plan.base_url:
+        return {name for name in driver.key_variables if plan.env.get(name) is False and not _stored(agent, name)}
+    meant = {name for name in plan.named_with_url if plan.env.get(name) is not False and not _stored(agent, name)}
+    with contextlib.suppress(SettingsError):  # The attempt says so.
+        server = server_of(plan.base_url)
+        meant |= {secret.name for secret in agent.credentials if network.allowing(secret.hosts, server)}
+    return set(driver.key_variables) - meant
+
+
+def _stored(agent: Agent, name: str) -> bool:
+    return any(credential.name == name for credential in agent.credentials)
+
+
 def choose(
     agent: Agent, driver: "Driver", plan: Plan, own: Mapping[str, str], host_variables: Mapping[str, str]
 ) -> Choice:
     """`own` are the variables that the agent is given under this plan."""
     at_hand = {**{name: value for name, value in host_variables.items() if name not in plan.env}, **own}
-    values = {name: at_hand[name] for name in driver.key_variables if at_hand.get(name, "").strip()}
-    stored = {credential.name for credential in agent.credentials}
+    without = withheld(agent, driver, plan)
+    usable = [name for name in driver.key_variables if name not in without]
+    values = {name: at_hand[name] for name in usable if at_hand.get(name, "").strip()}
     # A key that was given to this agent says more than one that the server happens to have.
-    given = [name for name in driver.key_variables if name in stored or (name in values and name in own)]
+    given = [name for name in usable if _stored(agent, name) or (name in values and name in own)]
     provider = driver.provider(own.get(MODEL, "").strip(), plan.base_url, given or values.keys())
     keys = (name for name in (*given, *values) if provider and name in provider.key_variables)
     return Choice(values, provider, next(keys, ""))
@@ -74,6 +90,8 @@ def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
     from clawmini.agents.drivers import DRIVERS
 
     stored = {credential.name for credential in agent.credentials}
+    providers = (provider for driver in DRIVERS.values() for provider in driver.providers)
+    known_keys = {variable: provider for provider in providers for variable in provider.key_variables}
     domains: list[str] = []
     keys: dict[str, Credential] = {}
 
@@ -95,11 +113,11 @@ def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
         elif chosen and not key:
             domains += chosen.login_hosts
         domains += hosts
-        for provider in driver.providers:
-            is_chosen = chosen is not None and provider.name == chosen.name
-            for variable in provider.key_variables:
-                if variable not in values or variable in stored:
-                    continue
-                if variable == key or variable in own or variable in agent.access.variables:
-                    bind(own_key(agent, plan, variable), values[variable], hosts if is_chosen else provider.hosts)
+        # Any provider's key that would reach the sandbox is kept out, also one that this CLI has no use for.
+        exposed = {name: host_variables[name] for name in agent.access.variables if name in host_variables}
+        at_hand = {**exposed, **own, **({key: values[key]} if key in values else {})}
+        for variable, provider in known_keys.items():
+            if at_hand.get(variable, "").strip() and variable not in stored:
+                is_used = chosen is not None and variable in chosen.key_variables and variable in values
+                bind(own_key(agent, plan, variable), at_hand[variable], hosts if is_used else provider.hosts)
     return Provision(tuple(dict.fromkeys(domains)), (*agent.credentials, *keys.values()))

@@ -23,6 +23,7 @@ Item = TypeVar("Item")
 Checked = TypeVar("Checked")
 
 FIXED_VARIABLES = ("PATH", "LANG", "TMPDIR", "USER")
+COVERS_THE_SANDBOX = "this would cover the sandbox's own /proc, /dev or /run. Name something narrower."
 _OUR_VARIABLES = re.compile(r"CLAWMINI_.*|CLAW_.*|HOME")
 _SANDBOXS_OWN = ("/proc", "/dev", "/run/clawmini")
 
@@ -87,10 +88,14 @@ def check_variable(name: str) -> str:
 
 
 def check_path(path: Path) -> Path:
-    for place in (path, Path(os.path.realpath(path))):
-        if any(place.is_relative_to(own) or Path(own).is_relative_to(place) for own in _SANDBOXS_OWN):
-            raise Refused(f"{path} would cover the sandbox's own /proc, /dev or /run. Name something narrower.")
+    """This follows no link: one of an agent's making could then break the settings."""
+    if covers_the_sandbox(path):
+        raise Refused(f"{path}: {COVERS_THE_SANDBOX}")
     return path
+
+
+def covers_the_sandbox(path: Path) -> bool:
+    return any(path.is_relative_to(own) or Path(own).is_relative_to(path) for own in _SANDBOXS_OWN)
 
 
 class _Loader:
@@ -110,8 +115,8 @@ class _Loader:
 
     def _paths(self, key: KeyPath, written: list[str]) -> tuple[Path, ...]:
         def check(path: str) -> Path:
-            if not path.strip() or "\0" in path or "*" in path:
-                raise Refused("this is not a path. Name one file or directory, without wildcards.")
+            if not path.strip() or "\0" in path or "*" in path or path.startswith("$"):
+                raise Refused("this is not a path. Use no wildcard or variable, and write your home as ~/.")
             return check_path(self._workspace.absolute(path))
 
         paths = self._each(key, written, check)

@@ -94,6 +94,9 @@ def resolve_agent(
         # A command would run in place of the agent's own driver.
         not_inherited = ("files", "commands") if own.get("driver") else ("files",)
         below = {key: value for key, value in default.items() if key not in not_inherited}
+        if own.get("driver") and default.get("driver") not in (None, own["driver"]):  # These are for another CLI.
+            below = {key: value for key, value in below.items() if key not in ("program", "baseUrl", "fallbacks")}
+            below["env"] = {name: value for name, value in below.get("env", {}).items() if name != "MODEL"}
         data = _laid_over(own, below, ("commands", "env"))
     file = msgspec.convert(data, AgentFile)
     root = workspace.root

@@ -85,7 +85,7 @@ class AgentFile(Section, frozen=True):
     driver: DriverName | None = None
     program: str | None = None
     base_url: str | None = None
-    persona: str | None = None
+    persona: Literal["assistant"] | None = None
     silence_timeout: Duration | None = None
     commands: Commands = field(default_factory=Commands)
     env: EnvMap = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmini.config import agents
-from clawmini.config.access import load_access
+from clawmini.config.access import AccessRules, load_access
 from clawmini.config.agents import DEFAULT, Agent
 from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
@@ -19,6 +19,7 @@ from clawmini.config.territory import Territory, access_problem, directory_probl
 from clawmini.config.validation import did_you_mean, validate
 from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core.errors import NotFound, Refused, SettingsError
+from clawmini.core.network import RequestPolicy
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,17 @@ def _load_main_file(reader: Reader) -> tuple[WorkspaceFile, dict[str, Any], list
     return file, default, environments
 
 
+def _stray_request_policies(reader: Reader, rules: AccessRules, directories: set[Path]) -> tuple[RequestPolicy, ...]:
+    """A misspelt project must not lift what it restricts, so until it is mended that holds for every agent."""
+    strays: list[RequestPolicy] = []
+    for directory in sorted(rules.projects.keys() - directories):
+        own = rules.projects[directory].request_policies[len(rules.everyone.request_policies) :]
+        finding = f"no agent works in {directory}. Correct that path, or remove its entry."
+        reader.warn(f"{reader.workspace.sandbox_file}, at projects: {finding}", fatal=bool(own))
+        strays += own
+    return tuple(strays)
+
+
 def _load_agents(
     reader: Reader, default: dict[str, Any], environments: list[Environment]
 ) -> tuple[dict[str, Agent], dict[str, str]]:
@@ -103,11 +115,12 @@ def _load_agents(
         credentials = reader.keep("secrets", lambda: load_credentials(reader), fatal=True)
     except SettingsError as error:  # Without them, nobody knows what an agent may reach.
         return {}, dict.fromkeys(found, str(error)) | broken
+    strays = _stray_request_policies(reader, rules, {agent.directory for agent in found.values()})
     for name, agent in found.items():
+        access = rules.of(agent.directory)
+        access = replace(access, request_policies=access.request_policies + strays)
         own_credentials = tuple(credential for credential in credentials if credential.agent == name)
-        found[name] = replace(agent, access=rules.of(agent.directory), credentials=own_credentials)
-    for directory in sorted(rules.projects.keys() - {agent.directory for agent in found.values()}):
-        reader.warn(f"{workspace.sandbox_file}, at projects: no agent works in {directory}, so that entry is unused.")
+        found[name] = replace(agent, access=access, credentials=own_credentials)
     protected, territory = protected_paths(workspace, reader.watched), Territory.of(workspace, found.values())
     for agent in found.values():
         if rules.document and (wrong := access_problem(agent, found.values(), territory, protected, workspace)):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import clawmini
+from clawmini.config.access import COVERS_THE_SANDBOX, covers_the_sandbox
 from clawmini.config.agents import Agent
 from clawmini.config.policies import Policy
 from clawmini.config.workspace import Workspace, runtime_directory
@@ -17,7 +18,8 @@ _PATH_IN_SHELL_TEXT = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;|&<>()=`'"]+)""")
 
 
 def _allowed_to_write(agent: Agent) -> list[Path]:
-    return [Path(os.path.realpath(path)) for path in agent.access.write] if agent.is_confined else []
+    outside = (path for path in agent.access.write if agent.is_confined and not path.is_relative_to(agent.directory))
+    return [Path(os.path.realpath(path)) for path in outside]
 
 
 class Territory:
@@ -95,7 +97,7 @@ def access_problem(
     """A path of sandbox.json that would give this agent more than it says, and why."""
     if not agent.is_confined:
         return None
-    hidden = [Path(os.path.realpath(folder)) for folder in (workspace.folder, runtime_directory())]
+    hidden = workspace.private_places() if agent.access.read or agent.access.write else []
     for path in (*agent.access.read, *agent.access.write):
         real = Path(os.path.realpath(path))
         if path.is_relative_to(agent.directory):
@@ -104,6 +106,8 @@ def access_problem(
             return path, "no rule can show clawmini's settings or sockets. Remove this path."
         if territory.contains(path.parent) or (real != path and territory.contains(real.parent)):
             return path, "an agent can write the directory above this, and could swap it for a link. Name that one."
+        if covers_the_sandbox(real):
+            return path, COVERS_THE_SANDBOX
         inside = protected | {other.directory: f"the agent {other.id!r}" for other in everyone if other.is_confined}
         for place, what in inside.items() if path in agent.access.write else ():
             if place.is_relative_to(real) and (place != real or place in protected):

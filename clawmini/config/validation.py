@@ -105,6 +105,8 @@ def validate(document: Document, schema: type[Schema], warn: Callable[[str], Non
         name = str(key[-1])
         meant = suggestion(name, SAFETY_KEYS, cutoff=0.75)
         fix = f"{meant!r} belongs {SAFETY_KEYS[meant]}." if meant and meant not in known else did_you_mean(name, known)
+        if re.match(r"(deny|denied|block|disallow)", name) and any(other.startswith("allow") for other in known):
+            fix = "There is no list of denials: all that is not allowed is blocked. Remove it."
         finding = f"{document.where(key)}: this key is unknown. {fix}"
         if warn is None or meant:
             raise SettingsError(finding)

@@ -1,5 +1,6 @@
 """Finding the workspace, and where things lie in it. Every command imports this, so it stays light."""
 
+import contextlib
 import os
 import re
 import stat
@@ -75,6 +76,20 @@ class Workspace:
             )
         return self
 
+    def private_places(self) -> list[Path]:
+        """Where its settings, state and sockets really lie. The state may be a link to a larger disk."""
+        linked = (path for path in self.folder.glob("*") if path.is_symlink())
+        return [Path(os.path.realpath(path)) for path in (self.folder, runtime_directory(), *linked)]
+
+    def note_start(self) -> None:
+        """Let this user's other workspaces know of this one, so that their sandboxes hide it too."""
+        import hashlib
+
+        link = runtime_directory() / "workspaces" / hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+        link.parent.mkdir(exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            link.symlink_to(self.root)
+
     def past_agent_directories(self) -> set[Path]:
         try:
             names = self.agent_directories_file.read_bytes().split(b"\0")
@@ -98,6 +113,17 @@ def runtime_directory() -> Path:
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise Refused(f"{path} must be a directory that only you can use. Remove it, and try again.")
     return path
+
+
+def started_workspaces() -> list[Workspace]:
+    found = []
+    for link in (runtime_directory() / "workspaces").glob("*"):
+        with contextlib.suppress(OSError):
+            if (link / FOLDER).is_dir():
+                found.append(Workspace(link.readlink()))
+            else:
+                link.unlink()
+    return found
 
 
 def find_workspace() -> Workspace:

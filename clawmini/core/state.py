@@ -32,6 +32,7 @@ class Turn(Struct, frozen=True):
     directory: str | None = None
     stop: e.StopReason | None = None
     outlived_chat: bool = False
+    began_unconfined: bool = False
 
 
 class Request(Struct, frozen=True):
@@ -46,6 +47,7 @@ class Request(Struct, frozen=True):
     status: RequestStatus = "pending"
     answered_by: e.Actor | None = None
     answered_at: int | None = None
+    scope: e.Scope | None = None
     worker: str | None = None
 
     @property
@@ -99,6 +101,10 @@ class Chat(Struct, frozen=True):
 
     def grants_of(self, agent: str, session: str) -> Grants:
         return self.grants.get(f"{agent}/{session}") or Grants()
+
+    def lifts_sandbox_for(self, turn: Turn) -> bool:
+        """Turning the sandbox off covers only what the user types."""
+        return turn.source == "user" and self.grants_of(turn.agent, turn.session).sandbox_is_off
 
     def request(self, request_id: str) -> Request | None:
         return self.requests.get(request_id) or self.closed_requests.get(request_id)
@@ -166,9 +172,12 @@ def _with_grants(chat: Chat, agent: str, session: str, grants: Grants) -> Chat:
 
 
 def _with_answer(chat: Chat, request: Request) -> Chat:
-    """An answer about destinations holds for the session that asked, and for the one that is told of it."""
+    """An answer about destinations holds for the session that asked, and for the one that is told of it.
+
+    One for always goes into the settings alone, so that taking it out of them ends it everywhere.
+    """
     filed = request.filed
-    if not filed.destinations or request.status not in ("approved", "rejected"):
+    if not filed.destinations or request.status not in ("approved", "rejected") or request.scope == "always":
         return chat
     for session in dict.fromkeys((filed.session, chat.session_of(filed.agent))):
         grants = chat.grants_of(filed.agent, session)
@@ -191,7 +200,8 @@ def _evolve_turns(
     elif turn is None:
         return chat
     elif isinstance(event, e.TurnStarted):
-        turn = replace(turn, worker=event.worker, directory=event.directory)
+        unconfined = chat.lifts_sandbox_for(turn)
+        turn = replace(turn, worker=event.worker, directory=event.directory, began_unconfined=unconfined)
         for link in chat.links.values():
             if (link.agent, link.session) == (turn.agent, turn.session):  # One in use is the last to be forgotten.
                 chat = _with_link(chat, link)
@@ -219,7 +229,9 @@ def evolve_request(request: Request | None, record: e.Record) -> Request | None:
         case e.RequestEdited():
             return replace(request, pinned=record.seq)
         case e.RequestApproved():
-            return replace(request, status="approved", answered_by=record.actor, answered_at=record.time)
+            return replace(
+                request, status="approved", answered_by=record.actor, answered_at=record.time, scope=event.scope
+            )
         case e.RequestRejected():
             return replace(request, status="rejected", answered_by=record.actor, answered_at=record.time)
         case e.RequestExpired():

@@ -113,7 +113,8 @@ def waiting_behind(chat: Chat, turn_id: int) -> list[Turn]:
     """The queued messages that a running turn may take over."""
     running = speaking(chat, turn_id)
     place = (running.agent, running.session)
-    return [turn for turn in chat.queued if (turn.agent, turn.session) == place and not turn.callback]
+    waiting = [turn for turn in chat.queued if (turn.agent, turn.session) == place and not turn.callback]
+    return [turn for turn in waiting if turn.source == "user" or not running.began_unconfined]
 
 
 def deliver(chat: Decision[Chat], turn_id: int, to: int) -> None:

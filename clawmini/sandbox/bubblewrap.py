@@ -42,13 +42,13 @@ def home_inside(*shown: Path) -> str:
     return f"{SHARED}/home" if clashes else _HOME
 
 
-def allowed_mounts(read: list[Path], write: list[Path], hidden: Callable[[], list[Path]]) -> list[Mount]:
+def allowed_mounts(read: list[Path], write: list[Path], hidden: list[Path]) -> list[Mount]:
     """Mounts for paths that the settings allow, with whatever of `hidden` they would show covered up."""
     mounts = [Mount(Path(os.path.realpath(path)), str(path), path in write) for path in dict.fromkeys([*read, *write])]
     mounts.sort(key=lambda mount: len(mount.target))
     covers = {
         str(mount.target / secret.relative_to(mount.source)): None if secret.is_dir() else Path(os.devnull)
-        for secret in hidden()
+        for secret in hidden
         for mount in mounts
         if mount.source and secret.is_relative_to(mount.source) and secret.exists()
     }

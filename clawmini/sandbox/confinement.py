@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from clawmini.config.agents import Agent
-from clawmini.config.workspace import Workspace, runtime_directory
+from clawmini.config.workspace import Workspace, started_workspaces
 from clawmini.sandbox import bubblewrap, prefix, resources, seatbelt
 from clawmini.sandbox.bubblewrap import Mount
 from clawmini.sandbox.runner import Launch
@@ -53,10 +53,10 @@ class Egress(Protocol):
 
 @dataclass(frozen=True)
 class Network:
-    """`keys` are the variables of the agent's secrets: placeholders behind a proxy, and real values without one."""
+    """`keys` replace the variables of the agent's secrets: with placeholders, real values, or None to unset them."""
 
     egress: Egress | None = None
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -118,11 +118,11 @@ class Confinement:
         tools: Shown | None = None,
         directory: Path | None = None,
         from_settings: bool = False,
-        network: Network | None = None,
+        network: Network,
         programs: Programs | None = None,
     ) -> Launch:
         """`command` is shell text or a list of words. `tools` goes on the PATH, and on Python's."""
-        environment, network, programs = agent.environment, network or Network(), programs or Programs()
+        environment, programs = agent.environment, programs or Programs()
         env = {**self._inherited(agent), **named}
         overrides = prefix.variables(environment, env.get("PATH", os.defpath))
         env = {name: value for name, value in {**env, **overrides, **network.keys}.items() if value is not None}
@@ -142,8 +142,10 @@ class Confinement:
             return self._in_bubblewrap(agent, argv, env, folders, network.egress, programs, directory)
         return self._on_macos(agent, argv, env, folders, network.egress, programs)
 
-    def _hidden(self) -> list[Path]:
-        folders = [Path(os.path.realpath(path)) for path in (self._workspace.folder, runtime_directory())]
+    def _hidden(self, agent: Agent) -> list[Path]:
+        others = started_workspaces() if agent.access.read or agent.access.write else []
+        places = {place for workspace in (self._workspace, *others) for place in workspace.private_places()}
+        folders = [place for place in sorted(places) if places.isdisjoint(place.parents)]
         sockets = (Path(os.path.realpath(path)) for path in self._sockets)
         return [*folders, *(path for path in sockets if not any(map(path.is_relative_to, folders)))]
 
@@ -159,7 +161,7 @@ class Confinement:
     ) -> Launch:
         assert self._bubblewrap is not None
         read, write = _allowed(agent, (*programs.files, *agent.access.read)), _allowed(agent, agent.access.write)
-        mounts = bubblewrap.allowed_mounts(read, write, self._hidden) if read or write else []
+        mounts = bubblewrap.allowed_mounts(read, write, self._hidden(agent)) if read or write else []
         mounts += [
             Mount(self.home(agent), self.home_inside(agent), writable=True),
             Mount(agent.directory, str(agent.directory), writable=True),
@@ -190,7 +192,7 @@ class Confinement:
         walls = seatbelt.Walls(
             read=_allowed(agent, (*programs.files, *agent.access.read)),
             write=[agent.directory, *_allowed(agent, agent.access.write)],
-            hidden=self._hidden(),
+            hidden=self._hidden(agent),
             ours=ours,
             home=self.home(agent),
             has_network=not agent.environment.has_proxy,

@@ -22,7 +22,7 @@ from clawmini.core.streams import chat_stream
 from clawmini.sandbox.confinement import Shown
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
-from clawmini.service import pinning, runs
+from clawmini.service import egress, pinning, runs
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.requests import action_of, chat_of_request
 from clawmini.service.runtime import Runtime
@@ -146,7 +146,9 @@ async def _as_agent(runtime: Runtime, request: Request, action: Action) -> Launc
     copies = Shown(pinning.COPIES_NAME, pinning.copies_folder(runtime, request.id))
     words = pinning.command_words(runtime, request.id, action)
     named = resolved(agent.file.env, runtime.host_variables)
-    return runtime.confinement.launch(agent, words, named, [copies], directory=directory)
+    return runtime.confinement.launch(
+        agent, words, named, [copies], directory=directory, network=egress.without_keys(runtime, agent)
+    )
 
 
 def _judge(ended: Exit, action: Action) -> tuple[ActionOutcome, str]:

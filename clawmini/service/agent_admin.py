@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from clawmini.agents.install import Step, install, own_instructions, persona_folder
+from clawmini.agents.providers import server_of
 from clawmini.config import chat_files, documents
 from clawmini.config.agents import Agent, templates
 from clawmini.config.changing import changing
@@ -117,9 +118,11 @@ def add(
     path = workspace.agent_file(agent_id)
     check_is_new(workspace, agent_id)
     inherited = {} if template is None else template_settings(workspace, template)
-    own = inherited if fork or template is None else {"extends": template}
+    own: dict[str, Any] = inherited if fork or template is None else {"extends": template}
     if base_url:
         own["baseUrl"] = base_url
+        if "fallbacks" in inherited:  # They name the provider's models.
+            own["fallbacks"] = []
     with changing(workspace, path):
         documents.edit(path, {**{(key,): value for key, value in own.items()}, **_changes(directory, env)})
         agent = SettingsSource(workspace).current().agent(agent_id)
@@ -143,10 +146,21 @@ def _existing_file(workspace: Workspace, agent_id: str) -> Path:
     return path
 
 
-def update(workspace: Workspace, agent_id: str, *, directory: str | None, env: dict[str, Any] | None) -> None:
+def update(
+    workspace: Workspace,
+    agent_id: str,
+    *,
+    directory: str | None,
+    env: dict[str, Any] | None,
+    base_url: str | None = None,
+) -> None:
+    """An empty `base_url` goes back to the provider."""
     path = _existing_file(workspace, agent_id)
+    if base_url:
+        server_of(base_url)
+    server: dict[KeyPath, Any] = {} if base_url is None else {("baseUrl",): base_url or documents.REMOVE}
     with changing(workspace, path):
-        documents.edit(path, _changes(directory, env))
+        documents.edit(path, {**_changes(directory, env), **server})
         agent = SettingsSource(workspace).current().agent(agent_id)
         _check_can_be_made(agent.directory)
         if directory:

@@ -13,13 +13,13 @@ from clawmini.core import events as e
 from clawmini.core import limits, text, turns
 from clawmini.core.content import Content, File, Message, ToolCall
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Full, Refused, TooLarge
+from clawmini.core.errors import Full, Refused, TooLarge, Unavailable
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox import prefix
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import outcomes, transcript
+from clawmini.service import outcomes, runs, transcript
 from clawmini.service.runtime import Runtime
 
 Outcome = TypeVar("Outcome")
@@ -96,15 +96,33 @@ async def fetch_pending(runtime: Runtime, caller: Caller) -> str:
     stream = chat_stream(caller.chat)
     # They are read first, so that a message that cannot be read stays in the queue.
     waiting = turns.waiting_behind(await runtime.journal.state(stream), caller.turn.id)
-    prompts = {turn.id: await outcomes.prompts_of(runtime, stream.name, turn, caller.agent) for turn in waiting}
+    prompts: dict[int, list[outcomes.Prompt]] = {}
+    room = limits.PAGE_BYTES
+    for turn in waiting:
+        if room > 0:
+            prompts[turn.id] = await outcomes.prompts_of(runtime, stream.name, turn, caller.agent)
+            room -= sum(len(prompt.text) for prompt in prompts[turn.id])
+    offered: list[int] = []
+    was_cut_off = False
 
     def rule(chat: Decision[Chat]) -> list[int]:
         taken = [turn.id for turn in turns.waiting_behind(chat.state, caller.turn.id) if turn.id in prompts]
+        if not taken and was_cut_off:  # The append landed, and only its answer was lost.
+            return offered
+        offered[:] = taken
         for turn_id in taken:
             turns.deliver(chat, turn_id, to=caller.turn.id)
         return taken
 
-    taken = await caller.decide(runtime, rule) if prompts else []
+    async def take() -> list[int]:
+        nonlocal was_cut_off
+        try:
+            return await caller.decide(runtime, rule)
+        except Unavailable:
+            was_cut_off = True
+            raise
+
+    taken = await runs.persistently(take) if prompts else []
     return outcomes.as_blocks([prompt.text for turn_id in taken for prompt in prompts[turn_id]])
 
 
@@ -112,11 +130,12 @@ async def history(runtime: Runtime, caller: Caller, limit: int, before: str | No
     if not 1 <= limit <= _MOST_HISTORY:
         raise Refused(f"The limit must be from 1 to {_MOST_HISTORY}.")
     found: list[dict[str, Any]] = []
-    has_more = False
+    has_more, room = False, limits.PAGE_BYTES
     async with contextlib.aclosing(transcript.newest_first(runtime, caller.chat, before)) as lines:
         async for line in lines:
             if line["role"] in ("user", "agent"):
-                if has_more := len(found) == limit:
+                if has_more := len(found) == limit or room <= 0:
                     break
+                room -= len(line["content"])
                 found.append({name: line[name] for name in _HISTORY_FIELDS if name in line})
     return {"messages": found[::-1], "hasMore": has_more, "oldestId": found[-1]["id"] if found else None}

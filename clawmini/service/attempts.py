@@ -1,12 +1,15 @@
 """Trying a turn until it succeeds: by the agent's command and its extractors or by its driver, then by fallbacks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
 
 from clawmini.agents import plans
-from clawmini.agents.plans import Plan
-from clawmini.core.errors import SettingsError
+from clawmini.agents.plans import MODEL, Plan
+from clawmini.core.content import Text
+from clawmini.core.errors import SettingsError, Unavailable
+from clawmini.core.events import NoticePosted, TurnDelayed
 from clawmini.core.state import Chat, Link
+from clawmini.core.streams import chat_stream
 from clawmini.sandbox.capture import Capture
 from clawmini.service.stage import Attempt, Stage
 
@@ -18,13 +21,33 @@ async def callback(stage: Stage, command: str) -> Attempt:
     return Attempt(command, ended, ended.stdout)
 
 
-async def until_success(stage: Stage, chat: Chat, announce_delay: Callable[[int, int], Awaitable[None]]) -> Attempt:
+async def _announce(stage: Stage, event: NoticePosted | TurnDelayed, content: Text | None = None) -> None:
+    runtime, caller = stage.runtime, stage.caller
+    with contextlib.suppress(Unavailable):
+        await runtime.journal.decide(
+            chat_stream(caller.chat), runtime.actor, lambda chat: chat.emit(event, content, cause=caller.turn.id)
+        )
+
+
+def _handover(stage: Stage, cause: str, plan: Plan) -> str:
+    """The user is about to hear from another model, which may not know the conversation."""
+    model = stage.variables(plan).get(MODEL)
+    next_try = f"{plan.driver}{f' with {model}' if model else ''}" if plan.driver else "a fallback's command"
+    return stage.run.secrets.redact(f"{cause}\nTrying {next_try}.")
+
+
+async def until_success(stage: Stage, chat: Chat) -> Attempt:
     turn, run = stage.caller.turn, stage.run
     links: dict[str, Link] = {}
-    first = attempt = None
+    first: Attempt | None = None
+    attempt: Attempt | None = None
+    announced = 0
     for number, plan in enumerate(plans.with_retries(stage.caller.agent.file)):
+        if attempt and attempt.error and plan.number != announced:
+            announced = plan.number
+            await _announce(stage, NoticePosted(turn.id), Text(_handover(stage, attempt.error, plan)))
         if plan.delay_ms:
-            await announce_delay(number, plan.delay_ms)
+            await _announce(stage, TurnDelayed(turn.id, turn.session, number, plan.delay_ms))
             await asyncio.wait([run.stop], timeout=min(plan.delay_ms / 1000, run.seconds_left))
         if plan.driver and not plan.commands.new:
             from clawmini.service import driving

@@ -16,10 +16,11 @@ from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
 _ARGUMENTS_IN_A_LIST = 200
-_MODEL_WORDS = ("add", "remove", "rm", "help")
+_MODEL_WORDS = ("add", "remove", "rm", "help", "list", "default")
 _MODEL_HELP = """\
 /model                  Show the model and the shorthands
 /model NAME             Use this model or shorthand, in every chat of this agent
+/model default          Go back to the template's model, or the CLI's own
 /model add ALIAS NAME   Add a shorthand
 /model remove ALIAS     Remove a shorthand"""
 
@@ -102,7 +103,7 @@ async def _answering(runtime: Runtime, chat_id: str, command: Command) -> Handli
 def _model(runtime: Runtime, agent_id: str, words: list[str]) -> Handling:
     file = runtime.settings.current().agent(agent_id).file
     shorthands = file.model_shorthands
-    if not words:
+    if words in ([], ["list"]):
         model = file.env.get("MODEL")
         lines = [f"The model of {agent_id} is {model}." if isinstance(model, str) else f"{agent_id} has no model set."]
         return saying("\n".join([*lines, *(f"- {alias}: {name}" for alias, name in shorthands.items())]))
@@ -125,7 +126,10 @@ def _model(runtime: Runtime, agent_id: str, words: list[str]) -> Handling:
             return editing(("modelShorthands", alias), documents.REMOVE, f"Removed the shorthand {alias}.")
         case ["remove" | "rm", alias]:
             return saying(f"The agent's own settings have no shorthand {alias!r}. /model lists them.")
-        case [name] if name not in _MODEL_WORDS:
-            model = shorthands.get(name, name)
-            return editing(("env", "MODEL"), model, f"The model of {agent_id} is now {model}.")
+        case ["default"]:
+            return editing(("env", "MODEL"), documents.REMOVE, f"{agent_id} now uses its default model.")
+        case [name] if name not in _MODEL_WORDS and name.strip("\"'"):
+            model, before = shorthands.get(name, name), file.env.get("MODEL")
+            was = f" It was {before}." if isinstance(before, str) else ""
+            return editing(("env", "MODEL"), model, f"The model of {agent_id} is now {model}.{was}")
     return saying(_MODEL_HELP)

@@ -24,7 +24,7 @@ from clawmini.service.reporting import Reporter
 from clawmini.service.stage import Attempt, Stage
 
 # Outside a sandbox, the server's own values would lead a CLI out of its private home.
-_MOVE_THE_HOME = (
+MOVE_THE_HOME = (
     *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR"),
 )
@@ -99,7 +99,7 @@ def _launch(stage: Stage, driver: Driver, plan: Plan, argv: list[str], call: Cal
     launch = stage.launch(plan, argv, named, programs=programs)
     if agent.is_confined and agent.environment.kind != "macos":
         return launch
-    unwanted = {*_MOVE_THE_HOME, *driver.key_variables} - {*named, call.key}
+    unwanted = {*MOVE_THE_HOME, *driver.key_variables} - {*named, call.key}
     env = {name: value for name, value in launch.env.items() if name not in unwanted}
     return replace(launch, env=env)
 

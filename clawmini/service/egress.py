@@ -25,7 +25,7 @@ from clawmini.core.streams import SYSTEM, chat_stream
 from clawmini.sandbox.confinement import Network
 from clawmini.sandbox.egress.gate import NOT_LISTED, Gate, Verdict
 from clawmini.sandbox.runner import Run
-from clawmini.sandbox.secrets import Secrets
+from clawmini.sandbox.secrets import REDACTED, Secrets
 from clawmini.service import filing, runs
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
@@ -41,6 +41,16 @@ logger = structlog.get_logger()
 def rules_of(runtime: Runtime, agent: Agent, granted: Iterable[str] = ()) -> Rules:
     domains = (*provision(agent, runtime.host_variables).domains, *agent.access.domains, *granted)
     return Rules(tuple(dict.fromkeys(domains)), agent.access.request_policies)
+
+
+def without_keys(runtime: Runtime, agent: Agent) -> Network:
+    """For what runs as the agent outside a turn: no proxy, and none of the keys that a proxy would keep from it."""
+    credentials = provision(agent, runtime.host_variables).credentials
+    return Network(keys=dict.fromkeys(credential.name for credential in credentials))
+
+
+def _holds_a_secret(secrets: Secrets, destination: Destination) -> bool:
+    return any(value.lower() in destination.host for value in secrets.values)
 
 
 class _Record:
@@ -75,7 +85,8 @@ class _Record:
                 return
             if len(self._numbers) >= limits.LOGGED_CONNECTIONS:
                 raise Full("This turn has tried too many destinations to record. End it, and go on in another.")
-            destination = self._secrets.redact(str(verdict.destination))
+            is_secret = _holds_a_secret(self._secrets, verdict.destination)
+            destination = str(verdict.destination._replace(host=REDACTED) if is_secret else verdict.destination)
             rules = await self.digest(verdict.rules)
             event = e.ConnectionDecided(self._turn, destination, verdict.allowed, verdict.rule, rules)
             content = HttpRequest(verdict.method, path) if verdict.method else None
@@ -144,7 +155,7 @@ class _TurnGate:
     async def record(self, verdict: Verdict) -> str:
         await self._record.add(verdict)
         destination, turn = str(verdict.destination), self._caller.turn
-        if verdict.rule != NOT_LISTED or self._caller.secrets.appear_in(destination.encode()):
+        if verdict.rule != NOT_LISTED or _holds_a_secret(self._caller.secrets, verdict.destination):
             return ""
         chat = await self._chat()
         if destination in chat.grants_of(turn.agent, turn.session).rejected:
@@ -210,7 +221,8 @@ async def _behind(runtime: Runtime, agent: Agent, folder: Path, gate: Gate) -> A
     from clawmini.sandbox.egress.proxy import serving
 
     async with serving(runtime.workspace, folder, gate, tcp=agent.environment.kind != "bubblewrap") as egress:
-        yield Network(egress, {credential.name: credential.placeholder for credential in gate.credentials})
+        placeholders = {credential.name: credential.placeholder for credential in gate.credentials}
+        yield Network(egress, {**without_keys(runtime, agent).keys, **placeholders})
 
 
 @contextlib.asynccontextmanager
@@ -232,7 +244,7 @@ async def for_turn(runtime: Runtime, caller: Caller, run: Run) -> AsyncIterator[
 async def for_login(runtime: Runtime, agent: Agent, folder: Path, domains: Iterable[str]) -> AsyncIterator[Network]:
     """A login belongs to no chat, so its connections go into the system's stream, as turn 0. It is given no key."""
     if not agent.environment.has_proxy:
-        yield Network()
+        yield without_keys(runtime, agent)
         return
     record = _Record(runtime, SYSTEM, 0, agent, runs.secrets_of(runtime, agent))
     gate = _PlainGate(runtime, record, rules_of(runtime, agent, domains), ())

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import os
-import re
 import shutil
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -18,13 +17,13 @@ from clawmini.core.errors import Refused, Unavailable
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Launch
 from clawmini.service import egress, onboarding, runs
+from clawmini.service.driving import MOVE_THE_HOME
 from clawmini.service.runtime import Runtime
 from clawmini.store.connection import URL_VARIABLE, Connection
 from clawmini.store.identity import load_identity
 from clawmini.store.private_redis import choose_redis
 
 _NO_BROWSER = {"NO_BROWSER": "true", "BROWSER": "false"}
-_MOVES_THE_HOME = re.compile(r"XDG_\w+_HOME|(CLAUDE|CODEX|GEMINI|PI)_\w*(HOME|DIR)")
 
 
 def driver_of(agent: Agent) -> Driver:
@@ -76,5 +75,5 @@ async def prepared(workspace: Workspace, agent: Agent) -> AsyncIterator[Launch]:
                 command = [*installed.argv, *driver.login_args]
                 launch = confinement.launch(agent, command, variables, [], network=network, programs=installed.programs)
                 # Without a sandbox, one such as CODEX_HOME would put the login into the user's own home.
-                env = {name: value for name, value in launch.env.items() if not _MOVES_THE_HOME.fullmatch(name)}
+                env = {name: value for name, value in launch.env.items() if name not in MOVE_THE_HOME}
                 yield replace(launch, env=env)

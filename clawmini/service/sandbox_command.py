@@ -1,6 +1,8 @@
 """/sandbox: showing and changing what an agent's sandbox lets through."""
 
+import contextlib
 import dataclasses
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -22,7 +24,7 @@ from clawmini.service.runtime import Runtime
 
 IS_OFF = (
     "The sandbox is OFF for what you type in this session. The agent has all of your rights: it can read your keys "
-    "and approve its own requests. /sandbox on puts it back."
+    "and approve its own requests, and hooks that it wrote while confined now run too. /sandbox on puts it back."
 )
 _USAGE = """\
 /sandbox                             Show what is in force
@@ -31,6 +33,7 @@ _USAGE = """\
 /sandbox on|off|toggle|status        For what you type in this session
 WHAT is a domain (example.com, *.example.com, 127.0.0.1:11434), a path to read (~/notes), `write PATH`, or a \
 variable's name (EDITOR)."""
+_ANY_PORT = 65535  # Stands in where an entry names none, so that only a pattern without a port covers it.
 _KIND_WORDS = {"domains": "domain", "path": "read", "variable": "env", "var": "env", "--write": "write"}
 _LABELS = {"domain": "reach", "read": "read", "write": "write", "env": "see the variable"}
 
@@ -41,9 +44,9 @@ def handling(runtime: Runtime, agent_id: str, session_of: Callable[[Chat], str],
         words = shlex.split(argument)
     except ValueError:
         return saying("A quote is not closed. Close it, and send the command again.")
-    is_global = words[:1] == ["global"]
+    is_global = "global" in words[:2]
     try:
-        match words[is_global:]:
+        match [word for word in words if word != "global"]:
             case [] | ["status"]:
                 return Handling(lambda chat, _: _in_force(runtime, agent, chat.state, session_of(chat.state)))
             case ["on" | "off" | "toggle" as word] if not is_global:
@@ -66,6 +69,10 @@ def _switch(agent: Agent, session: str, word: str, chat: Decision[Chat], message
     return ("The sandbox is on." if on else IS_OFF) + goes_on
 
 
+def _noting_absence(path: Path) -> str:
+    return str(path) if os.path.lexists(path) else f"{path} (missing)"
+
+
 def _in_force(runtime: Runtime, agent: Agent, chat: Chat, session: str) -> str:
     granted, access = chat.grants_of(agent.id, session), agent.access
     if not agent.is_confined:
@@ -76,11 +83,11 @@ def _in_force(runtime: Runtime, agent: Agent, chat: Chat, session: str) -> str:
         "Provider": provided.domains,
         "Domains": access.domains,
         "This session": granted.allowed,
-        "Rejected": granted.rejected,
+        "Rejected": (name for name in granted.rejected if not any(_covers("domain", d, name) for d in access.domains)),
         "Request policies": (policy.destination for policy in access.request_policies),
         "Secrets": (f"{secret.name} for {' and '.join(secret.hosts)}" for secret in provided.credentials),
-        "Write": (agent.directory, *access.write),
-        "Read": access.read,
+        "Write": (agent.directory, *map(_noting_absence, access.write)),
+        "Read": map(_noting_absence, access.read),
         "Variables": (*FIXED_VARIABLES, *access.variables),
     }
     shown = {
@@ -132,7 +139,10 @@ def _allow(runtime: Runtime, agent: Agent, directory: Path | None, entries: list
             access_edits.allow(workspace, directory, kind, [entry])
 
     who = agent.id if directory else "Every agent"
-    return saying("\n".join(f"{who} may now {_LABELS[kind]} {entry}." for kind, entry in entries), edit)
+    lines = [f"{who} may now {_LABELS[kind]} {entry}." for kind, entry in entries]
+    unset = (entry for kind, entry in entries if kind == "env" and entry not in runtime.host_variables)
+    lines += [f"The server has no {name} now. Set it, and start clawmini again." for name in unset]
+    return saying("\n".join(lines), edit)
 
 
 def _remove(
@@ -145,25 +155,38 @@ def _remove(
     workspace = runtime.workspace
     both: tuple[Kind, ...] = ("read", "write")
     wanted = [(kind, entry) for given, entry in entries for kind in (both if given == "read" else (given,))]
-    found = [(kind, entry) for kind, entry in wanted if entry in access_edits.listed(workspace, directory, kind)]
+    removed: set[str] = set()
+    for kind, entry in wanted:  # At once, and not after the answer is stored: a crash must not leave it allowed.
+        if covered := [
+            other for other in access_edits.listed(workspace, directory, kind) if _covers(kind, entry, other)
+        ]:
+            access_edits.remove(workspace, directory, kind, covered)
+            removed.add(entry)
     for_all = {entry for kind, entry in wanted if directory and entry in access_edits.listed(workspace, None, kind)}
+
+    remaining = [name for place in (directory, None) for name in access_edits.listed(workspace, place, "domain")]
 
     def decide(chat: Decision[Chat], message: int) -> str:
         session, lines = session_of(chat.state), []
         for kind, entry in entries:
             granted = chat.state.grants_of(agent.id, session).allowed if kind == "domain" else ()
-            revoked = [name for name in granted if network.matches(entry, network.parse_destination(name))]
+            revoked = [name for name in granted if _covers(kind, entry, name)]
             grants.revoke(chat, agent.id, session, revoked, cause=message)
-            is_removed = revoked or any(entry == other for _, other in found)
-            lines += [f"Removed {entry}."] if is_removed else []
+            lines += [f"Removed {entry}."] if revoked or entry in removed else []
             if entry in for_all:
                 lines.append(f"{entry} is allowed for every agent. Use /sandbox global remove for that.")
-            elif not is_removed:
+            elif wider := [other for other in remaining if kind == "domain" and _covers(kind, other, entry)]:
+                lines.append(f"{entry} is still allowed, by {wider[0]}.")
+            elif not revoked and entry not in removed:
                 lines.append(f"{entry} is not on that list. /sandbox shows what is in force.")
         return "\n".join(lines)
 
-    def edit() -> None:
-        for kind, entry in found:
-            access_edits.remove(workspace, directory, kind, [entry])
+    return Handling(decide)
 
-    return Handling(decide, edit)
+
+def _covers(kind: Kind, entry: str, other: str) -> bool:
+    """Removing a host removes it on each port, as an answer to a card has stored it."""
+    if kind == "domain" and entry != other:
+        with contextlib.suppress(Refused):
+            return network.matches(entry, network.parse_destination(other, _ANY_PORT))
+    return entry == other

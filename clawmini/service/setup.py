@@ -19,7 +19,6 @@ from clawmini.service import agent_admin, environment_admin, lite
 
 FIRST_AGENT = "main"
 FIRST_TEMPLATE = "shell"
-EXAMPLE_POLICY = "promote-file"
 
 _SHIPPED_SCRIPTS = Path(clawmini.__file__).parent / "agents" / "policy-scripts"
 _GITIGNORE = """\
@@ -91,14 +90,14 @@ def _undone_on_failure(workspace: Workspace) -> Iterator[None]:
 def _write_example_policy(workspace: Workspace) -> None:
     if documents.locate(workspace.policies_file):
         return
-    script = workspace.policy_scripts / EXAMPLE_POLICY
-    write_atomically(script, (_SHIPPED_SCRIPTS / EXAMPLE_POLICY).read_bytes(), mode=0o755)
+    script = workspace.policy_scripts / agent_admin.EXAMPLE_POLICY
+    write_atomically(script, (_SHIPPED_SCRIPTS / agent_admin.EXAMPLE_POLICY).read_bytes(), mode=0o755)
     definition = {
         "description": "Copy a file out to the user's shared folder",
         "command": f"./{workspace.relative(script)}",
         "allowHelp": True,
     }
-    documents.edit(workspace.policies_file, {("policies", EXAMPLE_POLICY): definition})
+    documents.edit(workspace.policies_file, {("policies", agent_admin.EXAMPLE_POLICY): definition})
 
 
 def _write_built_ins(workspace: Workspace, *, dry_run: bool) -> list[Step]:

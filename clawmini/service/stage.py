@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clawmini.agents.plans import MODEL, Plan
-from clawmini.agents.providers import own_key
+from clawmini.agents.providers import own_key, withheld
 from clawmini.config.schema import resolved
 from clawmini.core import events as e
 from clawmini.sandbox.capture import Capture
@@ -53,12 +53,24 @@ class Stage:
 
     def variables(self, plan: Plan) -> dict[str, str]:
         above = {name: value for name, value in self.above.items() if name != MODEL or not plan.has_own_model}
-        return {**self.below, **resolved(plan.env, self.runtime.host_variables), **above}
+        layered, without = (
+            {**self.below, **resolved(plan.env, self.runtime.host_variables), **above},
+            self._withheld(plan),
+        )
+        return {name: value for name, value in layered.items() if name not in without}
 
-    def keys(self, plan: Plan) -> dict[str, str]:
+    def _withheld(self, plan: Plan) -> set[str]:
+        if plan.driver is None:
+            return set()
+        from clawmini.agents.drivers import DRIVERS
+
+        return withheld(self.caller.agent, DRIVERS[plan.driver], plan)
+
+    def _keys(self, plan: Plan, named: dict[str, str]) -> dict[str, str | None]:
         """The variables of the agent's secrets, with a fallback's own keys under their usual names."""
         keys = self.network.keys
-        return keys | {name: keys[own] for name in plan.env if (own := own_key(self.caller.agent, plan, name)) in keys}
+        renamed = {name: keys[own] for name in plan.env if (own := own_key(self.caller.agent, plan, name)) in keys}
+        return {**keys, **renamed, **{name: named.get(name) for name in self._withheld(plan)}}
 
     def launch(
         self,
@@ -76,7 +88,7 @@ class Stage:
             [self.shown],
             tools=self.tools,
             from_settings=from_settings,
-            network=Network(self.network.egress, self.keys(plan)) if plan.number else self.network,
+            network=Network(self.network.egress, self._keys(plan, named)),
             programs=programs,
         )
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from clawmini.core import events as e
-from clawmini.core import text
+from clawmini.core import limits, text
 from clawmini.core.content import Action, Message, Text, ToolCall, TurnResult
 from clawmini.core.errors import Refused
 from clawmini.core.streams import chat_stream
@@ -35,6 +35,16 @@ def place_of(line_id: str) -> tuple[int, int]:
 
 def _system(event: str, content: str, display_role: str = "agent", **fields: Any) -> Line:
     return {"role": "system", "content": content, "event": event, "displayRole": display_role, **fields}
+
+
+def _as_json(payload: Any) -> str:
+    """Indenting what is nested deeply multiplies its size, so that stops at the size of a message."""
+    pieces, size = [], 0
+    for piece in json.JSONEncoder(indent=2).iterencode(payload):
+        pieces.append(piece)
+        if (size := size + len(piece)) > limits.MESSAGE_BYTES:
+            return json.dumps(payload)
+    return "".join(pieces)
 
 
 def _of_turn(event: e.TurnEnded | e.TurnDelayed | e.AgentReplied | e.ToolUsed) -> Line:
@@ -111,7 +121,7 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [{"role": "agent", "content": reply.text, **_of_turn(event), **_files(reply)}]
         case e.ToolUsed():
             call = content(entry, ToolCall)
-            shown = call.payload if isinstance(call.payload, str) else json.dumps(call.payload, indent=2)
+            shown = call.payload if isinstance(call.payload, str) else _as_json(call.payload)
             return [{"role": "tool", "content": shown, "name": call.name, "payload": call.payload, **_of_turn(event)}]
         case e.TurnDelayed():
             waiting = f"The attempt failed. Trying again in {text.duration(event.delay_ms / 1000)}."

@@ -18,7 +18,7 @@ from clawmini.core import events as e
 from clawmini.core import grants, limits, text, turns
 from clawmini.core.content import Action, TurnResult
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Damaged, Refused, Unavailable
+from clawmini.core.errors import Damaged, Refused
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream, directory_stream
 from clawmini.sandbox.confinement import Network, Shown
@@ -152,11 +152,6 @@ async def _work(runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, s
     prompt, callback = await runs.persistently(lambda: _read_prompt(runtime, stream.name, turn, agent))
     timeout = seconds(agent.file.timeout) if agent.file.timeout else limits.TURN_SECONDS
 
-    async def announce_delay(number: int, delay_ms: int) -> None:
-        event = e.TurnDelayed(turn.id, turn.session, number, delay_ms)
-        with contextlib.suppress(Unavailable):
-            await runtime.journal.decide(stream, runtime.actor, lambda decision: decision.emit(event, cause=turn.id))
-
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:
         async with (
             door.serve(caller, run.folder / SOCKET_NAME) as access,
@@ -167,7 +162,7 @@ async def _work(runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, s
             if callback:
                 attempt = await attempts.callback(stage, callback)
             else:
-                attempt = await attempts.until_success(stage, chat, announce_delay)
+                attempt = await attempts.until_success(stage, chat)
         return await _ending(runtime, agent, run, attempt, timeout)
 
 

@@ -1,6 +1,7 @@
 """The questions that connect a new agent to a model, and its first message. `init` and `agents add` share them."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection
 from typing import TypeVar
@@ -33,7 +34,12 @@ def _choose(question: str, choices: dict[str, Choice]) -> Choice:
     say(f"\n{question}")
     for number, label in enumerate(choices, 1):
         say(f"  {number}. {label}")
-    return list(choices.values())[int(click.prompt("Number", default=1, type=click.IntRange(1, len(choices)))) - 1]
+    while True:
+        answer = str(click.prompt("Number", default="1")).strip().lower()
+        for number, (label, choice) in enumerate(choices.items(), 1):
+            if answer in (str(number), choice, re.split(r"\W", label.lower())[0]):
+                return choice
+        warn(f"Type a number from 1 to {len(choices)}.")
 
 
 def _ask(question: str, check: Callable[[str], object], *, default: str | None = None, hidden: bool = False) -> str:

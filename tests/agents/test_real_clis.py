@@ -18,7 +18,7 @@ def start(claw, clis, model, name, **settings):
     """A running workspace with the agent `ai`, whose key is among the server's variables."""
     variable = DRIVERS[name].provider("", model.base_url(name), ()).key_variables[0]
     claw.env |= {"PATH": f"{clis}:{claw.env['PATH']}", variable: KEY}
-    chosen = {"env": {"MODEL": MODELS.get(name, "org/small")}, "fallbacks": [], **settings}
+    chosen = {"env": {"MODEL": MODELS.get(name, "org/small"), variable: True}, "fallbacks": [], **settings}
     claw.add_agent("ai", extends=name, baseUrl=model.base_url(name), **chosen)
     claw.run("up")
     return variable

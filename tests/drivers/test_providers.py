@@ -32,12 +32,23 @@ def provided(settings, host=HOST, stored=()):
             [OPENAI],
             {"openai": [OPENAI], "own": [GROQ]},
         ),
-        ({"driver": "pi", "baseUrl": "http://localhost:8/v1"}, ["localhost:8"], {"openai": ["localhost:8"]}),
+        ({"driver": "pi", "baseUrl": "http://localhost:8/v1"}, ["localhost:8"], {}),
+        (
+            {"driver": "pi", "baseUrl": "http://localhost:8/v1", "env": {"OPENAI_API_KEY": True}},
+            ["localhost:8"],
+            {"openai": ["localhost:8"]},
+        ),
+        (
+            {"driver": "codex", "env": {"OPENAI_API_KEY": "own"}, "fallbacks": [{"baseUrl": "https://example.com"}]},
+            [OPENAI, "example.com:443"],
+            {"own": [OPENAI]},
+        ),
+        ({"driver": "claude", "env": {"GROQ_API_KEY": "own"}}, [ANTHROPIC], {"anthropic": [ANTHROPIC], "own": [GROQ]}),
         ({"driver": "pi", "baseUrl": "https://example.com", "env": {"OPENAI_API_KEY": False}}, ["example.com:443"], {}),
         (
             {"driver": "claude", "baseUrl": "http://example.com", "fallbacks": [{"driver": "codex"}]},
             ["example.com:80", OPENAI],
-            {"anthropic": ["example.com:80"], "openai": [OPENAI]},
+            {"openai": [OPENAI]},
         ),
     ],
 )

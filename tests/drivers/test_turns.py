@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from clawmini.config.source import SettingsSource
 from clawmini.core import limits
 from tests.drivers import fake
 from tests.support.processes import eventually
@@ -159,3 +160,38 @@ def test_the_users_settings_in_the_home_are_kept_and_no_link_there_is_followed(a
     path.symlink_to(tmp_path / "outside")
     assert "Correct it, or remove it" in agent.send("pass")["error"]
     assert (tmp_path / "outside").read_text() == "{}"
+
+
+def test_a_fallback_says_why_and_its_server_gets_no_key_even_without_the_sandbox(agent):
+    agent.configure(fallbacks=[{"baseUrl": "http://localhost:9", "env": {"MODEL": "local"}, "delayMs": 0}])
+    agent.reply("/sandbox off")
+
+    receipt = agent.send("answer('second') if os.environ.get('ANTHROPIC_BASE_URL') else refuse(429)")
+
+    assert receipt["reply"] == "second"
+    [notice] = [line["content"] for line in receipt["messages"]]
+    assert "rate limit" in notice.lower()
+    assert notice.endswith("Trying claude with local.")
+    assert [fake.KEY in call["env"].values() for call in agent.calls] == [True, False]
+
+
+def test_model_words_are_not_taken_for_models(agent):
+    agent.reply("/model first")
+    assert "It was first." in agent.reply("/model second")
+    assert "is second" in agent.reply("/model list")
+
+    agent.reply("/model default")
+
+    assert "no model set" in agent.reply("/model")
+
+
+def test_an_agent_takes_nothing_from_a_default_agent_with_another_cli(stopped):
+    stopped.configure(defaultAgent={"driver": "pi", "baseUrl": "http://localhost:9", "env": {"MODEL": "m", "A": "b"}})
+    stopped.write(".clawmini/agents/own/settings.json", {"driver": "claude"})
+
+    file = SettingsSource(stopped.workspace).checked().agent("own").file
+    assert (file.base_url, file.env) == (None, {"A": "b"})
+
+    stopped.run("agents", "update", "own", "--model", "new", "--base-url", "http://localhost:8")
+    file = SettingsSource(stopped.workspace).checked().agent("own").file
+    assert (file.base_url, file.env["MODEL"]) == ("http://localhost:8", "new")

@@ -1,10 +1,14 @@
 """sandbox.json and /sandbox."""
 
+import contextlib
+from pathlib import Path
+
 import pytest
 
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import runtime_directory
 from clawmini.core.errors import SettingsError
+from tests.support.installation import Installation
 
 
 def test_paths_and_variables_are_allowed_and_removed_from_the_chat(stopped, tmp_path):
@@ -134,6 +138,8 @@ def test_each_mistake_is_named_with_its_place_and_fix(stopped):
         ({"sandbox": {"exposeEnv": ["CLAWMINI_REDIS_URL"]}}, "clawmini's own"),
         ({"filesystem": {"allowWrite": ["."]}}, r"allowWrite\[0\].*contains the settings"),
         ({"filesystem": {"allowRead": ["./main/sub"]}}, "could swap it for a link"),
+        ({"network": {"deniedDomains": []}}, "no list of denials"),
+        ({"filesystem": {"allowRead": ["$HOME/notes"]}}, "write your home as ~/"),
         ({"projects": {"./main": {"projects": {}}}}, "unknown"),
     ]
     for content, expected in mistakes:
@@ -149,3 +155,66 @@ def test_a_script_under_an_allowed_write_path_may_not_run_unasked(stopped, tmp_p
 
     with pytest.raises(SettingsError, match="may not use autoApprove"):
         SettingsSource(stopped.workspace).checked()
+
+
+def test_linked_state_and_other_workspaces_stay_hidden_too(stopped, tmp_path):
+    (stopped.folder / "state").rename(tmp_path / "big disk")
+    (stopped.folder / "state").symlink_to(tmp_path / "big disk")
+    stopped.write(".clawmini/sandbox.json", {"filesystem": {"allowRead": [str(tmp_path)]}})
+    with contextlib.closing(Installation(tmp_path / "second")) as second:
+        second.run("init")
+        second.run("up")
+        stopped.run("up")
+
+        assert stopped.reply(f"find '{tmp_path}/big disk' '{second.folder}' -mindepth 1; ls {second.root}") == "main"
+
+
+def test_a_link_of_the_agents_making_cannot_break_the_settings(claw):
+    (claw.root / "main/out").mkdir()
+    assert "may now write" in claw.reply("/sandbox allow write ./main/out")
+
+    claw.reply("rmdir out; ln -s /proc out")
+
+    assert SettingsSource(claw.workspace).checked().territory.directories.isdisjoint({Path("/proc")})
+
+
+def test_a_misspelt_project_does_not_lift_its_request_policy(claw, site):
+    restricted = {"sandbox": {"requestPolicies": [{"destination": site.place, "allow": [{"methods": ["GET"]}]}]}}
+    file = {"network": {"allowedDomains": [site.place]}, "projects": {str(claw.root / "mian"): restricted}}
+    claw.write(".clawmini/sandbox.json", file)
+
+    assert claw.reply(site.fetch(method="DELETE")).endswith("403")
+    with pytest.raises(SettingsError, match="no agent works in"):
+        SettingsSource(claw.workspace).checked()
+
+
+def test_removing_what_was_allowed_for_always_ends_it_in_every_chat(claw, site):
+    claw.reply(site.fetch())
+    claw.approve(claw.api("GET", "/api/requests")[0]["id"], scope="always")
+    claw.settle()
+    claw.reply("/sandbox allow example.com:443 example.com:80")
+
+    claw.reply(f"/sandbox remove {site.place} example.com", "second", agent="main")
+
+    assert claw.reply(site.fetch()).endswith("403")
+    assert "example.com" not in claw.workspace.sandbox_file.read_text()
+
+
+def test_the_answers_say_what_an_edit_does_not_achieve(claw):
+    assert "Every agent may now reach *.example.com" in claw.reply("/sandbox allow global *.example.com")
+    assert "still allowed, by *.example.com" in claw.reply("/sandbox remove api.example.com")
+    assert "The server has no NOT_SET" in claw.reply("/sandbox allow NOT_SET")
+    claw.write(".clawmini/sandbox.json", {"filesystem": {"allowRead": ["./ntoes"]}})
+    assert "ntoes (missing)" in claw.reply("/sandbox")
+
+
+def test_an_unconfined_turn_cannot_take_over_an_outcome(claw):
+    request_id = claw.ask("run-host -- --command true")
+    claw.reply("/sandbox off")
+    claw.send("until [ -e go ]; do sleep 0.05; done; clawmini-lite fetch-pending; echo end", wait=False)
+    claw.run("requests", "reject", request_id)
+
+    claw.write("main/go", "")
+    claw.settle()
+
+    assert [line["content"][:3] for line in claw.transcript(role="agent")[-2:]] == ["end", "Req"]

@@ -106,3 +106,24 @@ def test_our_own_listeners_are_refused_even_when_listed(stopped, outside_redis):
     assert reply.split() == ["403"] * 3
     assert {event["event"]["rule"] for event in stopped.events("ConnectionDecided")} == {"own_listener"}
     assert stopped.api("GET", "/api/requests") == []
+
+
+def test_a_policy_that_runs_in_the_sandbox_gets_no_key(claw):
+    claw.add_agent("mixed", driver="claude", commands={"new": 'eval "$CLAW_CLI_MESSAGE"'}, env={"SERVICE": KEY})
+    claw.run("secrets", "set", "SERVICE", "--host", "example.com", "--agent", "mixed", stdin=KEY)
+    claw.add_policy("inside", "sh", "-c", "env > seen", environment="sandbox", autoApprove=True)
+
+    claw.reply("clawmini-lite request inside", "mixed")
+
+    seen = (claw.root / "mixed/seen").read_text()
+    assert "PATH=" in seen
+    assert KEY not in seen
+
+
+def test_a_secret_in_a_host_name_is_not_logged_in_lower_case(claw):
+    claw.add_agent("leaky", env={"MY_TOKEN": "MixedCaseToken"})
+
+    assert claw.reply(fetch("http://$MY_TOKEN.example.com/", quiet=True), "leaky") == "403"
+
+    assert [event["event"]["destination"] for event in claw.events("ConnectionDecided")] == ["[secret]:80"]
+    assert b"mixedcasetoken" not in everything_kept(claw)

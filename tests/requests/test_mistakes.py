@@ -4,6 +4,7 @@ import json
 
 from clawmini.core import actions
 from clawmini.core.content import Action, File
+from clawmini.sandbox import bubblewrap
 
 
 def test_two_different_files_never_share_a_pinned_path():
@@ -58,3 +59,21 @@ def test_a_router_that_fails_is_reported_and_old_data_is_announced(stopped):
     sent = stopped.run("messages", "send", "echo through")
     assert sent.stdout == "through\n"
     assert "'./missing.sh' exited with code 127" in sent.stderr
+
+
+def test_what_an_agent_posts_cannot_swell_the_answers_that_hold_it(claw):
+    flood = """
+from clawmini_lite import Client
+client, nested = Client(), [0] * 20000
+for _ in range(300):
+    nested = [nested]
+client.tool("deep", nested)
+for _ in range(6):
+    client.reply("x" * 1000000)
+page = client.history(200)
+print(len(page["messages"]), page["hasMore"])
+"""
+    claw.add_agent("python", f"{bubblewrap.python_inside()[0]} -")
+
+    assert claw.reply(flood, "python") == "5 True"
+    assert len(claw.transcript("python", "tool")[0]["content"]) < 100_000

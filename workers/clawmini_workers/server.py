@@ -55,6 +55,7 @@ def serve(
 ) -> None:
     """Run until SIGTERM or SIGINT. `say` tells the person who started it what they should know."""
     settings = SettingsSource(workspace).checked()
+    workspace.note_start()
     _raise_descriptor_limit()
     with locked(workspace.run / "refresh.lock"):
         for step in setup.refresh(workspace):

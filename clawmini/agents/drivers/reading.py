@@ -146,7 +146,7 @@ class Reader(ABC):
 
     def _add_usage(self, more: e.Usage) -> None:
         own = self.usage
-        self.usage = e.Usage(
+        self.usage = usage_of(
             own.input_tokens + more.input_tokens,
             own.output_tokens + more.output_tokens,
             own.cached_tokens + more.cached_tokens,

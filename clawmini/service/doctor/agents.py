@@ -19,7 +19,7 @@ from clawmini.config.territory import Territory
 from clawmini.config.workspace import Workspace, runtime_directory
 from clawmini.core import network, text
 from clawmini.core.errors import Refused
-from clawmini.sandbox.confinement import Confinement, Programs
+from clawmini.sandbox.confinement import Confinement, Network, Programs
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Run, Runner
 from clawmini.sandbox.secrets import Secrets
@@ -102,7 +102,7 @@ class Examiner:
         secrets = Secrets(credential.value for credential in agent.credentials).including({**self._variables, **named})
         agent = replace(agent, access=replace(agent.access, variables=()))
         search_path = {"PATH": named["PATH"]} if "PATH" in named else {}
-        launch = self._confinement.launch(agent, command, search_path, [], programs=programs)
+        launch = self._confinement.launch(agent, command, search_path, [], network=Network(), programs=programs)
 
         async def run(folder: Path, directory: int) -> Exit:
             runner, loop = Runner(folder.name), asyncio.get_running_loop()

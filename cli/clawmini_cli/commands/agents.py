@@ -104,9 +104,12 @@ def login(agent_id: str) -> None:
 @_existing
 @_directory
 @_env
-def update(agent_id: str, directory: str | None, env: dict[str, Any]) -> None:
-    """Change an agent's directory or variables."""
-    agent_admin.update(find_workspace().require(), agent_id, directory=directory, env=env)
+@click.option("--model", metavar="NAME", help="The model to use.")
+@click.option("--base-url", metavar="URL", help="The server to use, or '' for the provider.")
+def update(agent_id: str, directory: str | None, env: dict[str, Any], model: str | None, base_url: str | None) -> None:
+    """Change an agent's directory, variables, model or server."""
+    env = {**env, "MODEL": model} if model else env
+    agent_admin.update(find_workspace().require(), agent_id, directory=directory, env=env, base_url=base_url)
     say(f"Updated the agent {agent_id}.")
 
 

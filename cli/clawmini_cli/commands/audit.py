@@ -39,6 +39,8 @@ def _with_progress(client: Client, label: str, path: str) -> Any:
 def _gist(content: dict[str, Any]) -> str:
     if "place" in content:
         return text.command_line([content["command"], *content["policyArgs"], *content["args"]])
+    if "method" in content:
+        return text.visible(f"{content['method']} {content['path']}")
     said = (content.get(name) for name in ("text", "error", "reply", "name"))
     return text.visible(next(filter(None, said), content.get("stdout", {}).get("text", ""))[: 2 * _CONTENT_SHOWN])
 
