@@ -85,8 +85,9 @@ def _explain(error: msgspec.ValidationError, value: Any, schema: Any) -> str:
         wanted = " or ".join(_WORDS.get(name, name) for name in found[1].split(" | ") if name != "null")
         hint = ", without quotes" if isinstance(value, str) and re.fullmatch(r"true|false|[\d.]+", value) else ""
         return f"found {json.dumps(value, ensure_ascii=False, default=str)[:60]}. Write {wanted} here{hint}."
-    if typing.get_origin(schema) is typing.Literal:
-        return f"{value!r} is not allowed here. {did_you_mean(str(value), typing.get_args(schema))}"
+    for choice in (schema, *typing.get_args(schema)):  # It may be optional.
+        if typing.get_origin(choice) is typing.Literal:
+            return f"{value!r} is not allowed here. {did_you_mean(str(value), typing.get_args(choice))}"
     if found := re.fullmatch(r"Expected `\w+` ([<>])= ([\d.]+)", message):
         return f"found {value}. Write {float(found[2]):g} or {'more' if found[1] == '>' else 'less'} here."
     if value == "" and "length" in message:

@@ -71,7 +71,7 @@ def test_a_command_line_names_the_pinned_copies():
     file, script = File("main/a b.txt", 1, "f" * 64), Script(1, File("main/run.sh", 1, "5" * 64), copied=True)
     action = replace(ACTION, command="./bin/sh", policy_args=("main/run.sh",), args=("-i={{f}}", "{{g}}"))
     words = actions.argv(replace(action, files={"f": file}, scripts=(script,)), "/w", "/c")
-    assert words == ["/w/bin/sh", "/c/555555555555/run.sh", "-i=/c/ffffffffffff/a_b.txt", "{{g}}"]
+    assert words == ["/w/bin/sh", "/c/2/run.sh", "-i=/c/1/a_b.txt", "{{g}}"]
 
 
 @pytest.mark.parametrize("words", [["a\0"], ["é" * (limits.ARGUMENT_BYTES // 2 + 1)], [""] * 50_000])

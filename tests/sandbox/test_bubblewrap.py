@@ -34,7 +34,7 @@ def test_it_sees_no_settings_no_other_agent_no_home_and_none_of_the_servers_sock
     assert those_that(chat, 'test -e "$path"', [*hidden, "/bin/sh"]) == ["/bin/sh"]
     assert chat.reply("ls -A ..") == chat.id
     sockets = chat.reply("find /run /tmp /home /var /dev -type s 2>/dev/null; true")
-    assert sockets == "/run/clawmini/turn/api.sock"
+    assert sorted(sockets.split()) == ["/run/clawmini/turn/api.sock", "/run/clawmini/turn/proxy.sock"]
 
 
 def test_it_sees_nothing_in_the_users_home(stopped, tmp_path):
@@ -65,7 +65,9 @@ def test_it_cannot_reach_a_listener_that_an_unconfined_agent_can(shared):
 
 
 def test_the_agents_variables_are_set_only_inside(shared):
-    assert Chat(shared, "echo $LD_SHOW_AUXV", env={"LD_SHOW_AUXV": "1"}).reply("a").count("AT_EXECFN") == 1
+    shown = Chat(shared, "echo $LD_SHOW_AUXV", env={"LD_SHOW_AUXV": "1"}).reply("a")
+    started = [line.split()[1] for line in shown.splitlines() if line.startswith("AT_EXECFN")]
+    assert started == [bubblewrap.python_inside()[0], "/bin/sh"]  # The relay and the command, and not bwrap.
 
 
 def test_the_default_agent_works_in_a_directory_of_its_own(shared):
