@@ -20,7 +20,7 @@ def main(names: tuple[str, ...]) -> None:
             target = f"{'>=' if row.is_minimum else '<='} {row.target:g}"
             result = f"{row.value:.2f} {row.unit}"
             verdict = "met" if row.is_met else "MISSED"
-            click.echo(f"{row.what:<36}{row.figure:<18}{row.baseline:<19}{result:<13}target {target:<9}{verdict}")
+            click.echo(f"{row.what:<36}{row.figure:<18}{row.baseline:<27}{result:<13}target {target:<9}{verdict}")
             missed |= not row.is_met
     sys.exit(missed)
 

@@ -59,7 +59,8 @@ def new_run(
         yield run
     finally:
         del runtime.runs[name]
-        shutil.rmtree(run.folder, ignore_errors=True)
+        # Not on the way to the run's last append, but while Redis syncs that.
+        asyncio.get_running_loop().call_soon(lambda: shutil.rmtree(run.folder, ignore_errors=True))
 
 
 @contextlib.asynccontextmanager
@@ -100,7 +101,9 @@ def secrets_of(runtime: Runtime, agent: Agent) -> Secrets:
 async def prepare(runtime: Runtime, agent: Agent) -> None:
     """Make the agent's directory and prove its sandbox, or raise."""
     with writing_to_disk():
-        runtime.workspace.remember_agent_directory(agent.directory)
+        if agent.directory not in runtime.known_directories:
+            runtime.workspace.remember_agent_directory(agent.directory)
+            runtime.known_directories.add(agent.directory)
         if not agent.directory.is_dir():
             agent.directory.mkdir(parents=True, exist_ok=True)
     if agent.environment.kind == "bubblewrap" and not runtime.confinement.is_checked:

@@ -65,4 +65,5 @@ class Runtime:
         self.confinement = Confinement(workspace, self.host_variables, sockets)
         self.scratch = runtime_directory() / worker
         self.runs: dict[str, Run] = {}
+        self.known_directories: set[Path] = set()
         self.start_warnings: list[str] = []

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import shutil
+from pathlib import Path
 
 from clawmini.core.roles import ROLES
 from clawmini.store.checkpoints import Checkpoints
@@ -117,3 +118,11 @@ def test_the_scheduler_checkpoints_what_a_dead_writer_did_not(stopped):
     stopped.serve("scheduler")
 
     eventually(lambda: checkpoints.read("chat:main").seq == 3)
+
+
+def test_the_server_does_not_load_the_extras_of_its_libraries(claw):
+    claw.reply("true")
+
+    mapped = Path(f"/proc/{claw.server_pids()[0]}/maps").read_text()
+    assert "msgspec" in mapped
+    assert "cryptography" not in mapped

@@ -136,7 +136,7 @@ class Dispatcher:
     def _directories(self, agent_ids: set[str]) -> dict[str, str]:
         """An agent without good settings has none. Its turn is sent at once, to be told why it cannot run."""
         try:
-            agents = self._runtime.settings.current().agents if agent_ids else {}
+            agents = self._runtime.settings.last().agents if agent_ids else {}
         except Refused:
             return {}
         return {name: self._runtime.workspace.relative(agents[name].directory) for name in agent_ids & agents.keys()}

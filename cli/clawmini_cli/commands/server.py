@@ -70,6 +70,9 @@ def serve(detach: bool, only: str | None, exclude: str | None, detached: bool) -
         return 0
     if is_plain and try_lock(workspace.run / "serve.lock") is None:
         raise Refused("clawmini is running already. Stop it with `clawmini down`, or add a role with `serve --only`.")
+    from clawmini_workers import lean
+
+    lean.import_libraries()
     from clawmini.sandbox.bubblewrap import SandboxUnavailable
     from clawmini_workers import server
 
