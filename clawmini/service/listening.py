@@ -16,7 +16,6 @@ from clawmini.sandbox.runner import Exit, Launch, settle
 from clawmini.service.reporting import Reporter
 from clawmini.service.stage import Stage
 
-_RESULT_GRACE_SECONDS = 5
 _MOST_NOTES = 20
 _COMPLAINT_CHARACTERS = 4000
 
@@ -79,7 +78,7 @@ class Listener:
             self._end()
         elif not (self._is_in_grace and self._reader.is_over):  # Chatter after the result does not prolong the grace.
             self._is_in_grace = self._reader.is_over
-            self._end_in(_RESULT_GRACE_SECONDS if self._is_in_grace else self._reader.patience or self._silence)
+            self._end_in(limits.RESULT_GRACE_SECONDS if self._is_in_grace else self._reader.patience or self._silence)
 
     def _end_in(self, seconds: float) -> None:
         self._timer.cancel()

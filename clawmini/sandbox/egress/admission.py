@@ -6,7 +6,7 @@ import ipaddress
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 
-from clawmini.core import network
+from clawmini.core import limits, network
 from clawmini.core.network import Address, Destination, Rules
 from clawmini.sandbox.egress import gate as reasons
 from clawmini.sandbox.egress.failures import Failure, cause_of
@@ -15,7 +15,6 @@ from clawmini.sandbox.egress.gate import Gate, Verdict
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]
 Connector = Callable[[Address, int], Awaitable[socket.socket]]
 
-CONNECT_SECONDS = 10
 _TRIED_OF_EACH_FAMILY = 2
 _NOT_OURS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EINVAL)
 _LOOPBACK = (ipaddress.ip_address("127.0.0.1"), ipaddress.ip_address("::1"))
@@ -102,7 +101,7 @@ class Admission:
         return Verdict(destination, True, pattern, rules)
 
     async def _addresses(self, host: str) -> Sequence[Address]:
-        async with asyncio.timeout(2 * CONNECT_SECONDS):
+        async with asyncio.timeout(2 * limits.PROXY_CONNECT_SECONDS):
             return _without_lookup(host) or list(dict.fromkeys(map(network.unmapped, await self._resolver(host))))
 
     async def _own_addresses(self, port: int) -> list[Address]:
@@ -142,7 +141,7 @@ class Admission:
         for address in addresses:
             if len(failed := causes.setdefault(address.version, [])) < _TRIED_OF_EACH_FAMILY:
                 try:
-                    async with asyncio.timeout(CONNECT_SECONDS):
+                    async with asyncio.timeout(limits.PROXY_CONNECT_SECONDS):
                         return await self._connector(address, destination.port), address
                 except OSError as error:
                     failed.append(cause_of(error))

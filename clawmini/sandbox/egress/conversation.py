@@ -16,7 +16,7 @@ from clawmini.core import limits, network
 from clawmini.core.errors import Refused
 from clawmini.core.network import Address, Destination
 from clawmini.sandbox.egress import keys, messages, trust
-from clawmini.sandbox.egress.admission import CONNECT_SECONDS, Admission
+from clawmini.sandbox.egress.admission import Admission
 from clawmini.sandbox.egress.authority import Authority
 from clawmini.sandbox.egress.exchange import Exchange, Peer, Server
 from clawmini.sandbox.egress.failures import Failure, cause_of
@@ -180,7 +180,7 @@ class Conversation:
         if target.is_tls and not server.wire.is_tls:
             context = await asyncio.to_thread(trust.verifying)
             try:
-                async with asyncio.timeout(CONNECT_SECONDS):
+                async with asyncio.timeout(limits.PROXY_CONNECT_SECONDS):
                     await server.wire.start_tls(context, destination.host)
             except OSError as error:
                 self._drop_server()
