@@ -84,7 +84,7 @@ def real_cli() -> Iterator["Row"]:
             assert bare.stdout.readline() == b"hello\n"
 
         medians(turn, bare_turn, rounds=1)  # A first turn sets up the home.
-        figure, baseline = medians(turn, bare_turn, rounds=15, pause=0.1)
+        figure, baseline = medians(turn, bare_turn, rounds=60, pause=0.1)
     yield Row("A whole turn of Claude Code", f"{figure:.0f} ms", f"bare {baseline:.0f} ms", figure / baseline, 1.25)
 
 
