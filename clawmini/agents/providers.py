@@ -89,7 +89,6 @@ def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
         return Provision((), agent.credentials)
     from clawmini.agents.drivers import DRIVERS
 
-    stored = {credential.name for credential in agent.credentials}
     providers = (provider for driver in DRIVERS.values() for provider in driver.providers)
     known_keys = {variable: provider for provider in providers for variable in provider.key_variables}
     domains: list[str] = []
@@ -117,7 +116,7 @@ def provision(agent: Agent, host_variables: Mapping[str, str]) -> Provision:
         exposed = {name: host_variables[name] for name in agent.access.variables if name in host_variables}
         at_hand = {**exposed, **own, **({key: values[key]} if key in values else {})}
         for variable, provider in known_keys.items():
-            if at_hand.get(variable, "").strip() and variable not in stored:
+            if at_hand.get(variable, "").strip() and not _stored(agent, variable):
                 is_used = chosen is not None and variable in chosen.key_variables and variable in values
                 bind(own_key(agent, plan, variable), at_hand[variable], hosts if is_used else provider.hosts)
     return Provision(tuple(dict.fromkeys(domains)), (*agent.credentials, *keys.values()))

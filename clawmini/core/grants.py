@@ -6,7 +6,7 @@ from clawmini.core import limits
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden
 from clawmini.core.events import GrantsRevoked, SandboxSwitched
-from clawmini.core.state import Chat, Turn
+from clawmini.core.state import Chat
 
 
 def pending_for(chat: Chat, agent: str, destination: str) -> str | None:
@@ -32,8 +32,3 @@ def switch_sandbox(chat: Decision[Chat], agent: str, session: str, *, on: bool, 
 def revoke(chat: Decision[Chat], agent: str, session: str, destinations: Iterable[str], cause: int | None) -> None:
     if names := tuple(destinations):
         chat.emit(GrantsRevoked(agent, session, names), cause=cause)
-
-
-def runs_unconfined(chat: Chat, turn: Turn) -> bool:
-    """Turning the sandbox off covers only what the user types."""
-    return turn.source == "user" and chat.grants_of(turn.agent, turn.session).sandbox_is_off

@@ -60,7 +60,7 @@ async def events(runtime: Runtime, chat_id: str | None, last: int) -> AsyncGener
     log = runtime.log
     if chat_id:
         stream = chat_stream(chat_id).name
-        end = int((await log.last_id(stream)).partition("-")[0])
+        end = await log.last_seq(stream)
         after = max(0, end - last) if last else 0
         while after < end and (page := await log.page(stream, after + 1, end)):
             for item in page:

@@ -19,6 +19,7 @@ from clawmini.sandbox.secrets import Secrets
 from clawmini.service import runs
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
+from clawmini.store.connection import RETRY_SECONDS
 
 
 class Reporter:
@@ -131,14 +132,14 @@ class Reporter:
 
         async def has_landed() -> bool:
             """An append may land though its answer is lost, and a repeat would count its usage twice."""
-            if int((await runtime.log.last_id(stream.name)).partition("-")[0]) < first:
+            if await runtime.log.last_seq(stream.name) < first:
                 return False
             return (await runtime.log.entry(stream.name, first)).record.event == batch[0][0]
 
         while True:
             with contextlib.suppress(Unavailable):
                 return await self._caller.decide(runtime, rule)
-            await asyncio.sleep(runs.RETRY_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)
             if first and await runs.persistently(has_landed):
                 return None
 

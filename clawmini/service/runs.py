@@ -23,11 +23,11 @@ from clawmini.sandbox.runner import Run, settle
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import writing_to_disk
+from clawmini.store.connection import RETRY_SECONDS
 from clawmini.store.heartbeats import Heartbeat
 
 Outcome = TypeVar("Outcome")
 
-RETRY_SECONDS = 0.25
 SHUT_DOWN = "the server was shut down"
 _FIRST_BEAT_SECONDS = 0.2  # A turn that is over sooner needs no typing indicator.
 

@@ -53,10 +53,8 @@ class Stage:
 
     def variables(self, plan: Plan) -> dict[str, str]:
         above = {name: value for name, value in self.above.items() if name != MODEL or not plan.has_own_model}
-        layered, without = (
-            {**self.below, **resolved(plan.env, self.runtime.host_variables), **above},
-            self._withheld(plan),
-        )
+        layered = {**self.below, **resolved(plan.env, self.runtime.host_variables), **above}
+        without = self._withheld(plan)
         return {name: value for name, value in layered.items() if name not in without}
 
     def _withheld(self, plan: Plan) -> set[str]:

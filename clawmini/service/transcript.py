@@ -188,4 +188,4 @@ async def follow(runtime: Runtime, chat_id: str, after: tuple[int, int]) -> Asyn
 
 async def end_of(runtime: Runtime, chat_id: str) -> tuple[int, int]:
     """A place after every line that there is so far."""
-    return int((await runtime.log.last_id(chat_stream(chat_id).name)).partition("-")[0]), _MOST_LINES_OF_AN_EVENT
+    return await runtime.log.last_seq(chat_stream(chat_id).name), _MOST_LINES_OF_AN_EVENT

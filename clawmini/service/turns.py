@@ -15,7 +15,7 @@ from clawmini.config.agents import Agent
 from clawmini.config.environments import NONE, Environment
 from clawmini.config.schema import seconds
 from clawmini.core import events as e
-from clawmini.core import grants, limits, text, turns
+from clawmini.core import limits, text, turns
 from clawmini.core.content import Action, TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused
@@ -106,7 +106,7 @@ def _end(turn_id: int, worker: str, ending: Ending, chat: Decision[Chat]) -> e.T
 def _placed(agent: Agent, chat: Chat, turn_id: int) -> Agent:
     """The agent as it runs this turn: in the same directory but in no sandbox, if the user has turned that off."""
     turn = chat.turns.get(turn_id)
-    if turn is None or not grants.runs_unconfined(chat, turn):
+    if turn is None or not chat.lifts_sandbox_for(turn):
         return agent
     return dataclasses.replace(agent, environment=Environment(NONE, "none", agent.environment.mapped))
 

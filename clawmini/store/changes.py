@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 
 from clawmini.core.errors import Unavailable
+from clawmini.store.connection import RETRY_SECONDS
 from clawmini.store.log import Link, Log
 
 _LOOK_AGAIN_SECONDS = 5
-_RECONNECT_SECONDS = 0.25
 
 
 class Changes:
@@ -50,7 +50,7 @@ class Changes:
                 position = links[-1].position if links else min(position, await self._log.feed_head())
             except Unavailable:
                 position = None
-                await asyncio.sleep(_RECONNECT_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
                 continue
             self.hear(links)
 

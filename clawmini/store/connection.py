@@ -14,6 +14,7 @@ from clawmini.core.errors import SettingsError, Unavailable
 
 URL_VARIABLE = "CLAWMINI_REDIS_URL"
 MEMORY_VARIABLE = "CLAWMINI_REDIS_MAXMEMORY"
+RETRY_SECONDS = 0.25  # How soon anything that waits out an outage tries again.
 _OLDEST_VERSION = (7, 0)
 _NEARLY_FULL = 0.8
 _MORE_MEMORY = (

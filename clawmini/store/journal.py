@@ -12,8 +12,9 @@ from clawmini.core.events import Actor, LossAccepted, RequestApproved, RequestRe
 from clawmini.store.blobs import writing_to_disk
 from clawmini.store.changes import Changes
 from clawmini.store.checkpoints import Checkpoints, Head
+from clawmini.store.connection import RETRY_SECONDS
 from clawmini.store.entries import Entry, Flaw, seal_entry
-from clawmini.store.log import PAGE, Log, Moved, Write
+from clawmini.store.log import PAGE, Log, Moved, Write, seq_of
 from clawmini.store.states import Loaded, States
 
 Outcome = TypeVar("Outcome")
@@ -21,7 +22,6 @@ Other = TypeVar("Other")
 
 _CACHE_EVERY = 64
 _CHECKPOINT_DELAY_SECONDS = 0.5
-_RECONNECT_SECONDS = 0.25
 _CHECKPOINTED_AT_ONCE = (RequestApproved, RequestRejected)
 
 
@@ -148,7 +148,7 @@ class Journal:
         last_id = await self.log.last_id(stream.name)
         loaded, _ = await self.states.examine(stream)
         ranges = {(flaw.first, flaw.last) for flaw in flaws}
-        seq = max(loaded.head.seq, int(last_id.partition("-")[0]), *(last for _, last in ranges))
+        seq = max(loaded.head.seq, seq_of(last_id), *(last for _, last in ranges))
         if seq > loaded.head.seq:  # The acceptance takes a number beyond all that any flaw names.
             ranges.add((loaded.head.seq + 1, seq))
         decision = Decision(stream, loaded.state, seq, actor, self._clock())
@@ -214,7 +214,7 @@ class Journal:
             try:
                 state = (await self.states.load(stream, at_least=hint)).state
             except (Unavailable, OSError):
-                await asyncio.sleep(_RECONNECT_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
                 continue
             if condition(state):
                 return state
@@ -228,7 +228,7 @@ class Journal:
             try:
                 page = page or await self.log.page(stream, after + 1)
             except Unavailable:
-                await asyncio.sleep(_RECONNECT_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
                 continue
             for item in page:
                 after = max(after, item.last if isinstance(item, Flaw) else item.record.seq)

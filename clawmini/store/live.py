@@ -9,10 +9,8 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from clawmini.core.errors import Unavailable
-from clawmini.store.connection import Connection
+from clawmini.store.connection import RETRY_SECONDS, Connection
 from clawmini.store.identity import Sealer
-
-_RECONNECT_SECONDS = 0.25
 
 
 class Piece(msgspec.Struct, frozen=True):
@@ -40,4 +38,4 @@ class Live:
                     async for message in channel.listen():
                         if piece := self._sealer.unwrap(name, message["data"], Piece):
                             yield piece
-            await asyncio.sleep(_RECONNECT_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)

@@ -201,6 +201,9 @@ class Log:
             return "0-0"
         return str((await self.redis.call("XINFO STREAM", key))["last-generated-id"].decode())
 
+    async def last_seq(self, stream: str) -> int:
+        return seq_of(await self.last_id(stream))
+
     async def links(self, after: int, count: int = PAGE, wait: float = 0) -> list[Link]:
         """The feed after the position `after`. With `wait`, block for up to that long until there is some."""
         block = ("BLOCK", max(1, int(wait * 1000))) if wait else ()
@@ -242,6 +245,10 @@ class Log:
 
     async def unmark(self, stream: str) -> None:
         await self.redis.call("HDEL", self._damage, stream)
+
+
+def seq_of(entry_id: str) -> int:
+    return int(entry_id.partition("-")[0])
 
 
 def _links(raw: list[tuple[bytes, dict[bytes, bytes]]]) -> list[Link]:

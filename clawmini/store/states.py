@@ -112,7 +112,7 @@ class States:
         name = stream.name
         remembered = self.remembered(stream)
         witnesses = {self._checkpoints.read(name), remembered.head if remembered else Head()}
-        promised = max(int((await self._log.last_id(name)).partition("-")[0]), *(head.seq for head in witnesses))
+        promised = max(await self._log.last_seq(name), *(head.seq for head in witnesses))
         loaded: Loaded[State] = Loaded(stream.initial)
         flaws: list[Flaw] = []
         async for item in self._log.walk(name, Head()):

@@ -17,7 +17,7 @@ from arq.utils import timestamp_ms
 from redis.exceptions import RedisError
 
 from clawmini.core import limits
-from clawmini.store.connection import Argument, Connection, Script
+from clawmini.store.connection import RETRY_SECONDS, Argument, Connection, Script
 
 Queue = Literal["turns", "policies"]
 Handler = Callable[[str, str], Awaitable[None]]
@@ -26,7 +26,6 @@ _FUNCTION = "look"
 _JOB_LIFETIME_MS = 60_000
 _NEVER_SECONDS = 10 * 365 * 86400  # Deadlines are decisions in the log, not arq's.
 _POLL_SECONDS = 5
-_RECONNECT_SECONDS = 0.25
 
 # What ArqRedis.enqueue_job writes, in one round trip instead of four, and with a call to wake the workers.
 _ENQUEUE = Script("""
@@ -110,7 +109,7 @@ class Worker(arq.worker.Worker):
                             else:  # The subscription is new, or all has been quiet: a call may have been missed.
                                 await self.start_jobs(await self.pool.zrange(self.queue_name, 0, self.queue_read_limit))
             await self._redis.drop_idle_connections()
-            await asyncio.sleep(_RECONNECT_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
         """arq's own method locks each job first, in four round trips. Its count of tries keeps a rival out as well."""
