@@ -16,6 +16,7 @@ from clawmini.store.blobs import Blobs
 from clawmini.store.checkpoints import Checkpoints
 from clawmini.store.connection import URL_VARIABLE, Connection
 from clawmini.store.heartbeats import Heartbeats
+from clawmini.store.history import History
 from clawmini.store.identity import Identity, Sealer
 from clawmini.store.journal import Journal
 from clawmini.store.live import Live
@@ -50,6 +51,7 @@ class Runtime:
         self.blobs = Blobs(workspace.state / "blobs")
         self.log = Log(redis, Sealer(identity.key), self.blobs)
         self.journal = Journal(self.log, Checkpoints(workspace.state / "checkpoints"), clock)
+        self.history = History(self.log)
         self.views = Views(self.journal)
         self.heartbeats = Heartbeats(redis)
         self.live = Live(redis, self.log.sealer)
