@@ -8,6 +8,7 @@ from typing import Any
 
 from clawmini.config import agents
 from clawmini.config.access import AccessRules, load_access
+from clawmini.config.adapters import AdapterSettings, load_adapters
 from clawmini.config.agents import DEFAULT, Agent
 from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
@@ -24,7 +25,7 @@ from clawmini.core.network import RequestPolicy
 
 @dataclass(frozen=True)
 class Settings:
-    """`broken` says why each agent that has no good settings cannot run."""
+    """`broken` and `broken_adapters` say why each that has no good settings cannot run."""
 
     file: WorkspaceFile
     environments: list[Environment]
@@ -33,6 +34,8 @@ class Settings:
     territory: Territory
     problems: list[Problem]
     safety_digests: dict[str, str]
+    adapters: dict[str, AdapterSettings]
+    broken_adapters: dict[str, str]
 
     @property
     def default_chat(self) -> str:
@@ -149,6 +152,7 @@ def load_settings(reader: Reader) -> Settings:
     defined: dict[str, Defined] = {}
     with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
         defined = reader.keep("policies", lambda: load_policies(reader), fatal=True)
+    adapters = load_adapters(reader)
     found, broken = _load_agents(reader, default, environments)
     territory = Territory.of(reader.workspace, found.values())
     shared = _checked(reader, defined, territory)
@@ -161,4 +165,4 @@ def load_settings(reader: Reader) -> Settings:
         for environment in environments
     }
     found = {name: replace(agent, policies=offered[agent.environment.mapped]) for name, agent in found.items()}
-    return Settings(file, environments, found, broken, territory, reader.problems, reader.safety_digests)
+    return Settings(file, environments, found, broken, territory, reader.problems, reader.safety_digests, *adapters)

@@ -25,6 +25,7 @@ class Workspace:
         self.sandbox_file = self.folder / "sandbox.json"
         self.policy_scripts = self.folder / "policy-scripts"
         self.commands = self.folder / "commands"
+        self.adapters = self.folder / "adapters"
         self.agents = self.folder / "agents"
         self.chats = self.folder / "chats"
         self.environments = self.folder / "environments"
@@ -42,6 +43,9 @@ class Workspace:
 
     def chat_file(self, chat_id: str) -> Path:
         return self.chats / check_chat_id(chat_id) / "settings.json"
+
+    def adapter_file(self, name: str) -> Path:
+        return self.adapters / name / "config.json"
 
     def absolute(self, written: str) -> Path:
         """The place that a path in the settings names."""

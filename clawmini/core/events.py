@@ -19,6 +19,7 @@ Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["session", "always"]
 CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged"]
+DeliveryOutcome = Literal["delivered", "unknown", "refused", "unsent"]
 
 
 class Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -254,6 +255,95 @@ class ActionEnded(RequestEvent, frozen=True):
     exit_code: int | None = None
 
 
+# Adapters. A `channel`, a `message` and an `anchor` are the platform's own ids, and a `position` is one in the feed.
+
+
+class Binding(Stored, frozen=True):
+    """What a channel is for. With no `require_mention` of its own, the adapter's setting holds."""
+
+    chat: str | None = None
+    require_mention: bool | None = None
+    threads_disabled: bool = False
+
+
+class AdapterStarted(Event, frozen=True):
+    """From here on, this worker alone delivers."""
+
+    worker: str
+
+
+class AdapterFailed(Event, frozen=True):
+    permanent: bool
+
+
+class AdapterRecovered(Event, frozen=True):
+    pass
+
+
+class ChannelBound(Event, frozen=True):
+    channel: str
+    chat: str
+
+
+class FiltersChanged(Event, frozen=True):
+    filters: dict[str, bool]
+
+
+class ChannelMapRead(Event, frozen=True):
+    """The adapter's state.json, as it was found. What differs from the reading before takes effect."""
+
+    channels: dict[str, Binding]
+    filters: dict[str, bool]
+
+
+class MessageHeard(Event, frozen=True):
+    """`stored` is the event that the message became. One that is not `in_history` cannot be fetched again."""
+
+    channel: str
+    message: str
+    stored: str = ""
+    in_history: bool = True
+
+
+class NoticeQueued(Event, frozen=True):
+    """Something that this adapter alone is to say. With no channel, it goes to the user's direct messages."""
+
+    channel: str = ""
+
+
+class DeliveryStarted(Event, frozen=True):
+    """The claim on one piece of what the event `source` is shown as."""
+
+    position: int
+    source: str
+    piece: int
+    channel: str
+
+
+class DeliveryEnded(Event, frozen=True):
+    """`last` closes the source's last piece, and `request` is set where this piece is that request's card."""
+
+    position: int
+    source: str
+    piece: int
+    channel: str
+    outcome: DeliveryOutcome
+    message: str = ""
+    last: bool = False
+    request: str = ""
+
+
+class CardUpdated(Event, frozen=True):
+    request: str
+    closed: bool
+
+
+class PositionReached(Event, frozen=True):
+    """Nothing up to here is left to deliver."""
+
+    position: int
+
+
 # What spans chats
 
 
@@ -305,6 +395,18 @@ AnyEvent = (
     | RequestCancelled
     | ActionStarted
     | ActionEnded
+    | AdapterStarted
+    | AdapterFailed
+    | AdapterRecovered
+    | ChannelBound
+    | FiltersChanged
+    | ChannelMapRead
+    | MessageHeard
+    | NoticeQueued
+    | DeliveryStarted
+    | DeliveryEnded
+    | CardUpdated
+    | PositionReached
     | DirectoryTaken
     | SettingsChanged
     | LossAccepted

@@ -3,6 +3,7 @@
 from clawmini.core.errors import Refused
 
 ROLES = ("api", "turns", "policies", "projector", "scheduler")
+ADAPTERS = ("discord", "telegram")
 _GROUPS = {"daemon": ROLES}
 _UNSUPPORTED = ("web", "discord", "telegram", "google-chat")
 

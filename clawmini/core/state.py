@@ -3,16 +3,14 @@
 The folds put up with an event whose predecessors are missing, because a user may accept the loss of any of them.
 """
 
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from clawmini.core import events as e
 from clawmini.core import limits
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+from clawmini.core.bounded import with_newest, without
 
 RequestStatus = Literal[
     "pending", "approved", "running", "succeeded", "failed", "unknown", "rejected", "expired", "cancelled"
@@ -134,7 +132,7 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
             turns = {turn.id: replace(turn, outlived_chat=True) for turn in chat.turns.values()}
             return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, links={}, grants={})
         case e.SessionStarted():
-            sessions = _with_newest(chat.sessions, event.agent, event.session, limits.REMEMBERED_SESSIONS)
+            sessions = with_newest(chat.sessions, event.agent, event.session, limits.REMEMBERED_SESSIONS)
             return replace(chat, sessions=sessions)
         case e.SessionLinked() | e.UsageRecorded():
             return _evolve_links(chat, event)
@@ -155,8 +153,8 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
 def _with_link(chat: Chat, link: Link) -> Chat:
     key = f"{link.agent}/{link.driver}/{link.session}"
     if not link.external_id:
-        return replace(chat, links=_without(chat.links, key))
-    return replace(chat, links=_with_newest(chat.links, key, link, limits.REMEMBERED_SESSIONS))
+        return replace(chat, links=without(chat.links, key))
+    return replace(chat, links=with_newest(chat.links, key, link, limits.REMEMBERED_SESSIONS))
 
 
 def _evolve_links(chat: Chat, event: e.SessionLinked | e.UsageRecorded) -> Chat:
@@ -168,7 +166,7 @@ def _evolve_links(chat: Chat, event: e.SessionLinked | e.UsageRecorded) -> Chat:
 
 
 def _with_grants(chat: Chat, agent: str, session: str, grants: Grants) -> Chat:
-    return replace(chat, grants=_with_newest(chat.grants, f"{agent}/{session}", grants, limits.REMEMBERED_SESSIONS))
+    return replace(chat, grants=with_newest(chat.grants, f"{agent}/{session}", grants, limits.REMEMBERED_SESSIONS))
 
 
 def _with_answer(chat: Chat, request: Request) -> Chat:
@@ -214,7 +212,7 @@ def _evolve_turns(
             and not turn.outlived_chat
         ):
             chat = replace(chat, unfinished=turn)
-        return replace(chat, turns=_without(chat.turns, turn.id))
+        return replace(chat, turns=without(chat.turns, turn.id))
     return replace(chat, turns={**chat.turns, turn.id: turn})
 
 
@@ -250,13 +248,5 @@ def _file(chat: Chat, request: Request | None) -> Chat:
         return chat
     if request.is_open:
         return replace(chat, requests={**chat.requests, request.id: request})
-    closed = _with_newest(chat.closed_requests, request.id, request, _CLOSED_REQUESTS_KEPT)
-    return _with_answer(replace(chat, requests=_without(chat.requests, request.id), closed_requests=closed), request)
-
-
-def _without(mapping: dict[Key, Value], unwanted: Key) -> dict[Key, Value]:
-    return {key: value for key, value in mapping.items() if key != unwanted}
-
-
-def _with_newest(mapping: dict[Key, Value], key: Key, value: Value, most: int) -> dict[Key, Value]:
-    return dict([*_without(mapping, key).items(), (key, value)][-most:])
+    closed = with_newest(chat.closed_requests, request.id, request, _CLOSED_REQUESTS_KEPT)
+    return _with_answer(replace(chat, requests=without(chat.requests, request.id), closed_requests=closed), request)

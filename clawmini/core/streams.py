@@ -1,15 +1,17 @@
-"""The kinds of stream: one for each chat, one for each agent directory, and one for the system."""
+"""The kinds of stream: one for each chat, one for each agent directory, one for each adapter, and one for the system."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from clawmini.core.adapters import Adapter, evolve_adapter
 from clawmini.core.decision import Stream
 from clawmini.core.events import DirectoryTaken, Record, SettingsChanged
 from clawmini.core.state import Chat, evolve
 
 _CHAT = "chat:"
 _DIRECTORY = "dir:"
+_ADAPTER = "adapter:"
 _NO_CHAT = Chat()
 
 
@@ -35,6 +37,7 @@ def _evolve_system(state: System, record: Record) -> System:
 
 
 SYSTEM = Stream("system", System(), _evolve_system)
+PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", SYSTEM.name)
 
 
 def chat_stream(chat_id: str) -> Stream[Chat]:
@@ -43,6 +46,10 @@ def chat_stream(chat_id: str) -> Stream[Chat]:
 
 def directory_stream(path: str) -> Stream[Directory]:
     return Stream(_DIRECTORY + path, Directory(), _evolve_directory)
+
+
+def adapter_stream(name: str) -> Stream[Adapter]:
+    return Stream(_ADAPTER + name, Adapter(), evolve_adapter)
 
 
 def is_chat(stream: str) -> bool:
@@ -58,4 +65,6 @@ def stream_named(name: str) -> Stream[Any] | None:
         return chat_stream(chat_of(name))
     if name.startswith(_DIRECTORY):
         return directory_stream(name.removeprefix(_DIRECTORY))
+    if name.startswith(_ADAPTER):
+        return adapter_stream(name.removeprefix(_ADAPTER))
     return SYSTEM if name == SYSTEM.name else None

@@ -1,4 +1,4 @@
-"""The secrets of every agent together, for text that may yet go to any of them."""
+"""The secrets of every agent and adapter together, for text that may yet go to any of them."""
 
 from clawmini.config.settings import Settings
 from clawmini.sandbox.secrets import Secrets
@@ -13,5 +13,6 @@ def known_secrets(runtime: Runtime, settings: Settings) -> Secrets:
     global _latest
     if _latest is None or _latest[0] is not settings:
         values = [value for agent in settings.agents.values() for value in runs.secrets_of(runtime, agent).values]
+        values += [adapter.token for adapter in settings.adapters.values() if adapter.token]
         _latest = settings, Secrets([*runtime.secrets.values, *values])
     return _latest[1]

@@ -16,7 +16,7 @@ from clawmini.store.entries import Entry, Flaw
 from clawmini.store.log import Log
 
 _STREAMS_IN_MEMORY = 4096
-_CACHE_VERSION = 3  # Raise it whenever a fold or the shape of a state changes.
+_CACHE_VERSION = 4  # Raise it whenever a fold or the shape of a state changes.
 
 Inspector = Callable[[Entry], Awaitable[Flaw | None]]
 

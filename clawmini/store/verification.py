@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from clawmini.core.streams import SYSTEM, stream_named
+from clawmini.core.streams import PATTERNS, SYSTEM, stream_named
 from clawmini.store.entries import Entry, Flaw
 from clawmini.store.journal import Journal
 from clawmini.store.log import PAGE
@@ -32,7 +32,7 @@ class Verification:
 
     async def run(self) -> Findings:
         names = set(await asyncio.to_thread(self._journal.checkpoints.all))
-        for pattern in ("chat:*", "dir:*", SYSTEM.name):
+        for pattern in PATTERNS:
             names |= await self._log.redis.names(pattern)
         for stream in filter(None, map(stream_named, sorted(names))):
             loaded, flaws = await self._journal.states.examine(stream, self._inspect)

@@ -1,0 +1,152 @@
+"""An adapter's config.json, and the channel map that its state.json may hold."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from clawmini.config import documents
+from clawmini.config.documents import Document
+from clawmini.config.reader import Reader
+from clawmini.config.schema import Section
+from clawmini.config.validation import validate
+from clawmini.config.workspace import Workspace, check_chat_id
+from clawmini.core import limits
+from clawmini.core.errors import Refused, SettingsError
+from clawmini.core.events import Binding, ChannelMapRead
+from clawmini.core.roles import ADAPTERS
+
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_TOKEN = re.compile(r"[\w.:-]+", re.ASCII)
+
+
+class ThreadLog(Section, frozen=True):
+    max_tool_preview: Annotated[int, Meta(ge=1)] = 400
+    max_log_message_chars: Annotated[int, Meta(ge=100)] = 1800
+    edit_debounce_ms: Annotated[int, Meta(ge=0, le=60_000)] = 1000
+
+
+class Visibility(Section, frozen=True):
+    threads: bool = True
+    thread_log: ThreadLog = msgspec.field(default_factory=ThreadLog)
+    jobs: Literal["silent", "header"] = "silent"
+
+
+class AdapterFile(Section, frozen=True):
+    bot_token: str
+    authorized_user_id: str | int
+    chat_id: str | None = None
+    max_attachment_size_mb: Annotated[float, Meta(gt=0)] = msgspec.field(name="maxAttachmentSizeMB", default=25)
+    require_mention: bool = False
+    visibility: Visibility = msgspec.field(default_factory=Visibility)
+    api_base: str | None = None
+
+
+@dataclass(frozen=True)
+class AdapterSettings:
+    """`saved_at` makes a file that was saved again differ, which is the sign to try again after a lasting failure."""
+
+    name: str
+    file: AdapterFile = field(repr=False)
+    saved_at: int
+
+    @property
+    def user(self) -> str:
+        return str(self.file.authorized_user_id).strip()
+
+    @property
+    def attachment_bytes(self) -> int:
+        return min(int(self.file.max_attachment_size_mb * limits.MIB), limits.ATTACHMENT_BYTES)
+
+    @property
+    def token(self) -> str:
+        """Empty if it is to come from a variable that this process lacks: only the adapter's own needs it."""
+        return resolve_token(self.file.bot_token)
+
+
+def resolve_token(written: str) -> str:
+    found = _VARIABLE.fullmatch(written.strip())
+    return (os.environ.get(found[1] or found[2], "") if found else written).strip()
+
+
+def token_problem(written: str) -> str | None:
+    if not (token := resolve_token(written)) and _VARIABLE.fullmatch(written.strip()):
+        return f"the variable {written.strip()} is not set. Set it where the server starts."
+    return None if _TOKEN.fullmatch(token) else "this is no bot token. Paste the token alone, or name a $VARIABLE."
+
+
+def _load(reader: Reader, name: str) -> AdapterSettings | None:
+    document = reader.document(reader.workspace.adapter_file(name))
+    if document is None:
+        return None
+    try:
+        file = validate(document, AdapterFile, reader.warn)
+    except SettingsError as error:  # It may quote the value that it found.
+        raise SettingsError(re.sub(r"(at botToken: )found .*?\. Write", r"\1write", str(error))) from None
+    settings = AdapterSettings(name, file, document.path.stat().st_mtime_ns)
+    if not re.fullmatch(r"[0-9]+", settings.user):
+        fix = f"this must be your numeric user id. `clawmini adapters add {name}` finds it for you."
+        raise document.error(("authorizedUserId",), fix)
+    if not _VARIABLE.fullmatch(file.bot_token.strip()) and (problem := token_problem(file.bot_token)):
+        raise document.error(("botToken",), problem)
+    if file.api_base and not re.fullmatch(r"https?://[^\s/]+(/\S*)?", file.api_base):
+        raise document.error(("apiBase",), "this is no address. Write it like https://example.com:8081.")
+    if file.chat_id:
+        _check_chat(document, ("chatId",), file.chat_id)
+    return settings
+
+
+def _check_chat(document: Document, key: tuple[str, ...], chat_id: str) -> None:
+    try:
+        check_chat_id(chat_id)
+    except Refused as error:
+        raise document.error(key, str(error)) from None
+
+
+def load_adapters(reader: Reader) -> tuple[dict[str, AdapterSettings], dict[str, str]]:
+    """The adapters that have good settings, and for each of the others that has a file, what is wrong."""
+    found: dict[str, AdapterSettings] = {}
+    broken: dict[str, str] = {}
+    reader.watch(reader.workspace.adapters)
+    for name in ADAPTERS if reader.workspace.adapters.is_dir() else ():
+
+        def load(name: str = name) -> AdapterSettings | None:
+            return _load(reader, name)
+
+        try:
+            if settings := reader.keep(f"adapter {name}", load, fatal=False):
+                found[name] = settings
+        except SettingsError as error:
+            broken[name] = str(error)
+    return found, broken
+
+
+class _Channel(Section, frozen=True):
+    chat_id: str | None = None
+    require_mention: bool | None = None
+    threads_disabled: bool = False
+
+
+class _StateFile(Section, frozen=True):
+    channel_chat_map: dict[str, _Channel | str] = {}
+    filters: dict[str, bool] = {}
+    last_synced_message_ids: Any = None
+    last_synced_message_id: Any = None
+
+
+def read_channel_map(workspace: Workspace, name: str) -> ChannelMapRead | None:
+    """We never write this file. The TypeScript clawmini did, and people edit it."""
+    document = documents.read(workspace.adapter_file(name).with_name("state.json"))
+    if document is None:
+        return None
+    file = validate(document, _StateFile, lambda _: None)
+    channels = {}
+    for channel, entry in list(file.channel_chat_map.items())[: limits.ADAPTER_CHANNELS]:
+        entry = _Channel(entry) if isinstance(entry, str) else entry
+        if entry.chat_id:
+            _check_chat(document, ("channelChatMap", channel), entry.chat_id)
+        channels[channel] = Binding(entry.chat_id or None, entry.require_mention, entry.threads_disabled)
+    return ChannelMapRead(channels, file.filters)

@@ -1,0 +1,134 @@
+"""What an adapter is at one moment: who runs it, its channels, what it has heard, and how far it has delivered."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from clawmini.core import events as e
+from clawmini.core import limits
+from clawmini.core.bounded import with_newest, without
+
+_CARDS_KEPT = 10 * limits.OPEN_REQUESTS
+
+
+class Posted(Struct, frozen=True):
+    channel: str
+    message: str
+
+
+class Progress(Struct, frozen=True):
+    """The pieces before `piece` of the event at `position` are done with. That one itself `may_have_gone`."""
+
+    position: int = 0
+    piece: int = 0
+    may_have_gone: bool = False
+
+
+class Adapter(Struct, frozen=True):
+    """`position` is the last of the feed that is done with, and None until the first start.
+
+    `marks` has the last message heard in each channel. `failure` and `refusal` number the events that say why the
+    adapter is down, and why the last delivery was refused.
+    """
+
+    worker: str = ""
+    began_at: int = 0
+    position: int | None = None
+    progress: Progress = Progress()
+    channels: dict[str, e.Binding] = {}
+    filters: dict[str, bool] = {}
+    map_file: e.ChannelMapRead = e.ChannelMapRead({}, {})
+    heard: tuple[e.MessageHeard, ...] = ()
+    marks: dict[str, str] = {}
+    cards: dict[str, Posted] = {}
+    failure: int = 0
+    fails_for_good: bool = False
+    refusal: int = 0
+    refused_channel: str = ""
+
+    def has_heard(self, channel: str, message: str) -> bool:
+        return any(heard.message == message and heard.channel == channel for heard in self.heard)
+
+    def chat_in(self, channel: str) -> str | None:
+        return self.channels.get(channel, e.Binding()).chat
+
+    def channel_of(self, chat: str) -> str | None:
+        return next((channel for channel, binding in self.channels.items() if binding.chat == chat), None)
+
+    def origin_of(self, stored: str) -> Posted | None:
+        """The platform's message that became this event."""
+        found = (Posted(h.channel, h.message) for h in self.heard if h.stored == stored and h.in_history)
+        return next(found, None)
+
+
+def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
+    match event := record.event:
+        case e.AdapterStarted():
+            return replace(adapter, worker=event.worker, began_at=adapter.began_at or record.time)
+        case e.AdapterFailed():
+            return replace(adapter, failure=record.seq, fails_for_good=event.permanent)
+        case e.AdapterRecovered():
+            return replace(adapter, failure=0, fails_for_good=False)
+        case e.ChannelBound():
+            binding = replace(adapter.channels.get(event.channel, e.Binding()), chat=event.chat)
+            return replace(adapter, channels=_bound(adapter.channels, event.channel, binding))
+        case e.FiltersChanged():
+            return replace(adapter, filters=event.filters)
+        case e.ChannelMapRead():
+            return _with_map(adapter, event)
+        case e.MessageHeard():
+            return _with_heard(adapter, event)
+        case e.DeliveryStarted():
+            return replace(adapter, progress=Progress(event.position, event.piece, may_have_gone=True))
+        case e.DeliveryEnded():
+            return _with_delivery(adapter, event, record.seq)
+        case e.CardUpdated() if event.closed:
+            return replace(adapter, cards=without(adapter.cards, event.request))
+        case e.PositionReached():
+            return replace(adapter, position=event.position)
+    return adapter
+
+
+def _bound(channels: dict[str, e.Binding], channel: str, binding: e.Binding) -> dict[str, e.Binding]:
+    """A chat has one channel."""
+    others = {
+        name: replace(other, chat=None) if other.chat == binding.chat else other for name, other in channels.items()
+    }
+    return with_newest(others, channel, binding, limits.ADAPTER_CHANNELS)
+
+
+def _with_map(adapter: Adapter, found: e.ChannelMapRead) -> Adapter:
+    """Only what was edited counts, so the file does not undo a /chat or a /hide that came after it."""
+    before, channels = adapter.map_file, adapter.channels
+    for channel in before.channels.keys() - found.channels.keys():
+        channels = without(channels, channel)
+    for channel, binding in found.channels.items():
+        was = before.channels.get(channel, e.Binding())
+        if binding != was:
+            chat = binding.chat if binding.chat != was.chat else adapter.chat_in(channel)
+            channels = _bound(channels, channel, replace(binding, chat=chat))
+    filters = {name: on for name, on in adapter.filters.items() if name in found.filters or name not in before.filters}
+    filters |= {name: on for name, on in found.filters.items() if before.filters.get(name) != on}
+    return replace(adapter, channels=channels, filters=filters, map_file=found)
+
+
+def _with_heard(adapter: Adapter, heard: e.MessageHeard) -> Adapter:
+    marks = adapter.marks
+    if heard.in_history:
+        newest = max(heard.message, marks.get(heard.channel, ""), key=lambda number: (len(number), number))
+        marks = with_newest(marks, heard.channel, newest, limits.ADAPTER_CHANNELS)
+    return replace(adapter, heard=(*adapter.heard, heard)[-limits.HEARD_MESSAGES :], marks=marks)
+
+
+def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapter:
+    if ended.outcome in ("unknown", "unsent"):
+        return replace(adapter, progress=Progress(ended.position, ended.piece, ended.outcome == "unknown"))
+    if ended.outcome == "refused":
+        adapter = replace(adapter, refusal=seq, refused_channel=ended.channel)
+    elif ended.channel == adapter.refused_channel:
+        adapter = replace(adapter, refusal=0, refused_channel="")
+    if ended.request and ended.message:
+        card = Posted(ended.channel, ended.message)
+        adapter = replace(adapter, cards=with_newest(adapter.cards, ended.request, card, _CARDS_KEPT))
+    if ended.last:
+        return replace(adapter, position=ended.position, progress=Progress())
+    return replace(adapter, progress=Progress(ended.position, ended.piece + 1))
