@@ -10,7 +10,7 @@ import msgspec
 
 from clawmini.core import limits
 from clawmini.core.errors import Damaged, NotFound
-from clawmini.core.events import LossAccepted, RequestOpened
+from clawmini.core.events import LossAccepted, RequestOpened, event_id
 from clawmini.store.blobs import Blobs, digest_of
 from clawmini.store.checkpoints import Head
 from clawmini.store.connection import Argument, Connection, Script
@@ -68,6 +68,14 @@ class Lost(NotFound):
     def __init__(self, flaw: Flaw) -> None:
         super().__init__(f"Part of the log is lost ({flaw}). `clawmini audit verify` says more.")
         self.flaw = flaw
+
+
+class Erased(Lost):
+    """The user had this event's content erased. That is no damage."""
+
+    def __init__(self, stream: str, seq: int) -> None:
+        NotFound.__init__(self, f"The content of event {event_id(stream, seq)} was erased.")
+        self.flaw = Flaw(stream, seq, seq, "its content was erased")
 
 
 class Log:
