@@ -50,6 +50,11 @@ def speaking(chat: Chat, turn_id: int) -> Turn:
     return turn
 
 
+def check_may_file(chat: Chat, turn_id: int) -> Turn:
+    """The turn that an agent's call comes from, which must be free to file a request or a job."""
+    return speaking(chat, turn_id)
+
+
 def end(
     chat: Decision[Chat],
     turn_id: int,
