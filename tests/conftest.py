@@ -2,6 +2,7 @@ import hypothesis
 import pytest
 
 from clawmini.sandbox import programs
+from tests.chats.shared import running
 from tests.support.installation import Installation
 from tests.support.redis_server import RedisServer
 
@@ -45,6 +46,13 @@ def unconfined(empty):
     empty.run("init", "--environment", "none")
     empty.run("up")
     return empty
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One running workspace for a module's tests, each of which makes its own `Chat(shared)`."""
+    with running(tmp_path_factory) as installation:
+        yield installation
 
 
 @pytest.fixture

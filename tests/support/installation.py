@@ -1,5 +1,6 @@
 """A workspace as a user has it, driven through the real `clawmini` command and the real socket."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -13,6 +14,7 @@ import redis
 
 from clawmini.config.workspace import Workspace
 from clawmini.store.presence import Presence
+from clawmini_cli import daemon
 from tests.support.processes import eventually, kill, tree
 
 CLAWMINI = str(Path(sys.executable).with_name("clawmini"))
@@ -139,17 +141,18 @@ class Installation:
     def connect(self):
         return UnixConnection(self.workspace.api_socket)
 
-    def api(self, method, path, body=None, status=200):
-        """The answer's JSON. With a `status` of None, its status and its JSON."""
-        connection = self.connect()
-        try:
+    def _call(self, method, path, body=None):
+        with contextlib.closing(self.connect()) as connection:
             connection.request(method, path, None if body is None else json.dumps(body))
             response = connection.getresponse()
-            answer = json.loads(response.read())
-        finally:
-            connection.close()
-        assert status is None or response.status == status, answer
-        return (response.status, answer) if status is None else answer
+            return response.status, response.read()
+
+    def api(self, method, path, body=None, status=200):
+        """The answer's JSON. With a `status` of None, its status and its JSON."""
+        found, data = self._call(method, path, body)
+        answer = json.loads(data)
+        assert status in (None, found), answer
+        return (found, answer) if status is None else answer
 
     def send(self, message, chat="main", wait=True, **fields):
         return self.api("POST", f"/api/chats/{chat}/messages", {"message": message, "wait": wait, **fields})
@@ -188,8 +191,13 @@ class Installation:
         eventually(is_quiet)
 
     def events(self, kind=None, chat=None):
-        lines = self.run("audit", "log", "--json", *(("--chat", chat) if chat else ())).stdout.splitlines()
-        return [event for event in map(json.loads, lines) if kind in (None, event.get("type"))]
+        try:
+            lines = self._call("GET", f"/api/audit/log?chat={chat}" if chat else "/api/audit/log")[1].splitlines()
+        except (FileNotFoundError, ConnectionRefusedError):  # The command starts a server.
+            lines = self.run("audit", "log", "--json", *(("--chat", chat) if chat else ())).stdout.splitlines()
+        events = list(map(json.loads, lines))
+        assert all("id" in event for event in events), events
+        return [event for event in events if kind in (None, event.get("type"))]
 
     # Behind the product's back
 
@@ -218,4 +226,4 @@ class Installation:
             process.wait()
         kill(*{pid for server in self.server_pids() for pid in tree(server)})
         if self.folder.is_dir():
-            self.run("down", env={"CLAWMINI_WORKSPACE": str(self.root)})
+            daemon.stop(self.workspace)
