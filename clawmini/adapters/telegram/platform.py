@@ -1,0 +1,165 @@
+"""Telegram, as the kit sees it. A channel is a chat's id, or `CHAT:TOPIC` in a forum."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style, Unanswered, Upload
+from clawmini.adapters.splitting import utf16_units
+from clawmini.adapters.telegram import buttons, rendering
+from clawmini.adapters.telegram.api import BotApi, Migrated
+from clawmini.adapters.telegram.pace import Pace
+from clawmini.adapters.telegram.polling import Poller
+from clawmini.adapters.telegram.updates import Party, address
+from clawmini.config.adapters import AdapterSettings
+from clawmini.core.commands import COMMANDS
+
+_MENU = {
+    **{name: description.replace("`", "") for name, (_, description) in COMMANDS.items()},
+    "chat": "Connect this place to a chat",
+    "agent": "Connect this place to a new chat with an agent",
+    "show": "Show a kind of message that is hidden",
+    "hide": "Hide a kind of message",
+    "debug": "Show the last hidden messages",
+}
+_NO_PREVIEW = {"is_disabled": True}  # For a preview, Telegram would fetch whatever address an agent wrote.
+
+
+class Telegram:
+    """With no user in its settings, as while pairing, it takes no message away from Telegram."""
+
+    typing_seconds = 4.0
+    file_bytes = 50_000_000
+    continues_activity = False
+
+    def __init__(self, settings: AdapterSettings) -> None:
+        self._user = settings.user
+        self._api = BotApi(settings.token, settings.file.api_base)
+        self._pace = Pace()
+        self._offset: int | None = None
+        self._successors: dict[int, int] = {}
+        self._text_sent_for = ""
+
+    def split(self, text: str, style: Style) -> list[str]:
+        return rendering.split(text, style)
+
+    async def listen(self, ear: Ear) -> None:
+        bot = msgspec.convert(await self._api.call("getMe"), Party)
+        poller = Poller(self._api, bot, ear, lambda channel, fields: self._post("sendMessage", channel, [fields]))
+        if not self._user:
+            return await poller.look()
+        with contextlib.suppress(Passing, Declined):  # Commands work without their menu.
+            menu = [{"command": name, "description": description} for name, description in _MENU.items()]
+            await self._api.call("setMyCommands", commands=menu)
+        return await poller.run(self._advance, self._offset)
+
+    def _advance(self, offset: int | None) -> None:
+        self._offset = offset
+
+    async def send(self, channel: str, post: Post) -> str:
+        if post.file and _is_empty(post.file):  # Telegram takes no empty file.
+            post = replace(post, file=None, note=post.note if post.text else f"{post.file.name[:60]} is empty.")
+        common = {"disable_notification": post.quiet, "reply_markup": buttons.keyboard(post.card)}
+        if post.file is None:
+            return await self._post("sendMessage", channel, _texts(post), **common)
+        caption = rendering.render(post, rendering.CAPTION_UNITS)
+        if utf16_units(caption.plain) <= rendering.CAPTION_UNITS:
+            forms = caption.forms("caption", "caption_entities")
+            return await self._post("sendDocument", channel, forms, upload=post.file, **common)
+        if not post.key or self._text_sent_for != post.key:  # It takes two calls, and the second may be tried again.
+            await self._post("sendMessage", channel, _texts(post), disable_notification=True)
+            self._text_sent_for = post.key
+        return await self._post("sendDocument", channel, [{}], upload=post.file, **common)
+
+    async def _post(self, method: str, channel: str, forms: list[dict[str, Any]], **fields: Any) -> str:
+        """In a group that has moved, the id that this returns names the new group too."""
+        first, topic = _address(channel)
+        chat = self._successors.get(first, first)
+        try:
+            sent = await self._paced(method, chat, forms, message_thread_id=topic, **fields)
+        except Migrated as moved:
+            chat = self._successors[first] = moved.chat
+            sent = await self._paced(method, chat, forms, **fields)
+        return str(sent["message_id"]) if chat == first else f"{chat}/{sent['message_id']}"
+
+    async def _paced(self, method: str, chat: int, forms: list[dict[str, Any]], **fields: Any) -> Any:
+        """The second form is plain text, for when Telegram refuses the markup of the first."""
+        while wait := self._pace.take(chat):
+            await asyncio.sleep(wait)
+        try:
+            return await self._call(method, chat, **forms[0], **fields)
+        except Declined as refusal:
+            if len(forms) == 1 or not any(word in str(refusal).lower() for word in ("entit", "empty", "too long")):
+                raise
+        return await self._call(method, chat, **forms[1], **fields)
+
+    async def _call(self, method: str, chat: int, **fields: Any) -> Any:
+        try:
+            return await self._api.call(method, chat_id=chat, **fields)
+        except Passing as trouble:
+            if trouble.wait and not isinstance(trouble, Unanswered):
+                self._pace.hold(chat, trouble.wait)
+            raise
+
+    async def edit(self, channel: str, message: str, post: Post) -> None:
+        moved_to, _, number = message.rpartition("/")
+        chat = _address(moved_to or channel)[0]
+        fields = {"message_id": int(number), "reply_markup": buttons.keyboard(post.card)}
+        try:
+            await self._paced("editMessageText", chat, _texts(post), **fields)
+        except Declined as refusal:
+            if "no text in the message" in str(refusal):
+                caption = rendering.render(post, rendering.CAPTION_UNITS)
+                is_whole = utf16_units(caption.plain) <= rendering.CAPTION_UNITS
+                caption = caption if is_whole else rendering.render(replace(post, text=""), rendering.CAPTION_UNITS)
+                await self._paced("editMessageCaption", chat, caption.forms("caption", "caption_entities"), **fields)
+            elif "not modified" not in str(refusal):
+                raise
+
+    async def show_typing(self, channel: str) -> None:
+        chat, topic = _address(channel)
+        if not self._pace.held(chat := self._successors.get(chat, chat)):
+            await self._call("sendChatAction", chat, message_thread_id=topic, action="typing")
+
+    async def direct_channel(self) -> str:
+        return self._user
+
+    async def activity_channel(self, channel: str, anchor: str | None, title: str) -> str | None:
+        return channel
+
+    async def close(self) -> None:
+        await self._api.close()
+
+
+def _address(channel: str) -> tuple[int, int | None]:
+    try:
+        return address(channel)
+    except ValueError:
+        raise Declined(f"{channel[:40]!r} is no Telegram chat. Write its number, or CHAT:TOPIC in a forum.") from None
+
+
+def _texts(post: Post) -> list[dict[str, Any]]:
+    return [{**form, "link_preview_options": _NO_PREVIEW} for form in rendering.render(post).forms("text", "entities")]
+
+
+def _is_empty(file: Upload) -> bool:
+    if isinstance(file.source, bytes):
+        return not file.source
+    return file.source.is_file() and not file.source.stat().st_size
+
+
+def create(settings: AdapterSettings) -> Platform:
+    return Telegram(settings)
+
+
+async def identify(token: str, api_base: str | None) -> tuple[str, str]:
+    """The bot's name, and the link that opens a chat with it."""
+    api = BotApi(token, api_base)
+    try:
+        bot = msgspec.convert(await api.call("getMe"), Party)
+    finally:
+        await api.close()
+    return f"@{bot.username}", f"https://t.me/{bot.username}"
