@@ -3,6 +3,7 @@ import pytest
 
 from clawmini.sandbox import programs
 from tests.chats.shared import running
+from tests.support import warm_start
 from tests.support.installation import Installation
 from tests.support.redis_server import RedisServer
 
@@ -18,6 +19,10 @@ def pytest_sessionstart(session):
         programs.require(program, print)
 
 
+def pytest_sessionfinish(session):
+    warm_start.close()
+
+
 @pytest.fixture
 def empty(tmp_path):
     """A directory with no workspace yet. Its path has a space and an accent, as a user's may."""
@@ -29,23 +34,19 @@ def empty(tmp_path):
 @pytest.fixture
 def stopped(empty):
     """A workspace as `init` leaves it, with no server running."""
-    empty.run("init")
-    return empty
+    return empty.init()
 
 
 @pytest.fixture
 def claw(stopped):
     """A running workspace whose agents are in the real sandbox."""
-    stopped.run("up")
-    return stopped
+    return stopped.up()
 
 
 @pytest.fixture
 def unconfined(empty):
     """A running workspace with no sandbox."""
-    empty.run("init", "--environment", "none")
-    empty.run("up")
-    return empty
+    return empty.init("none").up()
 
 
 @pytest.fixture(scope="module")

@@ -19,9 +19,9 @@ def running(tmp_path_factory):
     installation = Installation(tmp_path_factory.mktemp("shared") / "mon café")
     installation.env |= {"SERVER_API_KEY": SERVER_SECRET, "SERVER_COLOUR": "green"}
     try:
-        installation.run("init")
+        installation.init()
         installation.configure(environments={"./": "bubblewrap", "./open": "none"})
-        installation.run("up")
+        installation.up()
         yield installation
     finally:
         installation.close()
@@ -82,5 +82,4 @@ def serve_with_limits(claw, **values):
     changes = "".join(f"limits.{name} = {value}; " for name, value in values.items())
     program = f"from clawmini.core import limits; {changes}from clawmini_cli.main import main; main()"
     claw.spawn(sys.executable, "-c", program, "serve")
-    eventually(claw.workspace.api_socket.exists)
-    eventually(lambda: claw.run("status", code=None).returncode == 0)
+    claw.until_up()

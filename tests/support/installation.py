@@ -12,9 +12,13 @@ from pathlib import Path
 
 import redis
 
+from clawmini.config.environments import BUBBLEWRAP
 from clawmini.config.workspace import Workspace
+from clawmini.service import setup
 from clawmini.store.presence import Presence
 from clawmini_cli import daemon
+from clawmini_cli.client import Client
+from tests.support import warm_start
 from tests.support.processes import eventually, kill, tree
 
 CLAWMINI = str(Path(sys.executable).with_name("clawmini"))
@@ -90,14 +94,34 @@ class Installation:
         self._children.append(process)
         return process
 
+    # Setting the scene. Where making or starting a workspace is what is tested, `run` the command instead.
+
+    def init(self, environment=BUBBLEWRAP):
+        """What a plain `clawmini init` does."""
+        setup.initialise(self.workspace, setup.FIRST_AGENT, setup.FIRST_TEMPLATE, environment)
+        return self
+
+    def up(self):
+        """Start the server that `clawmini up` starts."""
+        warm_start.serve(self.root, self.env, [])
+        return self
+
+    def down(self):
+        daemon.stop(self.workspace)
+
     def serve(self, roles):
         """Run some roles apart, and return their process's id once they are ready."""
-        return int(re.search(r"process (\d+)", self.run("serve", "--detach", "--only", roles).stdout)[1])
+        return warm_start.serve(self.root, self.env, ["--only", roles])
+
+    def until_up(self):
+        """Wait for a server that was spawned. Each try with the command is costly, so the socket is tried first."""
+        eventually(Client(self.workspace).is_running)
+        eventually(lambda: self.run("status", code=None).returncode == 0)
 
     def serve_with_clock(self, *roles):
         self._ahead.write_text("0")
         process = self.spawn(sys.executable, "-c", _SERVE_WITH_CLOCK, self._ahead, *roles)
-        eventually(lambda: self.run("status", code=None).returncode == 0)
+        self.until_up()
         return process
 
     def advance_clock(self, seconds):
@@ -226,4 +250,4 @@ class Installation:
             process.wait()
         kill(*{pid for server in self.server_pids() for pid in tree(server)})
         if self.folder.is_dir():
-            daemon.stop(self.workspace)
+            self.down()

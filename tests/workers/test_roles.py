@@ -1,6 +1,7 @@
 """Roles that run apart, and twice."""
 
 import concurrent.futures
+import re
 import shutil
 from pathlib import Path
 
@@ -91,7 +92,8 @@ def test_only_a_plain_serve_refuses_to_run_twice_and_several_clients_start_one_s
     assert "running already" in stopped.run("serve", code=1).stderr
     assert "not supported" in stopped.run("serve", "--only", "adapter-google-chat", code=1).stderr
     assert "Choose from" in stopped.run("serve", "--only", "turn", code=1).stderr
-    stopped.serve("projector")
+    detached = stopped.run("serve", "--detach", "--only", "projector").stdout
+    assert int(re.search(r"process (\d+)", detached)[1]) in stopped.server_pids()
     assert "has stopped" in stopped.run("down").stdout
     assert stopped.server_pids() == []
     assert "not running" in stopped.run("down").stdout
@@ -120,9 +122,10 @@ def test_the_scheduler_checkpoints_what_a_dead_writer_did_not(stopped):
     eventually(lambda: checkpoints.read("chat:main").seq == 3)
 
 
-def test_the_server_does_not_load_the_extras_of_its_libraries(claw):
-    claw.reply("true")
+def test_the_server_does_not_load_the_extras_of_its_libraries(stopped):
+    stopped.run("up")
+    stopped.reply("true")
 
-    mapped = Path(f"/proc/{claw.server_pids()[0]}/maps").read_text()
+    mapped = Path(f"/proc/{stopped.server_pids()[0]}/maps").read_text()
     assert "msgspec" in mapped
     assert "cryptography" not in mapped
