@@ -7,13 +7,16 @@ import msgspec
 import structlog
 from aiohttp import web
 
+from clawmini.config.workspace import check_chat_id
 from clawmini.core import errors, text
+from clawmini.core.events import Actor
 from clawmini.service.runtime import Runtime
 
 Body = TypeVar("Body")
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 RUNTIME = web.AppKey("runtime", Runtime)
+USER = Actor("user", "cli")
 
 _KINDS: dict[type[errors.Refused], tuple[int, str]] = {
     errors.Forbidden: (403, "forbidden"),
@@ -81,3 +84,7 @@ def number(request: web.Request, name: str, default: int) -> int:
     if not (given.isascii() and given.isdigit() and len(given) < 10):
         raise errors.Refused(f"`{name}` must be a whole number, 0 or more.")
     return int(given)
+
+
+def chosen_chat(request: web.Request) -> str | None:
+    return check_chat_id(request.query["chat"]) if "chat" in request.query else None

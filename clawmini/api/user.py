@@ -1,24 +1,22 @@
 """The user API. Whoever can open its socket is the user, and nothing that they send says otherwise."""
 
 import asyncio
-from typing import Any, cast, get_args
+from typing import cast, get_args
 
 import msgspec
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, answer, body, number, refusals
-from clawmini.api.streaming import json_lines, server_sent, with_progress
+from clawmini.api import audit
+from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number, refusals
+from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import NotFound, Refused
-from clawmini.core.events import Actor, Scope
+from clawmini.core.events import Scope
 from clawmini.core.state import RequestStatus
-from clawmini.core.streams import chat_stream
-from clawmini.service import activity, agent_admin, audit, chats, messages, receipts, requests, status, transcript
+from clawmini.service import activity, agent_admin, chats, messages, receipts, requests, status, transcript
 from clawmini.service.runtime import Runtime
-
-USER = Actor("user", "cli")
 
 _SMALL_BODY = limits.MIB
 _MESSAGE_BODY = 7 * limits.MESSAGE_BYTES  # JSON spells a control character in six bytes.
@@ -58,15 +56,12 @@ def application(runtime: Runtime) -> web.Application:
     app = web.Application(middlewares=[refusals])
     app[RUNTIME] = runtime
     app.add_routes(routes)
+    app.add_routes(audit.routes)
     return app
 
 
 def _chat(request: web.Request) -> str:
     return check_chat_id(request.match_info["chat"])
-
-
-def _chosen_chat(request: web.Request) -> str | None:
-    return check_chat_id(request.query["chat"]) if "chat" in request.query else None
 
 
 @routes.get("/api/status")
@@ -215,7 +210,7 @@ async def list_requests(request: web.Request) -> web.Response:
         raise Refused(f"`status` must be one of: {', '.join(choices)}.")
     limit = number(request, "limit", 1000)
     return answer(
-        await requests.listing(request.app[RUNTIME], cast(requests.Which, which), _chosen_chat(request), limit)
+        await requests.listing(request.app[RUNTIME], cast(requests.Which, which), chosen_chat(request), limit)
     )
 
 
@@ -241,34 +236,3 @@ async def reject_request(request: web.Request) -> web.Response:
     given = await body(request, Rejection, _SMALL_BODY)
     rejecting = requests.reject(request.app[RUNTIME], USER, request.match_info["id"], given.chat_id, given.reason)
     return answer(await asyncio.shield(rejecting))
-
-
-# The log
-
-
-@routes.get("/api/blobs/{digest}")
-async def get_blob(request: web.Request) -> web.Response:
-    data = await asyncio.to_thread(request.app[RUNTIME].blobs.get, request.match_info["digest"])
-    return web.Response(body=data, content_type="application/octet-stream")
-
-
-@routes.get("/api/audit/log")
-async def get_log(request: web.Request) -> web.StreamResponse:
-    runtime, chat_id = request.app[RUNTIME], _chosen_chat(request)
-    if chat_id and await runtime.log.last_id(chat_stream(chat_id).name) == "0-0":
-        await chats.require(runtime, chat_id)
-    return await json_lines(request, audit.events(runtime, chat_id, number(request, "limit", 0)))
-
-
-@routes.post("/api/audit/{work:verify|rebuild|accept-loss}")
-async def run_audit(request: web.Request) -> web.StreamResponse:
-    runtime, chat_id = request.app[RUNTIME], _chosen_chat(request)
-
-    async def work(progress: audit.Progress) -> Any:
-        if request.match_info["work"] == "verify":
-            return await audit.verify(runtime, progress)
-        if request.match_info["work"] == "rebuild":
-            return {"events": await audit.rebuild(runtime, progress)}
-        return {"accepted": await audit.accept_loss(runtime, USER, chat_id, progress)}
-
-    return await json_lines(request, with_progress(work, await runtime.log.feed_head()))

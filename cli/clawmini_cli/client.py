@@ -123,9 +123,9 @@ class Client:
     def post(self, path: str, body: Any = None) -> Any:
         return self.call("POST", path, body)
 
-    def lines(self, method: str, path: str) -> Iterator[Any]:
+    def lines(self, method: str, path: str, body: Any = None) -> Iterator[Any]:
         """An answer that comes as lines of JSON."""
-        with self.open(method, path) as answer:
+        with self.open(method, path, body) as answer:
             for line in answer:
                 if not line.endswith(b"\n"):
                     raise CutOff
