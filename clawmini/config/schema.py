@@ -22,6 +22,7 @@ SAFETY_KEYS = {
 _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)?\s*")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LONGEST_SECONDS = 10 * 365 * 86400
+_HOURS = re.compile(r"\s*([01]?\d|2[0-4]):([0-5]\d)\s*[-\u2013]\s*([01]?\d|2[0-4]):([0-5]\d)\s*")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -33,6 +34,15 @@ def seconds(duration: Duration) -> float:
     if not 0 < length <= _LONGEST_SECONDS:
         raise ValueError(f'{duration!r} is not a duration of up to ten years. Write it like "90s", "10m", "2h" or "7d"')
     return length
+
+
+def quiet_minutes(hours: str) -> tuple[int, int]:
+    """The minutes of the day at which hours such as "22:00-07:00" start and end."""
+    found = _HOURS.fullmatch(hours)
+    start, end = ((int(found[at]) * 60 + int(found[at + 1])) % 1440 if found else 0 for at in (1, 3))
+    if start == end:
+        raise ValueError(f'{hours!r} is not a part of the day. Write it like "22:00-07:00"')
+    return start, end
 
 
 def is_variable(name: str, value: object = "") -> bool:
@@ -53,6 +63,10 @@ def check_member(key: str, value: Any) -> None:
     if isinstance(value, str) and "\0" in value:
         raise ValueError("this holds a NUL character. Remove it")
     if key in ("timeout", "silenceTimeout", "expiresAfter") and value is not None:
+        seconds(value)
+    if key == "quietHours" and value:
+        quiet_minutes(value)
+    if key == "sessionTimeout" and value is not None and not isinstance(value, bool):
         seconds(value)
     if key in ("env", "subagentEnv"):
         for variable, setting in value.items():
@@ -128,6 +142,9 @@ class WorkspaceFile(Section, frozen=True):
     routers: list[str | Router] = []
     api: bool | Api = False
     web: Web = field(default_factory=Web)
+    timezone: str | None = None
+    quiet_hours: str | None = None
+    session_timeout: Duration | bool | None = None
     files: str = "./attachments"
 
 

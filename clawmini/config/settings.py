@@ -79,6 +79,13 @@ def _load_main_file(reader: Reader) -> tuple[WorkspaceFile, dict[str, Any], list
         check_chat_id(file.chats.default_id or DEFAULT)
     except Refused as error:
         raise document.error(("chats", "defaultId"), str(error)) from None
+    if file.timezone:
+        from clawmini.config.timing import zone_named
+
+        try:
+            zone_named(file.timezone)
+        except Refused as error:
+            raise document.error(("timezone",), str(error)) from None
     environments = load_mappings(reader, document, file.environments)
     reader.record_safety(f"{reader.workspace.relative(path)}#environments", repr(file.environments))
     default = agents.with_template(reader, document, ("defaultAgent",), document.data.get("defaultAgent") or {})
