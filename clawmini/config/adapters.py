@@ -1,5 +1,6 @@
 """An adapter's config.json, and the channel map that its state.json may hold."""
 
+import contextlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -56,6 +57,10 @@ class AdapterSettings:
     @property
     def user(self) -> str:
         return str(self.file.authorized_user_id).strip()
+
+    def home(self, default_chat: str) -> str:
+        """The chat that is always shown. For Discord, the TypeScript clawmini's default holds."""
+        return self.file.chat_id or ("default" if self.name == "discord" else default_chat)
 
     @property
     def attachment_bytes(self) -> int:
@@ -137,9 +142,25 @@ class _StateFile(Section, frozen=True):
     last_synced_message_id: Any = None
 
 
+def load_channel_maps(reader: Reader, names: list[str]) -> dict[str, ChannelMapRead]:
+    found = {}
+    for name in names:
+
+        def load(name: str = name) -> ChannelMapRead | None:
+            return _channel_map(reader.document(reader.workspace.adapter_file(name).with_name("state.json")))
+
+        with contextlib.suppress(SettingsError):  # It is among the problems.
+            if channel_map := reader.keep(f"channels {name}", load, fatal=False):
+                found[name] = channel_map
+    return found
+
+
 def read_channel_map(workspace: Workspace, name: str) -> ChannelMapRead | None:
+    return _channel_map(documents.read(workspace.adapter_file(name).with_name("state.json")))
+
+
+def _channel_map(document: Document | None) -> ChannelMapRead | None:
     """We never write this file. The TypeScript clawmini did, and people edit it."""
-    document = documents.read(workspace.adapter_file(name).with_name("state.json"))
     if document is None:
         return None
     file = validate(document, _StateFile, lambda _: None)

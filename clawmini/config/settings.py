@@ -8,7 +8,7 @@ from typing import Any
 
 from clawmini.config import agents
 from clawmini.config.access import AccessRules, load_access
-from clawmini.config.adapters import AdapterSettings, load_adapters
+from clawmini.config.adapters import AdapterSettings, load_adapters, load_channel_maps
 from clawmini.config.agents import DEFAULT, Agent
 from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
@@ -20,6 +20,7 @@ from clawmini.config.territory import Territory, access_problem, directory_probl
 from clawmini.config.validation import did_you_mean, validate
 from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core.errors import NotFound, Refused, SettingsError
+from clawmini.core.events import ChannelMapRead
 from clawmini.core.network import RequestPolicy
 
 
@@ -36,6 +37,7 @@ class Settings:
     safety_digests: dict[str, str]
     adapters: dict[str, AdapterSettings]
     broken_adapters: dict[str, str]
+    channel_maps: dict[str, ChannelMapRead]
 
     @property
     def default_chat(self) -> str:
@@ -159,7 +161,8 @@ def load_settings(reader: Reader) -> Settings:
     defined: dict[str, Defined] = {}
     with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
         defined = reader.keep("policies", lambda: load_policies(reader), fatal=True)
-    adapters = load_adapters(reader)
+    adapters, broken_adapters = load_adapters(reader)
+    channel_maps = load_channel_maps(reader, list(adapters))
     found, broken = _load_agents(reader, default, environments)
     territory = Territory.of(reader.workspace, found.values())
     shared = _checked(reader, defined, territory)
@@ -172,4 +175,15 @@ def load_settings(reader: Reader) -> Settings:
         for environment in environments
     }
     found = {name: replace(agent, policies=offered[agent.environment.mapped]) for name, agent in found.items()}
-    return Settings(file, environments, found, broken, territory, reader.problems, reader.safety_digests, *adapters)
+    return Settings(
+        file,
+        environments,
+        found,
+        broken,
+        territory,
+        reader.problems,
+        reader.safety_digests,
+        adapters,
+        broken_adapters,
+        channel_maps,
+    )

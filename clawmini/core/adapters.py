@@ -21,6 +21,7 @@ class Progress(Struct, frozen=True):
     position: int = 0
     piece: int = 0
     may_have_gone: bool = False
+    is_incomplete: bool = False
 
 
 class Adapter(Struct, frozen=True):
@@ -40,6 +41,7 @@ class Adapter(Struct, frozen=True):
     heard: tuple[e.MessageHeard, ...] = ()
     marks: dict[str, str] = {}
     cards: dict[str, Posted] = {}
+    is_connected: bool = False
     failure: int = 0
     fails_for_good: bool = False
     refusal: int = 0
@@ -63,14 +65,17 @@ class Adapter(Struct, frozen=True):
 def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
     match event := record.event:
         case e.AdapterStarted():
-            return replace(adapter, worker=event.worker, began_at=adapter.began_at or record.time)
+            began_at = adapter.began_at or record.time
+            return replace(
+                adapter, worker=event.worker, began_at=began_at, is_connected=False, fails_for_good=False, refusal=0
+            )
         case e.AdapterFailed():
-            return replace(adapter, failure=record.seq, fails_for_good=event.permanent)
-        case e.AdapterRecovered():
-            return replace(adapter, failure=0, fails_for_good=False)
+            return replace(adapter, is_connected=False, failure=record.seq, fails_for_good=event.permanent)
+        case e.AdapterConnected():
+            return replace(adapter, is_connected=True, failure=0, fails_for_good=False)
         case e.ChannelBound():
             binding = replace(adapter.channels.get(event.channel, e.Binding()), chat=event.chat)
-            return replace(adapter, channels=_bound(adapter.channels, event.channel, binding))
+            return replace(adapter, channels=_bound(adapter.channels, event.channel, binding), refusal=0)
         case e.FiltersChanged():
             return replace(adapter, filters=event.filters)
         case e.ChannelMapRead():
@@ -78,7 +83,7 @@ def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
         case e.MessageHeard():
             return _with_heard(adapter, event)
         case e.DeliveryStarted():
-            return replace(adapter, progress=Progress(event.position, event.piece, may_have_gone=True))
+            return replace(adapter, progress=_at(adapter.progress, event.position, event.piece, may_have_gone=True))
         case e.DeliveryEnded():
             return _with_delivery(adapter, event, record.seq)
         case e.CardUpdated() if event.closed:
@@ -119,16 +124,22 @@ def _with_heard(adapter: Adapter, heard: e.MessageHeard) -> Adapter:
     return replace(adapter, heard=(*adapter.heard, heard)[-limits.HEARD_MESSAGES :], marks=marks)
 
 
+def _at(before: Progress, position: int, piece: int, *, may_have_gone: bool = False) -> Progress:
+    return Progress(position, piece, may_have_gone, before.is_incomplete and before.position == position)
+
+
 def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapter:
-    if ended.outcome in ("unknown", "unsent"):
-        return replace(adapter, progress=Progress(ended.position, ended.piece, ended.outcome == "unknown"))
-    if ended.outcome == "refused":
+    progress = _at(adapter.progress, ended.position, ended.piece, may_have_gone=ended.outcome == "unknown")
+    if ended.outcome in ("refused", "dropped"):
         adapter = replace(adapter, refusal=seq, refused_channel=ended.channel)
-    elif ended.channel == adapter.refused_channel:
-        adapter = replace(adapter, refusal=0, refused_channel="")
+    elif ended.outcome == "delivered" and adapter.refused_channel in ("", ended.channel):
+        adapter = replace(adapter, refusal=0)
+    if ended.outcome not in ("delivered", "dropped"):
+        return replace(adapter, progress=progress)
     if ended.request and ended.message:
         card = Posted(ended.channel, ended.message)
         adapter = replace(adapter, cards=with_newest(adapter.cards, ended.request, card, _CARDS_KEPT))
     if ended.last:
         return replace(adapter, position=ended.position, progress=Progress())
-    return replace(adapter, progress=Progress(ended.position, ended.piece + 1))
+    is_incomplete = progress.is_incomplete or ended.outcome == "dropped"
+    return replace(adapter, progress=Progress(ended.position, ended.piece + 1, False, is_incomplete))

@@ -32,12 +32,16 @@ class Text(Content, frozen=True):
 
 
 class Message(Content, frozen=True):
-    """`prompt` is what the agent gets, where commands and routers made that differ from what was written."""
+    """`prompt` is what the agent gets, where commands and routers made that differ from what was written.
+
+    `voice` has the places among `files` of those that are voice notes.
+    """
 
     text: str
     prompt: str | None = None
     env: dict[str, str] = {}
     files: tuple[File, ...] = ()
+    voice: tuple[int, ...] = ()
 
     def blobs(self) -> list[str]:
         return [file.digest for file in self.files]

@@ -19,7 +19,7 @@ Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["session", "always"]
 CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged"]
-DeliveryOutcome = Literal["delivered", "unknown", "refused", "unsent"]
+DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
 
 
 class Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -276,7 +276,7 @@ class AdapterFailed(Event, frozen=True):
     permanent: bool
 
 
-class AdapterRecovered(Event, frozen=True):
+class AdapterConnected(Event, frozen=True):
     pass
 
 
@@ -306,9 +306,10 @@ class MessageHeard(Event, frozen=True):
 
 
 class NoticeQueued(Event, frozen=True):
-    """Something that this adapter alone is to say. With no channel, it goes to the user's direct messages."""
+    """Something that this adapter alone is to show: its content, or a request's card. No channel means direct."""
 
     channel: str = ""
+    request: str = ""
 
 
 class DeliveryStarted(Event, frozen=True):
@@ -321,7 +322,10 @@ class DeliveryStarted(Event, frozen=True):
 
 
 class DeliveryEnded(Event, frozen=True):
-    """`last` closes the source's last piece, and `request` is set where this piece is that request's card."""
+    """`last` closes the source's last piece, and `request` is set where this piece is that request's card.
+
+    A piece that is "delivered" or "dropped" is done with. After any other outcome it is tried again.
+    """
 
     position: int
     source: str
@@ -397,7 +401,7 @@ AnyEvent = (
     | ActionEnded
     | AdapterStarted
     | AdapterFailed
-    | AdapterRecovered
+    | AdapterConnected
     | ChannelBound
     | FiltersChanged
     | ChannelMapRead

@@ -1,27 +1,28 @@
-"""The roles that a server process can take."""
+"""The roles that a server process can take. Each of ROLES is needed, and an adapter's only once it has settings."""
 
 from clawmini.core.errors import Refused
 
 ROLES = ("api", "turns", "policies", "projector", "scheduler")
 ADAPTERS = ("discord", "telegram")
+ALL_ROLES = (*ROLES, *ADAPTERS)
 _GROUPS = {"daemon": ROLES}
-_UNSUPPORTED = ("web", "discord", "telegram", "google-chat")
+_UNSUPPORTED = ("web", "google-chat")
 
 
 def _named(names: str, *, strict: bool) -> set[str]:
     roles: set[str] = set()
     for name in filter(None, (name.strip().removeprefix("adapter-") for name in names.split(","))):
-        if name in ROLES or name in _GROUPS:
+        if name in ALL_ROLES or name in _GROUPS:
             roles.update(_GROUPS.get(name, (name,)))
         elif strict or name not in _UNSUPPORTED:
             what = "is not supported" if name in _UNSUPPORTED else "does not exist"
-            raise Refused(f"The role {name!r} {what}. Choose from: {', '.join([*ROLES, *_GROUPS])}.")
+            raise Refused(f"The role {name!r} {what}. Choose from: {', '.join([*ALL_ROLES, *_GROUPS])}.")
     return roles
 
 
 def choose(only: str | None, exclude: str | None) -> list[str]:
     """The roles that two lists, with commas between the names, leave."""
-    roles = (set(ROLES) if only is None else _named(only, strict=True)) - _named(exclude or "", strict=False)
+    roles = (set(ALL_ROLES) if only is None else _named(only, strict=True)) - _named(exclude or "", strict=False)
     if not roles:
-        raise Refused(f"That leaves no role to run. Choose from: {', '.join(ROLES)}.")
-    return [role for role in ROLES if role in roles]
+        raise Refused(f"That leaves no role to run. Choose from: {', '.join(ALL_ROLES)}.")
+    return [role for role in ALL_ROLES if role in roles]

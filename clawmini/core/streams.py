@@ -1,4 +1,4 @@
-"""The kinds of stream: one for each chat, one for each agent directory, one for each adapter, and one for the system."""
+"""The kinds of stream: one for each chat, agent directory and adapter, and one for the system."""
 
 from typing import Any
 

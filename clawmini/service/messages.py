@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 import weakref
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -26,13 +27,19 @@ from clawmini.service.routers import Routed
 from clawmini.service.runtime import Runtime
 from clawmini.service.sandbox_command import IS_OFF
 from clawmini.store.blobs import digest_of
+from clawmini.store.journal import Transaction
 from clawmini.store.log import Duplicate
+
+Alongside = Callable[[Transaction, int], Awaitable[None]]
 
 _arrivals: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
 
 class Incoming(msgspec.Struct, rename="camel"):
-    """`files` lie in the workspace's staging folder. `agent` stays the chat's; `session` is for this message."""
+    """`files` lie in the workspace's staging folder. `agent` stays the chat's; `session` is for this message.
+
+    `voice` names those of the files that are voice notes. `quote` goes before the message, and is never a command.
+    """
 
     message: str
     wait: bool = False
@@ -40,6 +47,8 @@ class Incoming(msgspec.Struct, rename="camel"):
     agent: str | None = None
     session: str | None = None
     files: list[str] = []
+    voice: list[str] = []
+    quote: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,13 +66,18 @@ def _check_size(message: str, what: str = "The message") -> None:
         raise TooLarge(f"{what} is over the limit of {text.size(limits.MESSAGE_BYTES)}. Send long text as a file.")
 
 
-async def accept(runtime: Runtime, actor: e.Actor, chat_id: str, incoming: Incoming) -> Accepted:
-    """Store the message and what follows from it. When this returns, that is on disk."""
-    _check_size(incoming.message)
+async def accept(
+    runtime: Runtime, actor: e.Actor, chat_id: str, incoming: Incoming, alongside: Alongside | None = None
+) -> Accepted:
+    """Store the message and what follows from it. When this returns, that is on disk.
+
+    `alongside` gets the message's number, and may add to other streams in the same append.
+    """
+    _check_size(incoming.quote + incoming.message)
     if incoming.session is not None and not routers.is_session(incoming.session):
         raise Refused(f"A session's name has 1 to {routers.LONGEST_SESSION} printable characters. Choose another.")
     settings, own = runtime.settings.current(), runtime.settings.chat(chat_id)
-    arrival = _Arrival(runtime, actor, chat_id, incoming, settings, own)
+    arrival = _Arrival(runtime, actor, chat_id, incoming, settings, own, alongside)
     warnings = arrival.warnings
     try:
         if incoming.idempotency_key:
@@ -76,7 +90,14 @@ async def accept(runtime: Runtime, actor: e.Actor, chat_id: str, incoming: Incom
 
 class _Arrival:
     def __init__(
-        self, runtime: Runtime, actor: e.Actor, chat_id: str, incoming: Incoming, settings: Settings, own: ChatSettings
+        self,
+        runtime: Runtime,
+        actor: e.Actor,
+        chat_id: str,
+        incoming: Incoming,
+        settings: Settings,
+        own: ChatSettings,
+        alongside: Alongside | None,
     ) -> None:
         self.problems: list[Problem] = [*settings.problems, *own.problems]
         self.warnings = [problem.message for problem in self.problems]
@@ -87,6 +108,7 @@ class _Arrival:
         self._incoming = incoming
         self._settings = settings
         self._own = own
+        self._alongside = alongside
         self._secrets = known_secrets(runtime, settings)
         self._typed = self._secrets.redact(incoming.message)
         self._expanded = 0
@@ -115,6 +137,8 @@ class _Arrival:
             return await self._store(Message(self._typed), handling)
         if command:
             routed.message, routed.action = command.argument, "interrupt"
+        if quote := self._secrets.redact(self._incoming.quote):
+            self._typed, routed.message = (f"{quote}\n\n{own}".rstrip() for own in (self._typed, routed.message))
         custom = custom_routers(self._settings.file.routers) if self._own.routers is None else self._own.routers
         # Routers and files take time, and a later message must not overtake this one meanwhile.
         async with _arrivals.setdefault(self._stream.name, asyncio.Lock()):
@@ -137,8 +161,9 @@ class _Arrival:
             await asyncio.to_thread(attachments.place)
             routed.message = attachments.listed_after(routed.message)
             content = self._content(attachments.listed_after(self._typed), routed.message)
+            voice = tuple(at for at, path in enumerate(self._incoming.files) if path in self._incoming.voice)
             span = await self._store(
-                msgspec.structs.replace(content, files=tuple(attachments.files)), Handling(self._queue)
+                msgspec.structs.replace(content, files=tuple(attachments.files), voice=voice), Handling(self._queue)
             )
         except (Refused, Duplicate) as error:
             if not isinstance(error, Unavailable):  # Otherwise the append may have landed, and the turn needs them.
@@ -172,7 +197,7 @@ class _Arrival:
         runtime, routed = self._runtime, self._routed
         problems = "\n".join(f"- {problem.message}" for problem in self.problems)
 
-        def rule(chat: Decision[Chat]) -> tuple[int, int, bool]:
+        async def plan(chat: Decision[Chat], transaction: Transaction) -> tuple[int, int, bool]:
             first, is_new = chat.seq + 1, not chat.state.exists
             chats.create(chat)
             message = chat.emit(e.MessageReceived(routed.agent, self._session(chat.state)), content)
@@ -183,10 +208,12 @@ class _Arrival:
                 answers.append("Starting a new session.")
             for answer in filter(None, [*answers, handling.decide(chat, message)]):
                 chat.emit(e.NoticePosted(message), Text(answer), cause=message, actor=runtime.actor)
+            if self._alongside:
+                await self._alongside(transaction, message)
             return first, chat.seq, is_new
 
         key = self._incoming.idempotency_key
-        first, last, is_new = await runtime.journal.decide(self._stream, self._actor, rule, key)
+        first, last, is_new = await runtime.journal.transact(self._stream, self._actor, plan, key)
         try:
             path = runtime.workspace.chat_file(self._chat_id)
             if is_new:

@@ -11,6 +11,8 @@ from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.roles import ROLES
+from clawmini.service import adapter_health
+from clawmini.service.adapter_health import AdapterHealth
 from clawmini.service.runtime import Runtime
 from clawmini.store.connection import URL_VARIABLE
 from clawmini.store.private_redis import PrivateRedis
@@ -45,6 +47,7 @@ class Status(msgspec.Struct, rename="camel"):
     healthy: bool = False
     events: int = 0
     roles: dict[str, Role] = {}
+    adapters: dict[str, AdapterHealth] = {}
     readers: dict[str, Reader] = {}
     damaged: dict[str, str] = {}
 
@@ -97,15 +100,24 @@ async def status(runtime: Runtime) -> Status:
     return found
 
 
-async def _read_store(runtime: Runtime, found: Status) -> None:
+async def living(runtime: Runtime) -> list[Report]:
     dead = {process.id for process in runtime.presence.dead()}
     recent = runtime.clock() - limits.SILENCE_SECONDS * 1000
-    alive = [report for report in await runtime.roster.reports() if report.id not in dead and report.seen_at > recent]
+    return [report for report in await runtime.roster.reports() if report.id not in dead and report.seen_at > recent]
+
+
+async def _read_store(runtime: Runtime, found: Status) -> None:
+    alive = await living(runtime)
     for role in ROLES:
         processes = [report for report in alive if role in report.roles]
         found.roles[role] = Role(bool(processes), processes)
         if not processes:
             found.problems.append(f"No process has the role {role}. Start one with `clawmini serve --only {role}`.")
+    found.adapters = await adapter_health.of_all(runtime, alive)
+    for name, health in found.adapters.items():
+        found.roles[name] = Role(not health.problem, [report for report in alive if name in report.roles])
+        found.problems += [f"{name.title()} is down. {health.problem}"] if health.problem else []
+        found.warnings += [f"{name.title()}: {health.refusal}"] if health.refusal else []
     positions = {
         DISPATCHER: (await runtime.roster.position(DISPATCHER))[0],
         "projector": await runtime.views.position(),

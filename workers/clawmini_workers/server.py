@@ -18,7 +18,7 @@ from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
-from clawmini.core.roles import ROLES
+from clawmini.core.roles import ADAPTERS, ROLES
 from clawmini.sandbox import seatbelt
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service import environment_admin, setup
@@ -33,6 +33,7 @@ from clawmini.store.private_redis import PrivateRedis, choose_redis, note_outsid
 from clawmini.store.roster import Report
 from clawmini_workers import logs
 from clawmini_workers import roles as role_blocks
+from clawmini_workers.adapter_role import AdapterGaveUp, keep_adapters
 from clawmini_workers.projector import project
 
 Say = Callable[[str], None]
@@ -52,9 +53,17 @@ def serve(
     *,
     echo: bool,
     clock: Callable[[], int] = wall_clock,
+    exits_on_failure: bool = False,
 ) -> None:
-    """Run until SIGTERM or SIGINT. `say` tells the person who started it what they should know."""
+    """Run until SIGTERM or SIGINT. `say` tells the person who started it what they should know.
+
+    An adapter that has failed for good waits for new settings, unless it `exits_on_failure`: a supervisor that starts
+    it again and again could get the bot banned.
+    """
     settings = SettingsSource(workspace).checked()
+    if set(roles) <= set(ADAPTERS) - settings.adapters.keys():
+        unset = f"The {roles[0]} adapter has no settings. Run `clawmini adapters add {roles[0]}`."
+        raise Refused(settings.broken_adapters.get(roles[0], unset))
     workspace.note_start()
     _raise_descriptor_limit()
     with locked(workspace.run / "refresh.lock"):
@@ -67,7 +76,7 @@ def serve(
     try:
         with presence.join(roles) as process:
             runtime = Runtime(workspace, identity, redis, process.id, clock)
-            name = "daemon" if len(roles) == len(ROLES) else "+".join(roles)
+            name = "daemon" if set(roles) >= set(ROLES) else "+".join(roles)
             logs.configure(workspace.logs / f"{name}.log", lambda: _secrets_now(runtime), echo=echo)
             kinds = {agent.environment.kind for agent in settings.agents.values() if "turns" in roles}
             if BUBBLEWRAP in kinds:
@@ -77,7 +86,7 @@ def serve(
             if private:
                 private.ensure(say)
             with _environments_up(workspace, settings, presence) if "turns" in roles else contextlib.nullcontext():
-                uvloop.run(_Server(runtime, process, private, say).run(ready))
+                uvloop.run(_Server(runtime, process, private, say).run(ready, exits_on_failure=exits_on_failure))
     finally:
         if private and not presence.alive():
             private.stop()
@@ -141,7 +150,8 @@ class _Server:
 
         def ended(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
-                logger.error("role_broke", exc_info=error)
+                if not isinstance(error, AdapterGaveUp):
+                    logger.error("role_broke", exc_info=error)
                 self._broken = error
                 self._stopping.set()
 
@@ -149,7 +159,7 @@ class _Server:
         self._tasks[-1].add_done_callback(ended)
         return self._tasks[-1]
 
-    async def run(self, ready: Callable[[], None]) -> None:
+    async def run(self, ready: Callable[[], None], *, exits_on_failure: bool) -> None:
         runtime, roles = self._runtime, self._process.roles
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
@@ -167,12 +177,16 @@ class _Server:
             if "api" in roles:
                 await stack.enter_async_context(role_blocks.api(runtime, self._spawn))
             await stack.enter_async_context(role_blocks.workers(runtime, self._spawn, roles))
+            if adapters := [name for name in roles if name in ADAPTERS]:
+                self._spawn(lambda: keep_adapters(runtime, adapters, exits_on_failure=exits_on_failure))
             self._warn()
             logger.info("started", roles=",".join(roles), pid=self._process.pid, worker=runtime.worker)
             gc.freeze()  # What was imported stays for good, and need not be looked through at each collection.
             ready()
             await self._stopping.wait()
             logger.info("stopping")
+        if isinstance(self._broken, AdapterGaveUp):
+            raise self._broken
         if self._broken:
             raise Refused(f"A role broke ({self._broken!r}), so the process has stopped. See `clawmini logs`.")
 

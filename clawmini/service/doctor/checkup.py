@@ -11,6 +11,7 @@ from clawmini.config.settings import Settings
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Damaged, Refused
+from clawmini.core.roles import ROLES
 from clawmini.sandbox import cgroups
 from clawmini.sandbox.confinement import Confinement
 from clawmini.sandbox.secrets import Secrets
@@ -80,15 +81,30 @@ def _server(workspace: Workspace, ask_status: AskStatus) -> Iterator[Finding]:
     if not status["roles"]:
         yield fault("server.roles", "The server cannot reach Redis.", "See `clawmini logs`.")
         return
-    missing = [name for name, role in status["roles"].items() if not role["healthy"]]
+    missing = [name for name, role in status["roles"].items() if not role["healthy"] and name in ROLES]
     for name in missing:
         yield fault("server.roles", f"No process has the role {name}.", f"Run `clawmini serve --only {name}`.")
     if not missing:
         yield ok("server.roles", "Every role is up.")
+    yield from _adapters(status["adapters"])
     for stream, finding in status["damaged"].items():
         yield fault("log.damage", *cause_and_fix(Damaged(stream, finding), ""))
     if not status["damaged"]:
         yield ok("log.damage", "The server has met no damage. `clawmini audit verify` reads the whole log.")
+
+
+def _adapters(adapters: dict[str, dict[str, Any]]) -> Iterator[Finding]:
+    for name, health in adapters.items():
+        check, title = f"adapter.{name}", name.title()
+        if health["problem"]:
+            cause, fix = cause_and_fix(health["problem"], "See `clawmini logs`.")
+            yield (warning if health["state"] == "retrying" else fault)(check, f"{title}: {cause}", fix)
+        else:
+            yield ok(check, f"{title} is {health['state']}.")
+        if health["refusal"]:
+            yield warning(
+                check, f"{title}: {health['refusal']}", "Let the bot post there, or move the chat with /chat."
+            )
 
 
 def _runner_of_turns(workspace: Workspace) -> tuple[int, dict[str, str]]:

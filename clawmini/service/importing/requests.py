@@ -104,7 +104,9 @@ async def _import_request(intake: Intake, old: _OldRequest) -> None:
         agent.directory.mkdir(parents=True, exist_ok=True)
     while True:
         new_id = "".join(secrets.choice(requests.ID_ALPHABET) for _ in range(requests.ID_LENGTH))
-        event = RequestOpened(new_id, "policy", policy.name, agent.id, "", 0, runtime.clock() + expires_at, "ask", rules)
+        event = RequestOpened(
+            new_id, "policy", policy.name, agent.id, "", 0, runtime.clock() + expires_at, "ask", rules
+        )
         try:
             is_new = await intake.once(old.chat_id, item, functools.partial(_open, event, action))
         except RequestIdTaken:

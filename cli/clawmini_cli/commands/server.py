@@ -56,7 +56,7 @@ def _leave_the_starter(workspace: Workspace) -> None:
 
 @click.command()
 @click.option("-d", "--detach", is_flag=True, help="Run in the background.")
-@click.option("--only", metavar="A,B", help=f"Run just these roles: {', '.join(roles.ROLES)}.")
+@click.option("--only", metavar="A,B", help=f"Run just these roles: {', '.join(roles.ALL_ROLES)}.")
 @click.option("--exclude", metavar="A,B", help="Run all but these roles.")
 @click.option("--detached", is_flag=True, hidden=True)
 def serve(detach: bool, only: str | None, exclude: str | None, detached: bool) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from clawmini.core.roles import ROLES
+from clawmini.core.roles import ALL_ROLES
 from clawmini_cli.client import Client, NotRunning
 from clawmini_cli.output import json_option, say, show_json
 
@@ -15,7 +15,8 @@ def _show(found: dict[str, Any]) -> None:
     rows = [("workspace", found["workspace"]), ("socket", found["socket"]), ("redis", found["redisUrl"])]
     for name, role in found["roles"].items():
         places = ", ".join(f"process {process['pid']} on {process['host']}" for process in role["processes"])
-        rows.append((name, f"up: {places}" if role["healthy"] else "DOWN"))
+        state = found["adapters"][name]["state"] if name in found["adapters"] else "up"
+        rows.append((name, f"{state}: {places}" if role["processes"] else "DOWN"))
     if found["readers"]:
         lags = ", ".join(f"the {name} is {reader['lag']:,} behind" for name, reader in found["readers"].items())
         rows.append(("events", f"{found['events']:,}; {lags}"))
@@ -28,7 +29,9 @@ def _show(found: dict[str, Any]) -> None:
 
 @click.command()
 @json_option
-@click.option("--role", type=click.Choice(ROLES), help="Exit 0 if a process on this host has the role, and 1 if not.")
+@click.option(
+    "--role", type=click.Choice(ALL_ROLES), help="Exit 0 if a process on this host has the role, and 1 if not."
+)
 def status(as_json: bool, role: str | None) -> int:
     """Show the health of each role and the lag of each reader. Exits 1 if clawmini is not running."""
     try:

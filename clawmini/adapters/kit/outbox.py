@@ -1,0 +1,152 @@
+"""Reading the feed from the adapter's own position, and showing what each event calls for."""
+
+import asyncio
+import contextlib
+import functools
+import posixpath
+from dataclasses import replace
+
+import structlog
+
+from clawmini.adapters.kit import cards, showing
+from clawmini.adapters.kit.activity import Activity
+from clawmini.adapters.kit.courier import Courier
+from clawmini.adapters.kit.ledger import Ledger
+from clawmini.adapters.platform import Declined, Platform, Post, Upload
+from clawmini.core import events as e
+from clawmini.core import text
+from clawmini.core.adapters import Posted
+from clawmini.core.content import File, Message, Text
+from clawmini.core.errors import Damaged, NotFound
+from clawmini.core.state import Request
+from clawmini.core.streams import chat_of, is_chat
+from clawmini.service import requests, runs, transcript
+from clawmini.store.entries import Entry
+from clawmini.store.log import PAGE
+
+_IDLE_SECONDS = 30
+_BATCH_SECONDS = 0.05  # A turn's appends come close together, and one look at them all costs the turn less.
+_UNRECORDED_LINKS = 1000
+
+logger = structlog.get_logger()
+
+
+class Outbox:
+    def __init__(self, ledger: Ledger, platform: Platform, courier: Courier) -> None:
+        self._ledger = ledger
+        self._runtime = ledger.runtime
+        self._platform = platform
+        self._courier = courier
+        self._activity = Activity(ledger, platform, courier)
+
+    async def run(self) -> None:
+        ledger, log = self._ledger, self._runtime.log
+        position = (await ledger.state()).position or 0
+        while True:
+            left = self._activity.seconds_left
+            wait = _IDLE_SECONDS if left is None else left
+            links = await runs.persistently(functools.partial(log.links, position, wait=wait))
+            ours = [link for link in links if is_chat(link.stream) or link.stream == ledger.stream.name]
+            for link, item in zip(ours, await runs.persistently(functools.partial(log.linked, ours)), strict=True):
+                if isinstance(item, Entry):  # The projector reports a flaw.
+                    await ledger.patiently(functools.partial(self._handle, link.position, item))
+            recorded = (await ledger.state()).position or 0
+            position = links[-1].position if links else min(position, await runs.persistently(log.feed_head))
+            if self._activity.seconds_left == 0 or not 0 <= position - recorded < _UNRECORDED_LINKS:
+                await self._activity.flush()
+                await ledger.record(e.PositionReached(position))
+            if len(links) < PAGE:
+                await asyncio.sleep(_BATCH_SECONDS)
+
+    async def _handle(self, position: int, entry: Entry) -> None:
+        record = entry.record
+        if position <= ((await self._ledger.state()).position or 0):  # This is a second try, after an outage.
+            return
+        try:
+            if isinstance(record.event, e.NoticeQueued):
+                await self._notice(position, entry, record.event)
+            elif isinstance(record.event, e.RequestOpened) and record.event.rule == "ask":
+                await self._card(position, record.id, record.event.request, chat_of(record.stream))
+            elif is_chat(record.stream) and record.actor.door != "import":
+                if isinstance(record.event, e.RequestEvent):
+                    await self._update_card(record, record.event.request)
+                await self._lines(position, entry)
+        except (NotFound, Damaged) as loss:  # It shows in `status`, and must not hold up other chats.
+            logger.warning("event_not_shown", adapter=self._ledger.settings.name, id=record.id, cause=str(loss))
+
+    async def _deliver(self, position: int, source: str, channel: str, posts: list[Post], chat: str) -> Posted | None:
+        """In the direct messages, a post says which chat it is from, unless that is plain."""
+        await self._activity.flush()
+        adapter, label = await self._ledger.state(), f"From the chat {chat}" if chat else ""
+        is_plain = bool(channel) or (chat == self._ledger.home and not any(b.chat for b in adapter.channels.values()))
+        if not is_plain:
+            posts = [replace(post, note=label) if at == 0 or post.card else post for at, post in enumerate(posts)]
+        return await self._courier.deliver(position, source, channel, posts, label)
+
+    async def _notice(self, position: int, entry: Entry, notice: e.NoticeQueued) -> None:
+        if notice.request:
+            chat = await requests.chat_of_request(self._runtime, notice.request)
+            await self._card(position, entry.record.id, notice.request, chat)
+        else:
+            posts = showing.posts_of(self._platform, self._runtime.log.content(entry, Text).text, "literal")
+            await self._deliver(position, entry.record.id, notice.channel, posts, "")
+
+    async def _card(self, position: int, source: str, request_id: str, chat: str) -> None:
+        request = await requests.find_request(self._runtime, request_id, chat)
+        posts = await cards.posts_of_request(self._runtime, self._platform, request)
+        channel = (await self._ledger.state()).channel_of(chat) or ""
+        if posted := await self._deliver(position, source, channel, posts, chat):
+            self._activity.may_hang_from(chat, str(request.filed.turn), posted)
+
+    async def _update_card(self, record: e.Record, request_id: str) -> None:
+        adapter, chat = await self._ledger.state(), chat_of(record.stream)
+        if (posted := adapter.cards.get(request_id)) is None:
+            return
+        request: Request = await requests.find_request(self._runtime, request_id, chat)
+        if request.last != record.seq:  # A later event will show more.
+            return
+        post = (await cards.posts_of_request(self._runtime, self._platform, request))[-1]
+        if adapter.channel_of(chat) != posted.channel and chat != self._ledger.home:
+            post = replace(post, note=f"From the chat {chat}")
+        with contextlib.suppress(Declined):  # The user has deleted it.
+            await self._courier.insist(functools.partial(self._platform.edit, posted.channel, posted.message, post))
+        await self._ledger.record(e.CardUpdated(request_id, closed=not request.is_open))
+
+    async def _lines(self, position: int, entry: Entry) -> None:
+        adapter, chat = await self._ledger.state(), chat_of(entry.record.stream)
+        if (channel := self._ledger.destination(adapter, chat)) is None:
+            return
+        visibility, posts, turn = self._ledger.settings.file.visibility, [], ""
+        for line in await transcript.lines_of(self._runtime, entry):
+            turn = line.get("turnId") or await self._turn_of_request(chat, line.get("requestId"))
+            match showing.placement(line, adapter.filters):
+                case "channel":
+                    posts += showing.posts_of_line(self._platform, line)
+                    posts += await self._files(entry) if line.get("files") else []
+                case "activity" if preview := showing.preview(line, visibility.thread_log.max_tool_preview):
+                    await self._activity.add(chat, turn, channel, preview)
+                case _ if line.get("event") == "cron" and visibility.jobs == "header":
+                    posts.append(Post(f"Job {line['jobId']}", "literal", quiet=True))
+        if posts and (posted := await self._deliver(position, entry.record.id, channel, posts, chat)):
+            self._activity.may_hang_from(chat, turn, posted)
+
+    async def _turn_of_request(self, chat: str, request_id: str | None) -> str:
+        return str((await requests.find_request(self._runtime, request_id, chat)).filed.turn) if request_id else ""
+
+    async def _files(self, entry: Entry) -> list[Post]:
+        """From the copies in the log: the agent may have changed its own since."""
+        files = self._runtime.log.content(entry, Message).files
+        return [await asyncio.to_thread(self._file, file) for file in files]
+
+    def _file(self, file: File) -> Post:
+        name, blobs = text.safe_file_name(posixpath.basename(file.path)), self._runtime.blobs
+        if file.size > self._platform.file_bytes:
+            cause = f"{self._ledger.title} takes up to {text.size(self._platform.file_bytes)}"
+        elif not file.size:
+            cause = "it is empty"
+        elif not blobs.is_sound(file.digest):
+            cause = "its copy in the log is gone"
+        else:
+            return Post("", file=Upload(name, blobs.path(file.digest)))
+        said = f"The agent sent {name} ({text.size(file.size)}), but {cause}. On the server: {text.quote(file.path)}"
+        return Post(text.shorten(said, 1000), "literal")
