@@ -97,8 +97,6 @@ def _load(reader: Reader, name: str) -> AdapterSettings | None:
         raise document.error(("authorizedUserId",), fix)
     if not _VARIABLE.fullmatch(file.bot_token.strip()) and (problem := token_problem(file.bot_token)):
         raise document.error(("botToken",), problem)
-    if file.api_base and not re.fullmatch(r"https?://[^\s/]+(/\S*)?", file.api_base):
-        raise document.error(("apiBase",), "this is no address. Write it like https://example.com:8081.")
     if file.chat_id:
         _check_chat(document, ("chatId",), file.chat_id)
     return settings

@@ -64,6 +64,8 @@ def check_member(key: str, value: Any) -> None:
         raise ValueError("this holds a NUL character. Remove it")
     if key in ("timeout", "silenceTimeout", "expiresAfter") and value is not None:
         seconds(value)
+    if key in ("healthcheckUrl", "apiBase") and value and not re.fullmatch(r"https?://[^\s/]+(/\S*)?", value):
+        raise ValueError("this is no web address. Write it like https://example.com/path")
     if key == "quietHours" and value:
         quiet_minutes(value)
     if key == "sessionTimeout" and value is not None and not isinstance(value, bool):
@@ -142,6 +144,8 @@ class WorkspaceFile(Section, frozen=True):
     routers: list[str | Router] = []
     api: bool | Api = False
     web: Web = field(default_factory=Web)
+    transcribe: str | None = None
+    healthcheck_url: str | None = None
     timezone: str | None = None
     quiet_hours: str | None = None
     session_timeout: Duration | bool | None = None

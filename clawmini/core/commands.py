@@ -15,6 +15,7 @@ COMMANDS = {
     "reject": ("ID [REASON]", "Reject a request"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
     "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
+    "status": ("", "Show the health of the whole system"),
     "help": ("", "Show this list"),
 }
 UNSUPPORTED = ("restart", "shutdown", "upgrade")

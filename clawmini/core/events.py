@@ -134,6 +134,12 @@ class TurnDelayed(Event, frozen=True):
     delay_ms: int
 
 
+class VoiceTranscribed(Event, frozen=True):
+    turn: int
+    session: str
+    failed: bool = False
+
+
 class StopRequested(Event, frozen=True):
     turn: int
     reason: StopReason
@@ -355,6 +361,13 @@ class DirectoryTaken(Event, frozen=True):
     chat: str
 
 
+class HealthChanged(Event, frozen=True):
+    """The user was told that something has failed, or is well again."""
+
+    condition: str
+    failing: bool
+
+
 class SettingsChanged(Event, frozen=True):
     """A safety setting changed. An empty digest stands for no file."""
 
@@ -383,6 +396,7 @@ AnyEvent = (
     | TurnDropped
     | TurnStarted
     | TurnDelayed
+    | VoiceTranscribed
     | StopRequested
     | AgentReplied
     | ToolUsed
@@ -412,6 +426,7 @@ AnyEvent = (
     | CardUpdated
     | PositionReached
     | DirectoryTaken
+    | HealthChanged
     | SettingsChanged
     | LossAccepted
 )

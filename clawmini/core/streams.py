@@ -1,4 +1,4 @@
-"""The kinds of stream: one for each chat, agent directory and adapter, and one for the system."""
+"""The kinds of stream: one for each chat, agent directory and adapter, one for the system and one for its health."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from clawmini.core.adapters import Adapter, evolve_adapter
 from clawmini.core.decision import Stream
-from clawmini.core.events import DirectoryTaken, Record, SettingsChanged
+from clawmini.core.events import DirectoryTaken, HealthChanged, Record, SettingsChanged
 from clawmini.core.state import Chat, evolve
 
 _CHAT = "chat:"
@@ -25,6 +25,17 @@ class System(Struct, frozen=True):
     digests: dict[str, str] = {}
 
 
+class Health(Struct, frozen=True):
+    failing: tuple[str, ...] = ()
+
+
+def _evolve_health(state: Health, record: Record) -> Health:
+    if isinstance(event := record.event, HealthChanged):
+        others = tuple(name for name in state.failing if name != event.condition)
+        return Health((*others, event.condition) if event.failing else others)
+    return state
+
+
 def _evolve_directory(state: Directory, record: Record) -> Directory:
     return Directory(record.event.chat) if isinstance(record.event, DirectoryTaken) else state
 
@@ -37,7 +48,8 @@ def _evolve_system(state: System, record: Record) -> System:
 
 
 SYSTEM = Stream("system", System(), _evolve_system)
-PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", SYSTEM.name)
+HEALTH = Stream("health", Health(), _evolve_health)  # Apart, so that it can tell of damage to any other.
+PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", SYSTEM.name, HEALTH.name)
 
 
 def chat_stream(chat_id: str) -> Stream[Chat]:
@@ -67,4 +79,4 @@ def stream_named(name: str) -> Stream[Any] | None:
         return directory_stream(name.removeprefix(_DIRECTORY))
     if name.startswith(_ADAPTER):
         return adapter_stream(name.removeprefix(_ADAPTER))
-    return SYSTEM if name == SYSTEM.name else None
+    return next((stream for stream in (SYSTEM, HEALTH) if stream.name == name), None)

@@ -11,7 +11,7 @@ from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service import requests as request_service
-from clawmini.service import sandbox_command
+from clawmini.service import sandbox_command, status
 from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
@@ -53,6 +53,8 @@ async def handling(
             return _model(runtime, agent_id, command.argument.split())
         case "sandbox":
             return sandbox_command.handling(runtime, agent_id, session_of, command.argument)
+        case "status":
+            return saying(status.in_words(await status.status(runtime)))
         case "help":
             return saying(_help(runtime))
     return saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")

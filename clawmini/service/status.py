@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 
 import msgspec
 
 from clawmini import __version__
 from clawmini.config.settings import Settings
 from clawmini.config.workspace import Workspace
-from clawmini.core import limits
+from clawmini.core import limits, text
 from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.roles import ROLES
 from clawmini.service import adapter_health
@@ -70,6 +71,25 @@ def old_data_warning(workspace: Workspace) -> list[str]:
     ]
 
 
+def missing_role(role: str) -> str:
+    return f"No process has the role {role}. Start one with `clawmini serve --only {role}`."
+
+
+def low_disk(free: int) -> str:
+    return f"The workspace's disk has only {text.size(free)} free. Make room: when it is full, nothing runs."
+
+
+def in_words(found: Status) -> str:
+    """For a chat."""
+    lines = [f"clawmini {found.version} is {'healthy' if found.healthy else 'running, with problems'}."]
+    if up := [name for name in ROLES if name in found.roles and found.roles[name].healthy]:
+        lines.append(f"Up: {', '.join(up)}.")
+    lines += [f"{name.title()}: {adapter.state}." for name, adapter in found.adapters.items()]
+    lines.append(f"The log has {text.count(found.events, 'event')}.")
+    lines += [f"Problem: {problem}" for problem in found.problems]
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in found.warnings)])
+
+
 def _without_password(url: str) -> str:
     return re.sub(r"(password=)[^&]*", r"\1***", re.sub(r"(://[^/:@]*:).*@", r"\1***@", url))
 
@@ -92,6 +112,8 @@ async def status(runtime: Runtime) -> Status:
         ],
         problems=[problem.message for problem in settings.problems if problem.fatal],
     )
+    if (free := shutil.disk_usage(workspace.state).free) < limits.LOW_DISK_BYTES:
+        found.warnings.append(low_disk(free))
     try:
         await _read_store(runtime, found)
     except Unavailable as outage:
@@ -112,7 +134,7 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
         processes = [report for report in alive if role in report.roles]
         found.roles[role] = Role(bool(processes), processes)
         if not processes:
-            found.problems.append(f"No process has the role {role}. Start one with `clawmini serve --only {role}`.")
+            found.problems.append(missing_role(role))
     found.adapters = await adapter_health.of_all(runtime, alive)
     for name, health in found.adapters.items():
         found.roles[name] = Role(not health.problem, [report for report in alive if name in report.roles])

@@ -116,6 +116,11 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [_system("router", content(entry, Text).text, messageId=message, turnId=message)]
         case e.SettingsWarned() if event.digest:
             return [_system("other", content(entry, Text).text)]
+        case e.HealthChanged():
+            return [_system("other", content(entry, Text).text)]
+        case e.VoiceTranscribed():
+            said = content(entry, Text).text
+            return [_system("other", said if event.failed else f"Heard: {said}", turnId=str(event.turn))]
         case e.AgentReplied():
             reply = content(entry, Message)
             return [{"role": "agent", "content": reply.text, **_of_turn(event), **_files(reply)}]

@@ -22,6 +22,7 @@ from clawmini.core.roles import ADAPTERS, ROLES
 from clawmini.sandbox import seatbelt
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service import environment_admin, setup
+from clawmini.service.health import Monitor
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime, wall_clock
 from clawmini.service.status import old_data_warning, unconfined_warning
@@ -168,6 +169,7 @@ class _Server:
             await self._first_contact()
             self._spawn(runtime.journal.keep_checkpoints)
             self._spawn(self._keep_in_touch)
+            self._spawn(Monitor(runtime).run)
             if "projector" in roles:
                 self._spawn(lambda: project(runtime))
             if "scheduler" in roles:
