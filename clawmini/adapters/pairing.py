@@ -8,6 +8,7 @@ import re
 import secrets
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from clawmini.adapters.platform import Heard, Passing, Platform, Press
 from clawmini.config.workspace import Workspace
@@ -78,8 +79,9 @@ async def wait_for_code(
                 await asyncio.sleep(max(trouble.wait, _RETRY_SECONDS))
 
     listening = asyncio.create_task(listen())
+    both: list[asyncio.Future[Any]] = [listening, ear.sender]
     try:
-        await asyncio.wait([listening, ear.sender], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
         if not ear.sender.done():
             listening.result()
         return ear.sender.result()

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style, Unanswered, Upload
+from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style, Upload
 from clawmini.adapters.splitting import utf16_units
 from clawmini.adapters.telegram import buttons, rendering
 from clawmini.adapters.telegram.api import BotApi, Migrated
@@ -97,10 +97,11 @@ class Telegram:
         return await self._call(method, chat, **forms[1], **fields)
 
     async def _call(self, method: str, chat: int, **fields: Any) -> Any:
+        preview = _NO_PREVIEW if "text" in fields else None
         try:
-            return await self._api.call(method, chat_id=chat, **fields)
+            return await self._api.call(method, chat_id=chat, link_preview_options=preview, **fields)
         except Passing as trouble:
-            if trouble.wait and not isinstance(trouble, Unanswered):
+            if trouble.wait:
                 self._pace.hold(chat, trouble.wait)
             raise
 
@@ -142,7 +143,7 @@ def _address(channel: str) -> tuple[int, int | None]:
 
 
 def _texts(post: Post) -> list[dict[str, Any]]:
-    return [{**form, "link_preview_options": _NO_PREVIEW} for form in rendering.render(post).forms("text", "entities")]
+    return rendering.render(post).forms("text", "entities")
 
 
 def _is_empty(file: Upload) -> bool:
