@@ -47,6 +47,12 @@ class Message(Content, frozen=True):
         return [file.digest for file in self.files]
 
 
+class OldLine(Content, frozen=True):
+    """A line of the TypeScript clawmini's transcript, with all of its fields but the time."""
+
+    fields: dict[str, Any]
+
+
 class ToolCall(Content, frozen=True):
     name: str
     payload: Any

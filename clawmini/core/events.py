@@ -20,6 +20,7 @@ Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "miss
 Scope = Literal["session", "always"]
 CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged"]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
+OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
 
 
 class Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -261,6 +262,30 @@ class ActionEnded(RequestEvent, frozen=True):
     exit_code: int | None = None
 
 
+# What was taken over from the TypeScript clawmini
+
+
+class LineImported(Event, frozen=True):
+    """A line of an old transcript, written `at` that time. It sets nothing going."""
+
+    role: OldRole
+    at: int
+
+
+class TranscriptImported(Event, frozen=True):
+    """The old transcript's first `bytes`, which have this `digest`, are done with."""
+
+    bytes: int
+    digest: str
+
+
+class ItemImported(Event, frozen=True):
+    """The events that this causes stand for one old session, request or job."""
+
+    kind: Literal["session", "request", "job"]
+    key: str
+
+
 # Adapters. A `channel`, a `message` and an `anchor` are the platform's own ids, and a `position` is one in the feed.
 
 
@@ -413,6 +438,9 @@ AnyEvent = (
     | RequestCancelled
     | ActionStarted
     | ActionEnded
+    | LineImported
+    | TranscriptImported
+    | ItemImported
     | AdapterStarted
     | AdapterFailed
     | AdapterConnected

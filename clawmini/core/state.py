@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
+from clawmini.core.imports import Imported, evolve_imported
 
 RequestStatus = Literal[
     "pending", "approved", "running", "succeeded", "failed", "unknown", "rejected", "expired", "cancelled"
@@ -86,6 +87,7 @@ class Chat(Struct, frozen=True):
     closed_requests: dict[str, Request] = {}
     warned: str = ""
     last_loss: int = 0
+    imported: Imported = Imported()
 
     def session_of(self, agent: str) -> str:
         return self.sessions.get(agent, "default")
@@ -128,7 +130,10 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
             return _file(chat, evolve_request(chat.requests.get(event.request), record))
         case e.ChatCreated():
             return replace(chat, exists=True, unfinished=None, sessions={}, links={}, grants={}, warned="")
+        case e.TranscriptImported() | e.ItemImported():
+            return replace(chat, imported=evolve_imported(chat.imported, event))
         case e.ChatDeleted():
+            chat = replace(chat, imported=chat.imported.after_deletion())
             turns = {turn.id: replace(turn, outlived_chat=True) for turn in chat.turns.values()}
             return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, links={}, grants={})
         case e.SessionStarted():

@@ -133,6 +133,8 @@ async def history(runtime: Runtime, caller: Caller, limit: int, before: str | No
     has_more, room = False, limits.PAGE_BYTES
     async with contextlib.aclosing(transcript.newest_first(runtime, caller.chat, before)) as lines:
         async for line in lines:
+            if line["role"] == "legacy_log":  # The oldest transcripts have the agent's replies in these.
+                line["role"] = line.get("displayRole")
             if line["role"] in ("user", "agent"):
                 if has_more := len(found) == limit or room <= 0:
                     break

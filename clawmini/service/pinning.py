@@ -119,10 +119,16 @@ class Pinner:
         self._spend(len(data))
         return File(self._runtime.workspace.relative(path), len(data), self._runtime.blobs.put(data))
 
+    def take(self, path: str) -> File:
+        """Copy a file that the request names."""
+        home = Confined(self._agent.directory)
+        inside = home.inside(prefix.host_path(self._agent.environment, path))
+        return self.copy(home.base / inside, home.read(inside, limits.REQUEST_FILE_BYTES))
+
     def pin(
         self, policy: Policy, rule: Rule, args: list[str], files: dict[str, str], directory: str, callback: str | None
     ) -> Action:
-        agent, home = self._agent, Confined(self._agent.directory)
+        agent = self._agent
         if len(files) > limits.REQUEST_FILES:
             raise TooLarge(f"A request may have {limits.REQUEST_FILES} files. Put more into one archive.")
         if bad := next((name for name in files if not _FILE_NAME.fullmatch(name)), None):
@@ -140,12 +146,7 @@ class Pinner:
             callback=callback,
         )
         self._check(action)
-        paths = {name: home.inside(prefix.host_path(agent.environment, path)) for name, path in files.items()}
-        copies = {
-            name: self.copy(agent.directory / path, home.read(path, limits.REQUEST_FILE_BYTES))
-            for name, path in paths.items()
-        }
-        action = replace(action, files=copies)
+        action = replace(action, files={name: self.take(path) for name, path in files.items()})
         action = replace(action, scripts=(*self._program(action), *self._scripts(action, _script_positions(action))))
         if rule != "ask" and action.place == "host" and self._runs_agents_code(action):
             raise Refused(

@@ -8,12 +8,12 @@ import msgspec
 
 from clawmini import __version__
 from clawmini.config.settings import Settings
-from clawmini.config.workspace import Workspace
 from clawmini.core import limits, text
 from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.roles import ROLES
 from clawmini.service import adapter_health
 from clawmini.service.adapter_health import AdapterHealth
+from clawmini.service.importing import old_files
 from clawmini.service.runtime import Runtime
 from clawmini.store.connection import URL_VARIABLE
 from clawmini.store.private_redis import PrivateRedis
@@ -62,15 +62,6 @@ def unconfined_warning(settings: Settings) -> list[str]:
     ]
 
 
-def old_data_warning(workspace: Workspace) -> list[str]:
-    if not any(workspace.chats.glob("*/chat.jsonl")) and not any(workspace.staging.glob("requests/*.json")):
-        return []
-    return [
-        f"{workspace.folder} has transcripts or requests of the TypeScript clawmini. They are left as they are and "
-        "are not read, so chats start empty. Its jobs and session timeout do not run."
-    ]
-
-
 def missing_role(role: str) -> str:
     return f"No process has the role {role}. Start one with `clawmini serve --only {role}`."
 
@@ -107,7 +98,7 @@ async def status(runtime: Runtime) -> Status:
         warnings=[
             *unconfined_warning(settings),
             *runtime.start_warnings,
-            *old_data_warning(workspace),
+            *old_files.reminder(workspace),
             *(problem.message for problem in settings.problems if not problem.fatal),
         ],
         problems=[problem.message for problem in settings.problems if problem.fatal],

@@ -10,7 +10,7 @@ from typing import Any
 
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.content import Action, Message, Text, ToolCall, TurnResult
+from clawmini.core.content import Action, Message, OldLine, Text, ToolCall, TurnResult
 from clawmini.core.errors import Refused
 from clawmini.core.streams import chat_stream
 from clawmini.service import cards, outcomes, runs
@@ -136,6 +136,10 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return _turn_ended(runtime, event, content(entry, TurnResult))
         case e.RequestEvent():
             return [{**line, "requestId": event.request} for line in await _request_lines(runtime, entry, event)]
+        case e.LineImported():
+            from clawmini.service.importing.lines import as_line
+
+            return [{**as_line(content(entry, OldLine).fields), "timestamp": outcomes.timestamp(event.at)}]
         case e.LossAccepted():
             return [_system("other", "Part of this chat's log was lost or changed, and that loss has been accepted.")]
     return []
@@ -147,7 +151,10 @@ async def lines_of(runtime: Runtime, entry: Entry) -> list[Line]:
     except Lost as lost:
         lines = [_system("other", str(lost))]
     seq, time = entry.record.seq, outcomes.timestamp(entry.record.time)
-    return [{"id": f"{seq}.{at}" if at else str(seq), **line, "timestamp": time} for at, line in enumerate(lines)]
+    return [
+        {"id": f"{seq}.{at}" if at else str(seq), **line, "timestamp": line.get("timestamp", time)}
+        for at, line in enumerate(lines)
+    ]
 
 
 async def newest_first(runtime: Runtime, chat_id: str, before: str | None = None) -> AsyncGenerator[Line, None]:

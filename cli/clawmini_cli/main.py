@@ -19,6 +19,7 @@ _MODULES = {
     "down": "server",
     "environments": "environments",
     "export-lite": "setup",
+    "import": "importing",
     "init": "setup",
     "logs": "logs",
     "messages": "messages",
@@ -30,7 +31,7 @@ _MODULES = {
     "status": "status",
     "up": "server",
 }
-_UNSUPPORTED = ("import", "jobs", "skills", "web")
+_UNSUPPORTED = ("jobs", "skills", "web")
 
 
 class _Commands(click.Group):
@@ -43,7 +44,7 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"clawmini_cli.commands.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command: click.Command = getattr(module, "import_" if cmd_name == "import" else cmd_name.replace("-", "_"))
         return command
 
 

@@ -23,9 +23,10 @@ from clawmini.sandbox import seatbelt
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service import environment_admin, setup
 from clawmini.service.health import Monitor
+from clawmini.service.importing import old_files
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime, wall_clock
-from clawmini.service.status import old_data_warning, unconfined_warning
+from clawmini.service.status import unconfined_warning
 from clawmini.store.connection import URL_VARIABLE, Connection, OutOfRoom
 from clawmini.store.identity import load_identity
 from clawmini.store.locks import locked
@@ -195,7 +196,7 @@ class _Server:
     def _warn(self) -> None:
         settings = self._runtime.settings.current()
         problems = [problem.message for problem in settings.problems]
-        problems += old_data_warning(self._runtime.workspace)
+        problems += old_files.reminder(self._runtime.workspace)
         for warning in (*unconfined_warning(settings), *self._runtime.start_warnings, *problems):
             logger.warning("warning_at_start", warning=warning)
             self._say(f"Warning: {warning}")

@@ -8,6 +8,7 @@ import msgspec
 
 from clawmini.core import chats
 from clawmini.core.decision import Decision
+from clawmini.core.errors import Refused
 from clawmini.core.events import ItemImported
 from clawmini.core.imports import IMPORTER
 from clawmini.core.state import Chat
@@ -25,6 +26,11 @@ class Skip(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.reason}"
+
+
+def without_path(refusal: Refused, path: Path) -> str:
+    """A skip names the file itself."""
+    return str(refusal).removeprefix(str(path)).lstrip(":, ")
 
 
 class Counts(msgspec.Struct, rename="camel"):

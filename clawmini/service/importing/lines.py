@@ -91,11 +91,11 @@ def _is_an_old_reply(fields: dict[str, Any]) -> bool:
     """The first versions wrote what the agent said into the record of its command."""
     if fields["role"] != "legacy_log" or not fields.get("content") or fields.get("level") == "verbose":
         return False
-    command = fields.get("command", "")
+    command: str = fields.get("command", "")
     return command.startswith("clawmini-lite log") if "source" in fields else command != "retry-delay"
 
 
-def shown(fields: dict[str, Any]) -> dict[str, Any]:
+def as_line(fields: dict[str, Any]) -> dict[str, Any]:
     """Its id makes way for one that pages through the transcript."""
     line = {"content": "", **_DEFAULTS.get(fields["role"], {}), **fields, "imported": True}
     line.pop("outcome", None)  # That marks the end of one of our own turns.

@@ -17,7 +17,7 @@ from clawmini.core.events import FORMAT_VERSION
 from clawmini.core.imports import IMPORTER
 from clawmini.core.streams import adapter_stream
 from clawmini.service.importing import old_files
-from clawmini.service.importing.intake import Counts, Intake, Skip
+from clawmini.service.importing.intake import Counts, Intake, Skip, without_path
 from clawmini.service.importing.requests import import_requests
 from clawmini.service.importing.sessions import import_sessions
 from clawmini.service.importing.transcripts import import_transcript
@@ -77,7 +77,7 @@ def _going_on(intake: Intake, path: Path) -> Iterator[None]:
     except Unavailable:
         raise
     except Refused as refusal:
-        intake.fail(path, str(refusal).removeprefix(str(path)).lstrip(":, "))
+        intake.fail(path, without_path(refusal, path))
 
 
 async def _import_chats(intake: Intake, sizes: dict[str, int], progress: Progress) -> None:

@@ -13,11 +13,11 @@ from clawmini.config.workspace import check_name
 from clawmini.core import limits
 from clawmini.core.bounded import with_newest
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Refused
+from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.events import ItemImported, SessionLinked, SessionStarted
 from clawmini.core.state import Chat
 from clawmini.service.importing import transcripts
-from clawmini.service.importing.intake import Intake
+from clawmini.service.importing.intake import Intake, without_path
 
 _EARLIER_SESSIONS = limits.REMEMBERED_SESSIONS // 4
 _SESSION_IN_A_LINE = re.compile(rb'"sessionId": ?"([\w.-]{1,64})"')
@@ -53,19 +53,15 @@ def _has_moved_on(chat: Chat, agent: str) -> bool:
     return (agent in chat.sessions or is_linked) and not chat.imported.has(_item(agent, current))
 
 
-def _link(agent: Agent, session: str, external_id: str | None, chat: Decision[Chat], mark: int) -> None:
-    plan = next(plans.distinct(agent.file))
-    driver = "" if plan.commands.new else plan.driver or ""
-    if external_id and chat.state.link(agent.id, session, driver) is None:
-        chat.emit(SessionLinked(agent.id, session, external_id, driver), cause=mark)
-
-
 async def _import_for(intake: Intake, chat_id: str, agent: Agent, current: str, earlier: list[str]) -> None:
     has_moved_on = _has_moved_on(state := await intake.state(chat_id), agent.id)
+    plan = next(plans.distinct(agent.file))
+    driver = "" if plan.commands.new else plan.driver or ""
 
-    def resume(external_id: str | None, chat: Decision[Chat], mark: int) -> None:
-        _link(agent, current, external_id, chat, mark)
-        if not has_moved_on and chat.state.session_of(agent.id) != current:
+    def take(session: str, external_id: str | None, chat: Decision[Chat], mark: int) -> None:
+        if external_id and chat.state.link(agent.id, session, driver) is None:
+            chat.emit(SessionLinked(agent.id, session, external_id, driver), cause=mark)
+        if session == current and not has_moved_on and chat.state.session_of(agent.id) != current:
             chat.emit(SessionStarted(agent.id, current), cause=mark)
 
     for session in (*(name for name in earlier if name != current), current):
@@ -76,14 +72,16 @@ async def _import_for(intake: Intake, chat_id: str, agent: Agent, current: str, 
             external_id = _external_id(path)
             if external_id is None and (session != current or session == "default"):
                 continue
-            rule = functools.partial(resume, external_id)
-            linking = rule if session == current else functools.partial(_link, agent, session, external_id)
-            intake.counts.sessions += await intake.once(chat_id, _item(agent.id, session), linking)
+            is_new = await intake.once(chat_id, _item(agent.id, session), functools.partial(take, session, external_id))
+        except Unavailable:
+            raise
         except Refused as refusal:
-            intake.skip(path, str(refusal).removeprefix(f"{path}: "))
-    if has_moved_on and current != state.session_of(agent.id) and not state.imported.has(_item(agent.id, current)):
-        way_back = f"`clawmini messages send --chat {chat_id} --session {current}` reaches the old one."
-        intake.counts.notes.append(f"The chat {chat_id} stays in its newer session. {way_back}")
+            intake.skip(path, without_path(refusal, path))
+            continue
+        intake.counts.sessions += is_new
+        if is_new and has_moved_on and session == current:
+            way_back = f"`clawmini messages send --chat {chat_id} --session {current}` reaches the old one."
+            intake.counts.notes.append(f"The chat {chat_id} stays in its newer session. {way_back}")
 
 
 async def import_sessions(intake: Intake, chat_id: str, written: Any, transcript: Path) -> None:

@@ -23,7 +23,7 @@ def _place(line_id: str) -> tuple[int, int]:
 
 
 def is_card(line: Line) -> bool:
-    return line["role"] == "policy" and line.get("status") == "pending"
+    return line["role"] == "policy" and line.get("status") == "pending" and "imported" not in line
 
 
 def is_answer(line: Line) -> bool:
@@ -112,7 +112,8 @@ class Conversation:
         with self._delivering:
             if _place(line["id"]) > _place(self._last):
                 self._last = line["id"]
-                receive(self.with_outcome(line))
+                if "imported" not in line:  # Years of history are no news.
+                    receive(self.with_outcome(line))
 
     def catch_up(self, receive: Callable[[Line], None]) -> None:
         """When this returns, every line stored so far has been received, here or through `follow`, and once."""

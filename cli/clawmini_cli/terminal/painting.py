@@ -125,7 +125,7 @@ class Painter:
             return ""
         if line["role"] == "user":
             return "\n" + self._block(">", "bold blue", _plain(line["content"], "bold"), most)
-        if line["role"] == "agent":
+        if line["role"] == "agent" or (line["role"] == "legacy_log" and line.get("displayRole") == "agent"):
             reply = text.harmless(with_files(line)).strip("\n")
             return self._block("●", "magenta", self._reply(reply) if reply else _plain("No output.", "dim"), most)
         if is_answer(line):

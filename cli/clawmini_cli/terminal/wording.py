@@ -64,6 +64,8 @@ def side_note(line: Line) -> str:
     if line["role"] == "tool":
         return f"Used {_tool_call(line)}"
     if line["role"] == "policy":
+        if line["status"] != "approved":  # An imported card, which can no longer be answered.
+            return f"Asked to run: {policy_call(line)}"
         return f"Ran without asking, as its policy allows: {policy_call(line)}"
     return line["content"] if "retryAttemptIndex" in line else ""
 
