@@ -64,9 +64,9 @@ def _fail(message: str) -> int:
     return 1
 
 
-def _run() -> int:
+def run(command: click.Command, name: str) -> int:
     try:
-        code = cli.main(prog_name="clawmini", standalone_mode=False)
+        code = command.main(prog_name=name, standalone_mode=False)
     except click.ClickException as error:
         error.show()
         return 1
@@ -83,4 +83,4 @@ def _run() -> int:
 
 
 def main() -> None:
-    sys.exit(_run())
+    sys.exit(run(cli, "clawmini"))

@@ -36,7 +36,7 @@ _PERMISSIONS = discord.Permissions(
 
 
 class _Discord:
-    typing_seconds: float = 8
+    typing_seconds = 5.0
     file_bytes = 10 * limits.MIB
     continues_activity = True
 

@@ -1,0 +1,118 @@
+"""A workspace with a fake of each platform. Turns and each adapter have a process of their own, to be killed."""
+
+import itertools
+
+from tests.adapters.fake_discord import FakeDiscord
+from tests.adapters.fake_telegram import FakeTelegram
+from tests.support.installation import Installation
+from tests.support.processes import eventually, kill, tree
+
+FAKES = {"discord": FakeDiscord, "telegram": FakeTelegram}
+SILENT = "true"
+
+
+class Rig:
+    def __init__(self, root):
+        self.claw = Installation(root).init("none")
+        self.claw.add_policy("count", "sh", "-c", 'echo ran >> "$0"; echo counted')
+        self.claw.add_policy("nothing", "true")
+        self.fakes = {name: kind().start() for name, kind in FAKES.items()}
+        self.pids = {}
+        self.numbers = itertools.count()
+
+    def __enter__(self):
+        self.claw.serve("api,policies,projector,scheduler")
+        self.start("turns")
+        return self
+
+    def __exit__(self, *_):
+        self.claw.close()
+        for fake in self.fakes.values():
+            fake.stop()
+
+    def configure(self, fake, **keys):
+        self.claw.write(f".clawmini/adapters/{fake.name}/config.json", fake.config(**{"chatId": "main", **keys}))
+
+    def start_all(self):
+        for fake in self.fakes.values():
+            self.configure(fake, maxAttachmentSizeMB=0.01, visibility={"threadLog": {"editDebounceMs": 0}})
+        self.mend()
+
+    def start(self, role):
+        self.pids[role] = self.claw.serve(role)
+
+    def kill(self, role):
+        kill(*tree(self.pids.pop(role)))
+
+    def health(self, fake):
+        return self.claw.api("GET", "/api/status")["adapters"].get(fake.name, {"state": None})
+
+    def until(self, fake, state):
+        return eventually(lambda: (health := self.health(fake))["state"] == state and health)
+
+    def violations(self):
+        return [fake.violations.pop() for fake in self.fakes.values() for _ in list(fake.violations)]
+
+    def mend(self):
+        for fake in self.fakes.values():
+            fake.come_back()
+        for role in {"turns", *self.fakes} - set(self.pids):
+            self.start(role)
+        for fake in self.fakes.values():
+            self.until(fake, "connected")
+        assert not self.violations()
+
+    def new_chat(self, command=None):
+        """Without a `command`, its agent runs each message in a shell."""
+        chat = f"chat{next(self.numbers)}"
+        self.claw.add_agent(chat, command)
+        return chat
+
+    def room(self, fake, command=None, chat=None):
+        return Room(self.claw, fake, chat or self.new_chat(command))
+
+    def logs(self):
+        return "".join(path.read_text() for path in self.claw.workspace.logs.iterdir())
+
+
+class Room:
+    """A new channel, bound to a chat."""
+
+    def __init__(self, claw, fake, chat):
+        self.claw, self.fake, self.chat = claw, fake, chat
+        self.channel = fake.new_channel()
+        self.directory = claw.root / chat
+        self.say(f"/chat {chat}")
+        eventually(lambda: fake.messages(self.channel, "now shows"))
+
+    def say(self, text, **options):
+        return self.fake.say(text, self.channel, **options)
+
+    @property
+    def posted(self):
+        return self.fake.messages(self.channel)[1:]
+
+    def shows(self, text):
+        return eventually(lambda: [message for message in self.posted if text in message.text])[0]
+
+    def heard(self, last):
+        """The chat's messages from the user, once one of them holds `last`."""
+
+        def lines():
+            found = [line["content"] for line in self.claw.transcript(self.chat, "user")]
+            return any(last in line for line in found) and found
+
+        return eventually(lines)
+
+    def answer(self, text):
+        """Have the shell agent reply with this."""
+        (self.directory / "reply.txt").write_text(text)
+        self.claw.reply("cat reply.txt", self.chat)
+
+    def ask(self, arguments):
+        """Have the shell agent file a request, with no reply."""
+        self.claw.reply(f"clawmini-lite request {arguments} > asked.txt", self.chat)
+        return (self.directory / "asked.txt").read_text().partition("Request ID: ")[2].split()[0]
+
+    def card(self):
+        return eventually(lambda: [message for message in self.posted if message.buttons])[-1]
