@@ -18,7 +18,7 @@ ActionOutcome = Literal["succeeded", "failed", "unknown"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["session", "always"]
-CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged"]
+CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "erased"]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
 
@@ -407,6 +407,12 @@ class LossAccepted(Event, frozen=True):
     ranges: tuple[tuple[int, int], ...]
 
 
+class ContentErased(Event, frozen=True):
+    """The user had the content of these ranges of this stream's events removed for good."""
+
+    ranges: tuple[tuple[int, int], ...]
+
+
 AnyEvent = (
     ChatCreated
     | ChatDeleted
@@ -457,6 +463,7 @@ AnyEvent = (
     | HealthChanged
     | SettingsChanged
     | LossAccepted
+    | ContentErased
 )
 
 

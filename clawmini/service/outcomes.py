@@ -20,6 +20,7 @@ _CANCELLED = {
     "withdrawn": "the agent withdrew it",
     "chat_deleted": "its chat was deleted",
     "log_damaged": "the log was damaged",
+    "erased": "what it would run was erased",
 }
 
 

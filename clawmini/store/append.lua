@@ -1,9 +1,10 @@
 -- The only writer of the log. Redis does not roll a script back, so every check comes before the first write.
 --
 -- KEYS: the feed, the damage marks, the request index, the idempotency key, then each stream and its cached state.
--- ARGV: the idempotency value ('' for none) and its lifetime, the new request ids as a count and pairs of id and
---       stream, and then for each stream: name, expected id, expected seal, whether it accepts a loss, state to
---       cache ('' for none), and its events as a count and runs of sequence, event, previous seal, seal, content.
+-- ARGV: the idempotency value ('' for none) and its lifetime, the archive's last position, the new request ids as
+--       a count and pairs of id and stream, and then for each stream: name, expected id, expected seal, the number
+--       and seal of its last archived event, whether it accepts a loss, state to cache ('' for none), and its
+--       events as a count and runs of sequence, event, previous seal, seal, content.
 local feed, damage, requests, idempotency = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 
 local position = 0
@@ -18,6 +19,10 @@ local function field(pairs_in_a_list, name)
   end
 end
 
+local function number(id)
+  return tonumber(string.match(id, '^%d+'))
+end
+
 -- The highest id that a stream has given out, and the seal of the last entry that it still has.
 local function head(key)
   if redis.call('EXISTS', key) == 0 then return '0-0', '' end
@@ -26,7 +31,7 @@ local function head(key)
   return field(info, 'last-generated-id'), last and field(last[2], 'seal') or ''
 end
 
-local receipt, lifetime = take(), take()
+local receipt, lifetime, archived_position = take(), take(), tonumber(take())
 if receipt ~= '' then
   local earlier = redis.call('GET', idempotency)
   if earlier then return {'duplicate', earlier} end
@@ -38,13 +43,13 @@ for index = 1, tonumber(take()) do
   if redis.call('HEXISTS', requests, new_requests[index][1]) == 1 then return {'taken'} end
 end
 
-local link = tonumber(string.match((head(feed)), '^%d+'))
+local link = math.max(number((head(feed))), archived_position)
 if link > 2 ^ 52 then return redis.error_reply('the feed has run out of ids') end
 
 local streams = {}
 for index = 5, #KEYS, 2 do
   local stream = {key = KEYS[index], cache_key = KEYS[index + 1], name = take()}
-  local expected_id, expected_seal = take(), take()
+  local expected_id, expected_seal, archived_seq, archived_seal = take(), take(), take(), take()
   stream.accepts_loss = take() == '1'
   stream.cache = take()
   stream.count = tonumber(take())
@@ -52,6 +57,9 @@ for index = 5, #KEYS, 2 do
   position = position + 5 * stream.count
 
   local id, seal = head(stream.key)
+  if id == archived_seq .. '-0' or number(id) < tonumber(archived_seq) then
+    id, seal = archived_seq .. '-0', archived_seal
+  end
   if id ~= expected_id then return {'conflict', stream.name} end
   if not stream.accepts_loss then
     -- A stream that is only looked at may be damaged: that must not stop another chat.

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from clawmini.config.atomic import sync_directory, write_atomically
@@ -36,29 +36,35 @@ class Blobs:
     """These calls wait for the disk. Make them in a thread where the blob may be large."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
 
     def path(self, digest: str) -> Path:
         if not _DIGEST.fullmatch(digest):
             raise NotFound(f"{digest[:80]!r} is not a digest. Give all 64 of its hexadecimal digits.")
-        return self._folder / digest[:2] / digest
+        return self.folder / digest[:2] / digest
 
     def put(self, data: bytes) -> str:
         digest = digest_of(data)
-        if not self.is_sound(digest):
+        if not self._renew(digest):
             with writing_to_disk():
                 write_atomically(self.path(digest), data, mode=0o600)
-                sync_directory(self._folder)
+                sync_directory(self.folder)
         return digest
 
     def put_file(self, source: Path) -> str:
         """Like `put`, without holding the bytes in memory."""
         digest = digest_of_file(source)
-        if not self.is_sound(digest):
+        if not self._renew(digest):
             with writing_to_disk(), source.open("rb") as file:
                 write_atomically(self.path(digest), file, mode=0o600)
-                sync_directory(self._folder)
+                sync_directory(self.folder)
         return digest
+
+    def _renew(self, digest: str) -> bool:
+        """Whether it is there already. Its new time tells an erasure under way that it is wanted again."""
+        with suppress(OSError):
+            os.utime(self.path(digest))
+        return self.is_sound(digest)
 
     def get(self, digest: str) -> bytes:
         try:

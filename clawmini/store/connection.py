@@ -73,6 +73,12 @@ class Connection:
         with contextlib.suppress(RedisError, OSError):
             await self.pool.disconnect(inuse_connections=False)
 
+    async def used_memory(self) -> int:
+        """0 where the server does not say."""
+        with contextlib.suppress(Unavailable):
+            return int((await self.call("INFO", "memory")).get("used_memory", 0))
+        return 0
+
     async def memory_warnings(self) -> list[str]:
         info = await self.call("INFO", "memory")
         used, most = info.get("used_memory", 0), info.get("maxmemory", 0)

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -25,8 +26,13 @@ Body = TypeVar("Body")
 RawEntry = tuple[bytes, dict[bytes, bytes]]
 
 FROM_A_NEWER_VERSION = "a newer clawmini wrote it, so upgrade this one"
+WAS_ERASED = "its content was erased"
 
 _FIELDS = {b"event", b"previous", b"seal", b"content"}
+
+
+class WithoutContent(dict[bytes, bytes]):
+    """The fields of an entry whose content was erased. Only the archive gives these, so Redis cannot claim it."""
 
 
 class Envelope(Stored, frozen=True):
@@ -56,10 +62,24 @@ class Entry(msgspec.Struct, frozen=True):
     previous: bytes
     seal: bytes
     content: bytes | None
+    erased: bool = False
 
     @property
     def head(self) -> Head:
         return Head(self.record.seq, self.seal)
+
+    def content_blobs(self) -> list[str]:
+        """The stored files that are part of its content, and go when that is erased."""
+        spilled = [self.envelope.content] if self.envelope.content and self.content is None else []
+        rules = _rules_of(self.record.event)
+        return [*spilled, *(digest for digest in self.envelope.blobs if digest not in rules)]
+
+    def needed_blobs(self) -> list[str]:
+        return [*(() if self.erased else self.content_blobs()), *_rules_of(self.record.event)]
+
+
+def _rules_of(event: AnyEvent) -> list[str]:
+    return [event.rules] if isinstance(event, RequestOpened | ConnectionDecided) else []
 
 
 class Flaw(NamedTuple):
@@ -82,6 +102,30 @@ class Flaw(NamedTuple):
         return reached > self.last
 
 
+class Chain:
+    """Follows one stream, entry by entry. `why_missing` may know the cause of a gap."""
+
+    def __init__(self, stream: str, after: Head, why_missing: Callable[[str, int], str | None]) -> None:
+        self._stream = stream
+        self._seq = after.seq
+        self._seal: bytes | None = after.seal  # None after an entry that is flawed.
+        self._why_missing = why_missing
+
+    def flaws_at(self, item: Entry | Flaw) -> list[Flaw]:
+        stream, seq = self._stream, self._seq
+        # A flawed entry comes before the gap that a forgery's wild number leaves, since it is the thing to name.
+        at, flaws = (item.first, [item]) if isinstance(item, Flaw) else (item.record.seq, [])
+        if at > seq + 1:
+            flaws.append(Flaw(stream, seq + 1, at - 1, self._why_missing(stream, seq + 1) or "missing"))
+        elif isinstance(item, Entry) and self._seal is not None and item.previous != self._seal:
+            flaws.append(Flaw(stream, at, at, "it does not follow from the event before it"))
+        if isinstance(item, Entry):
+            self._seq, self._seal = at, item.seal
+        elif at > seq:
+            self._seq, self._seal = at, None
+        return flaws
+
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Envelope).decode
 
@@ -89,7 +133,6 @@ _decode = msgspec.json.Decoder(Envelope).decode
 def seal_entry(sealer: Sealer, record: Record, content: Content | None, previous: bytes) -> tuple[Entry, bytes]:
     """The entry, and the event's bytes as they are stored."""
     salted = _encode(Salted(os.urandom(12).hex(), content)) if content is not None else None
-    rules = [record.event.rules] if isinstance(record.event, RequestOpened | ConnectionDecided) else []
     envelope = Envelope(
         FORMAT_VERSION,
         record.time,
@@ -97,7 +140,7 @@ def seal_entry(sealer: Sealer, record: Record, content: Content | None, previous
         record.event,
         record.cause,
         digest_of(salted) if salted else None,
-        (*(content.blobs() if content is not None else ()), *rules),
+        (*(content.blobs() if content is not None else ()), *_rules_of(record.event)),
     )
     stored = _encode(envelope)
     return Entry(record, envelope, previous, sealer.seal(previous, record.stream, record.seq, stored), salted), stored
@@ -121,4 +164,4 @@ def open_entry(sealer: Sealer, stream: str, raw: RawEntry) -> Entry | Flaw:
     if content is not None and digest_of(content) != envelope.content:
         return Flaw(stream, seq, seq, "its content was changed")
     record = Record(stream, seq, envelope.time, envelope.actor, envelope.event, envelope.cause)
-    return Entry(record, envelope, previous, seal, content)
+    return Entry(record, envelope, previous, seal, content, type(fields) is WithoutContent)

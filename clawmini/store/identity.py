@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import secrets
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -24,21 +25,41 @@ class Identity(msgspec.Struct, frozen=True):
     key: str
 
 
+class _Format(msgspec.Struct):
+    """All that can be assumed of a newer version's file."""
+
+    format: int
+
+
+def _read(path: Path) -> Identity:
+    data = path.read_bytes()
+    try:
+        if (found := msgspec.json.decode(data, type=_Format).format) > FORMAT_VERSION:
+            raise SettingsError(f"A newer clawmini wrote this workspace (format {found}). Upgrade this one.")
+        return msgspec.json.decode(data, type=Identity)
+    except msgspec.DecodeError:
+        raise SettingsError(f"{path} is damaged, and the log cannot be read without it. Restore it.") from None
+
+
 def load_identity(workspace: Workspace) -> Identity:
+    """A newer version's store is refused before anything is written, and an older one's is migrated."""
     path = workspace.state / "identity.json"
+    if path.exists() and (identity := _read(path)).format == FORMAT_VERSION:
+        return identity
     workspace.state.mkdir(mode=0o700, exist_ok=True)
     with locked(workspace.run / "identity.lock"):
         if not path.exists():
-            if any((workspace.state / "checkpoints").glob("*")):
+            if any(workspace.state.glob("checkpoints/*")) or any(workspace.state.glob("archive/*.gz")):
                 raise SettingsError(f"{path} is missing, and the log cannot be read without it. Restore it.")
-            fresh = Identity(FORMAT_VERSION, secrets.token_hex(6), secrets.token_hex(32))
-            write_atomically(path, msgspec.json.encode(fresh) + b"\n", mode=0o600)
-    try:
-        identity = msgspec.json.decode(path.read_bytes(), type=Identity)
-    except msgspec.DecodeError:
-        raise SettingsError(f"{path} is damaged, and the log cannot be read without it. Restore it.") from None
-    if identity.format > FORMAT_VERSION:
-        raise SettingsError(f"A newer clawmini wrote this workspace (format {identity.format}). Upgrade this one.")
+            identity = Identity(FORMAT_VERSION, secrets.token_hex(6), secrets.token_hex(32))
+        elif (identity := _read(path)).format < FORMAT_VERSION:
+            from clawmini.store.migration import migrate
+
+            migrate(workspace, identity.format, FORMAT_VERSION)
+            identity = msgspec.structs.replace(identity, format=FORMAT_VERSION)
+        else:
+            return identity
+        write_atomically(path, msgspec.json.encode(identity) + b"\n", mode=0o600)
     return identity
 
 
@@ -53,6 +74,9 @@ class Sealer:
 
     def seal(self, previous: bytes, stream: str, seq: int, event: bytes) -> bytes:
         return self._digest(b"event\0%b\0%b\0%d\0%b" % (previous, stream.encode(), seq, event))
+
+    def seal_archive(self, index: bytes) -> bytes:
+        return self._digest(b"archive\0%b" % index)
 
     def wrap(self, name: str, value: object) -> bytes:
         """A value for Redis to keep, sealed to its name."""

@@ -1,4 +1,8 @@
-"""Reading and appending sealed entries. This knows nothing of state; journal.py builds on it."""
+"""Reading and appending sealed entries. This knows nothing of state; journal.py builds on it.
+
+The older entries lie in the archive. Any of them may move there during a read, so each reader that does not find
+in Redis just what it expects looks at the archive once more.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -10,11 +14,12 @@ import msgspec
 
 from clawmini.core import limits
 from clawmini.core.errors import Damaged, NotFound
-from clawmini.core.events import LossAccepted, RequestOpened, event_id
+from clawmini.core.events import LossAccepted, Record, RequestEvent, RequestOpened, event_id
+from clawmini.store.archive import Archive
 from clawmini.store.blobs import Blobs, digest_of
 from clawmini.store.checkpoints import Head
 from clawmini.store.connection import Argument, Connection, Script
-from clawmini.store.entries import Entry, Flaw, Salted, open_entry
+from clawmini.store.entries import WAS_ERASED, Chain, Entry, Flaw, RawEntry, Salted, open_entry
 from clawmini.store.identity import Sealer
 
 Body = TypeVar("Body")
@@ -75,7 +80,7 @@ class Erased(Lost):
 
     def __init__(self, stream: str, seq: int) -> None:
         NotFound.__init__(self, f"The content of event {event_id(stream, seq)} was erased.")
-        self.flaw = Flaw(stream, seq, seq, "its content was erased")
+        self.flaw = Flaw(stream, seq, seq, WAS_ERASED)
 
 
 class Log:
@@ -83,6 +88,7 @@ class Log:
         self.redis = redis
         self.sealer = sealer
         self.blobs = blobs
+        self.archive = Archive(blobs.folder.with_name("archive"), sealer)
         self._feed = redis.key("feed")
         self._damage = redis.key("damage")
         self._requests = redis.key("request-index")
@@ -94,13 +100,16 @@ class Log:
         records = [entry.record for write in writes for entry, _ in write.entries]
         receipt = f"{records[0].seq} {writes[0].entries[-1][0].record.seq}" if idempotency_key else ""
         opened = [(r.event.request, r.stream) for r in records if isinstance(r.event, RequestOpened)]
-        arguments: list[Argument] = [receipt, limits.IDEMPOTENCY_SECONDS, len(opened)]
+        if any(self.archived_request(request_id) for request_id, _ in opened):
+            raise RequestIdTaken
+        archived = self.archive.heads()
+        arguments: list[Argument] = [receipt, limits.IDEMPOTENCY_SECONDS, self.archive.end(), len(opened)]
         arguments += [value for pair in opened for value in pair]
         for write in writes:
             keys += [self.redis.key(write.stream), self.state_key(write.stream)]
             accepts_loss = any(isinstance(entry.record.event, LossAccepted) for entry, _ in write.entries)
-            arguments += [write.stream, write.expected_id, write.expected_seal, int(accepts_loss)]
-            arguments += [write.cached_state, len(write.entries)]
+            arguments += [write.stream, write.expected_id, write.expected_seal, *archived.get(write.stream, (0, ""))]
+            arguments += [int(accepts_loss), write.cached_state, len(write.entries)]
             for entry, stored in write.entries:
                 content = entry.content or b""
                 if len(content) > limits.CONTENT_IN_REDIS_BYTES:
@@ -108,6 +117,8 @@ class Log:
                     content = b""
                 arguments += [entry.record.seq, stored, entry.previous, entry.seal, content]
         match await self.redis.run(_APPEND, keys, arguments):
+            case [b"conflict", _] if self.archive.heads() != archived:  # Its head may have left Redis just now.
+                await self.append(writes, idempotency_key)
             case [b"conflict", stream]:
                 raise Moved(stream.decode())
             case [b"damaged", stream, finding]:
@@ -146,52 +157,86 @@ class Log:
 
     async def stream_of_request(self, request_id: str) -> str | None:
         found: bytes | None = await self.redis.call("HGET", self._requests, request_id)
-        return found.decode(errors="replace") if found else None
+        if found:
+            return found.decode(errors="replace")
+        return next((record.stream for record in self.archived_request(request_id)), None)
+
+    def archived_request(self, request_id: str) -> list[Record]:
+        """Those of a request's events that have reached the archive."""
+        items = (open_entry(self.sealer, line.stream, line.raw()) for line in self.archive.request_lines(request_id))
+        records = (item.record for item in items if isinstance(item, Entry))
+        return [r for r in records if isinstance(r.event, RequestEvent) and r.event.request == request_id]
+
+    async def _range(self, stream: str, start: str, first: int, last: int | None) -> list[RawEntry]:
+        """Up to PAGE entries from the id `start`, where the event `first` is expected."""
+        found: list[RawEntry] = []
+        while True:
+            if first <= (archived := self.archive.head(stream)):
+                found += [line.raw() for line in self.archive.lines(stream, first, last, PAGE - len(found))]
+                await asyncio.sleep(0)  # A long read of files must not hold up the other work.
+                if len(found) == PAGE or (last and last <= archived):
+                    return found
+                archived = max(archived, seq_of(found[-1][0].decode())) if found else archived
+                start, first = f"({archived}-0", archived + 1
+            key, count = self.redis.key(stream), PAGE - len(found)
+            raw: list[RawEntry] = await self.redis.call("XRANGE", key, start, last or "+", "COUNT", count)
+            if (raw and raw[0][0] == b"%d-0" % first) or self.archive.head(stream) < first:
+                return found + raw
 
     async def page(self, stream: str, first: int, last: int | None = None) -> list[Entry | Flaw]:
         """Up to PAGE entries as they lie, without looking for gaps."""
-        raw = await self.redis.call("XRANGE", self.redis.key(stream), first, last or "+", "COUNT", PAGE)
+        raw = await self._range(stream, str(first), max(first, 1), last)
         return [open_entry(self.sealer, stream, entry) for entry in raw]
+
+    async def holds(self, stream: str, head: Head) -> bool:
+        found = await self.page(stream, head.seq, head.seq)
+        return bool(found) and isinstance(found[0], Entry) and found[0].head == head
+
+    def missing(self, stream: str, first: int, last: int) -> Flaw:
+        return Flaw(stream, first, last, self.archive.why_missing(stream, first) or "missing")
 
     async def walk(self, stream: str, after: Head) -> AsyncIterator[Entry | Flaw]:
         """Every entry after `after`, in order, and every flaw in the chain. A flawed entry itself is left out."""
-        seq, seal = after
-        known = True  # Whether `seal` is that of the entry `seq`.
-        start = f"({seq}-0" if seq else "-"
-        while raw := await self.redis.call("XRANGE", self.redis.key(stream), start, "+", "COUNT", PAGE):
+        chain = Chain(stream, after, self.archive.why_missing)
+        start, first = f"({after.seq}-0" if after.seq else "-", after.seq + 1
+        while raw := await self._range(stream, start, first, None):
             for item in (open_entry(self.sealer, stream, entry) for entry in raw):
-                at = item.first if isinstance(item, Flaw) else item.record.seq
-                if isinstance(item, Flaw):
-                    yield item  # Before the gap that a forgery's wild number leaves, since this is the thing to name.
-                if at > seq + 1:
-                    yield Flaw(stream, seq + 1, at - 1, "missing")
-                elif isinstance(item, Entry) and known and item.previous != seal:
-                    yield Flaw(stream, at, at, "it does not follow from the event before it")
+                for flaw in chain.flaws_at(item):
+                    yield flaw
                 if isinstance(item, Entry):
                     yield item
-                    seq, seal, known = at, item.seal, True
-                elif at > seq:
-                    seq, known = at, False
             if len(raw) < PAGE:
                 return
-            start = f"({raw[-1][0].decode()}"
+            start, first = f"({raw[-1][0].decode()}", seq_of(raw[-1][0].decode()) + 1
 
     async def backwards(self, stream: str, before: int | None = None, page: int = 100) -> AsyncIterator[Entry]:
         """The sound entries before `before`, newest first."""
-        end = f"({before}-0" if before else "+"
-        while raw := await self.redis.call("XREVRANGE", self.redis.key(stream), end, "-", "COUNT", page):
+        end, last = (f"({before}-0", before - 1) if before else ("+", _HIGHEST_FRACTION)
+        while last > (archived := self.archive.head(stream)):
+            raw = await self.redis.call("XREVRANGE", self.redis.key(stream), end, f"({archived}-0", "COUNT", page)
+            if not raw:
+                break
             for item in (open_entry(self.sealer, stream, entry) for entry in raw):
                 if isinstance(item, Entry):
+                    last = item.record.seq - 1
                     yield item
             end = f"({raw[-1][0].decode()}"
+        while lines := self.archive.lines_backwards(stream, last, page):
+            for item in (open_entry(self.sealer, stream, line.raw()) for line in lines):
+                if isinstance(item, Entry):
+                    yield item
+            last = lines[-1].seq - 1
+            await asyncio.sleep(0)
 
     async def entry(self, stream: str, seq: int) -> Entry:
         found: Sequence[Entry | Flaw] = self.recent(stream, seq, seq) or await self.page(stream, seq, seq)
         if found and isinstance(found[0], Entry):
             return found[0]
-        raise Lost(found[0] if found and isinstance(found[0], Flaw) else Flaw(stream, seq, seq, "missing"))
+        raise Lost(found[0] if found and isinstance(found[0], Flaw) else self.missing(stream, seq, seq))
 
     def content(self, entry: Entry, kind: type[Body]) -> Body:
+        if entry.erased:
+            raise Erased(entry.record.stream, entry.record.seq)
         try:
             salted = entry.content or self.blobs.get(entry.envelope.content or "")
         except NotFound:
@@ -205,28 +250,45 @@ class Log:
     async def last_id(self, stream: str) -> str:
         """The highest id that the stream ever gave out, even if that entry is gone."""
         key = self.redis.key(stream)
-        if not await self.redis.call("EXISTS", key):
-            return "0-0"
-        return str((await self.redis.call("XINFO STREAM", key))["last-generated-id"].decode())
+        exists = await self.redis.call("EXISTS", key)
+        given: bytes = (await self.redis.call("XINFO STREAM", key))["last-generated-id"] if exists else b"0-0"
+        archived = self.archive.head(stream)
+        return given.decode() if seq_of(given.decode()) >= archived else f"{archived}-0"
 
     async def last_seq(self, stream: str) -> int:
         return seq_of(await self.last_id(stream))
 
     async def links(self, after: int, count: int = PAGE, wait: float = 0) -> list[Link]:
         """The feed after the position `after`. With `wait`, block for up to that long until there is some."""
-        block = ("BLOCK", max(1, int(wait * 1000))) if wait else ()
-        start = f"{after}-{_HIGHEST_FRACTION}"
-        found = await self.redis.call("XREAD", "COUNT", count, *block, "STREAMS", self._feed, start, blocks_for=wait)
-        return _links(found[0][1]) if found else []
+        links: list[Link] = []
+        while True:
+            if after < (archived := self.archive.end()):
+                links += map(Link._make, self.archive.links(after, count - len(links)))
+                await asyncio.sleep(0)
+                if len(links) == count:
+                    return links
+                after = max(archived, links[-1].position) if links else archived
+            block = ("BLOCK", max(1, int(wait * 1000))) if wait and not links else ()
+            read = ("COUNT", count - len(links), *block, "STREAMS", self._feed, f"{after}-{_HIGHEST_FRACTION}")
+            found = await self.redis.call("XREAD", *read, blocks_for=wait)
+            fresh = _links(found[0][1]) if found else []
+            if (fresh and fresh[0].position == after + 1) or self.archive.end() <= after:
+                return links + fresh
 
     async def last_links(self, before: int | None, count: int) -> list[Link]:
         """The feed before the position `before`, newest first."""
         end = f"({before}-0" if before else "+"
-        return _links(await self.redis.call("XREVRANGE", self._feed, end, "-", "COUNT", count))
+        links = _links(await self.redis.call("XREVRANGE", self._feed, end, "-", "COUNT", count))
+        archived = self.archive.end()
+        links = [link for link in links if link.position > archived]
+        if len(links) < count:
+            older = self.archive.links_backwards(min(before or archived + 1, archived + 1), count - len(links))
+            links += map(Link._make, older)
+        return links
 
     async def feed_head(self) -> int:
-        last = await self.last_links(None, 1)
-        return last[0].position if last else 0
+        last = _links(await self.redis.call("XREVRANGE", self._feed, "+", "-", "COUNT", 1))
+        return max(last[0].position if last else 0, self.archive.end())
 
     async def linked(self, links: Iterable[Link]) -> list[Entry | Flaw]:
         """What each link leads to, in their order."""
@@ -239,7 +301,7 @@ class Log:
             for item in await self.page(stream, min(numbers), max(numbers)):
                 found.setdefault((stream, item.first if isinstance(item, Flaw) else item.record.seq), item)
         return [
-            found.get((stream, seq)) or next(iter(await self.page(stream, seq, seq)), Flaw(stream, seq, seq, "missing"))
+            found.get((stream, seq)) or (await self.page(stream, seq, seq) or [self.missing(stream, seq, seq)])[0]
             for _, stream, seq in links
         ]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
 from typing import Any, Generic
 
 import msgspec
@@ -12,13 +11,12 @@ from clawmini.core.errors import Damaged
 from clawmini.core.events import LossAccepted
 from clawmini.core.streams import stream_named
 from clawmini.store.checkpoints import Checkpoints, Head
-from clawmini.store.entries import Entry, Flaw
+from clawmini.store.entries import WAS_ERASED, Entry, Flaw
 from clawmini.store.log import Log
+from clawmini.store.waypoints import Waypoints
 
 _STREAMS_IN_MEMORY = 4096
 _CACHE_VERSION = 4  # Raise it whenever a fold or the shape of a state changes.
-
-Inspector = Callable[[Entry], Awaitable[Flaw | None]]
 
 
 class Loaded(msgspec.Struct, Generic[State], frozen=True):
@@ -33,6 +31,11 @@ def folded(stream: Stream[State], loaded: Loaded[State], entry: Entry) -> Loaded
     event = entry.record.event
     accepted = loaded.accepted + event.ranges if isinstance(event, LossAccepted) else loaded.accepted
     return Loaded(stream.evolve(loaded.state, entry.record), entry.head, accepted)
+
+
+def state_waypoints(log: Log, stream: Stream[State]) -> Waypoints[Loaded[State]]:
+    kind: Any = Loaded[type(stream.initial)]  # type: ignore[misc]
+    return Waypoints(log, stream.name, _CACHE_VERSION, kind)
 
 
 def note(flaws: list[Flaw], flaw: Flaw) -> None:
@@ -57,6 +60,9 @@ class States:
         """The state as this process last saw it, which may be behind."""
         return self._memory.get(stream.name)
 
+    def remembered_heads(self) -> dict[str, Head]:
+        return {name: loaded.head for name, loaded in self._memory.items()}
+
     def remember(self, stream: Stream[State], loaded: Loaded[State]) -> Loaded[State]:
         known = self._memory.pop(stream.name, loaded)
         newest = self._memory[stream.name] = known if known.head.seq > loaded.head.seq else loaded
@@ -71,13 +77,11 @@ class States:
         wrapped = await self._log.redis.call("GET", self._log.state_key(stream.name))
         kind: Any = Loaded[type(stream.initial)]  # type: ignore[misc]
         loaded: Loaded[State] | None = self._log.sealer.unwrap(f"state {_CACHE_VERSION} {stream.name}", wrapped, kind)
-        if loaded and await self._holds(stream.name, loaded.head):
+        holds = self._log.holds
+        if loaded and await holds(stream.name, loaded.head):
             return loaded
-        return Loaded(stream.initial)
-
-    async def _holds(self, stream: str, head: Head) -> bool:
-        found = await self._log.page(stream, head.seq, head.seq)
-        return bool(found) and isinstance(found[0], Entry) and found[0].head == head
+        _, noted = await state_waypoints(self._log, stream).last(lambda _: True, lambda at: holds(stream.name, at.head))
+        return noted or Loaded(stream.initial)
 
     async def load(self, stream: Stream[State], at_least: int | None = None) -> Loaded[State]:
         """The state now, or any that has come as far as `at_least`. Raises Damaged."""
@@ -105,9 +109,7 @@ class States:
             await self._log.mark_damaged(stream.name, finding)
         raise Damaged(stream.name, finding)
 
-    async def examine(
-        self, stream: Stream[State], inspect: Inspector | None = None
-    ) -> tuple[Loaded[State], list[Flaw]]:
+    async def examine(self, stream: Stream[State]) -> tuple[Loaded[State], list[Flaw]]:
         """Fold all of the stream's sound events, and list the flaws that the user has not accepted."""
         name = stream.name
         remembered = self.remembered(stream)
@@ -122,23 +124,22 @@ class States:
             loaded = folded(stream, loaded, item)
             if any(head.seq == item.record.seq and head.seal != item.seal for head in witnesses):
                 note(flaws, Flaw(name, item.record.seq, item.record.seq, "it is not the event that was checkpointed"))
-            if inspect and (flaw := await inspect(item)):
-                note(flaws, flaw)
         reached = max([loaded.head.seq, *(flaw.last for flaw in flaws)])
         if reached < promised:
-            flaws.append(Flaw(name, reached + 1, promised, "missing from the end of the stream"))
+            what = self._log.archive.why_missing(name, reached + 1) or "missing from the end of the stream"
+            flaws.append(Flaw(name, reached + 1, promised, what))
         return loaded, [flaw for flaw in flaws if not flaw.is_within(loaded.accepted)]
 
     async def check_heads(self) -> None:
         """Mark each stream that no longer holds its checkpoint."""
         for name, head in (await asyncio.to_thread(self._checkpoints.all)).items():
-            if (stream := stream_named(name)) and not await self._holds(name, head):
+            if (stream := stream_named(name)) and not await self._log.holds(name, head):
                 with contextlib.suppress(Damaged):
                     await self.reload(stream)
 
     async def report(self, flaw: Flaw) -> None:
         """Stop the stream in which a reader met this flaw, by raising Damaged, unless that loss is accepted."""
         stream = stream_named(flaw.stream)
-        if stream and not flaw.is_within((await self.load(stream)).accepted):
+        if stream and flaw.what != WAS_ERASED and not flaw.is_within((await self.load(stream)).accepted):
             await self._log.mark_damaged(flaw.stream, str(flaw))
             raise Damaged(flaw.stream, str(flaw))

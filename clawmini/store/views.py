@@ -1,4 +1,7 @@
-"""The views that span chats, and the projection that builds them from the feed. They can be dropped at any time."""
+"""The views that span chats, and the projection that builds them from the feed. They can be dropped at any time.
+
+Only the newest requests are in the view, which bounds it. An older one is folded from the log when it is asked for.
+"""
 
 import contextlib
 import secrets
@@ -7,9 +10,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 import msgspec
 
 from clawmini.core import events as e
+from clawmini.core import limits
 from clawmini.core.errors import Damaged
 from clawmini.core.state import Request, evolve_request
 from clawmini.core.streams import chat_of
+from clawmini.store.checkpoints import Head
 from clawmini.store.connection import Argument, Script
 from clawmini.store.entries import Entry, Flaw
 from clawmini.store.journal import Journal
@@ -18,16 +23,19 @@ from clawmini.store.log import PAGE, Link
 _NAMES = ("position", "requests", "request-order", "pending", "chats")
 _POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS = range(len(_NAMES))
 
-# Apply the changes and move the position, unless another projector has moved it.
+# Apply the changes, drop the oldest requests and move the position, unless another projector has moved it.
 _COMMIT = Script("""
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
-for index = 3, #ARGV, 4 do
+for index = 4, #ARGV, 4 do
   local command, key = ARGV[index], KEYS[ARGV[index + 1] + 1]
   if command == 'HDEL' then
     redis.call(command, key, ARGV[index + 2])
   else
     redis.call(command, key, ARGV[index + 2], ARGV[index + 3])
   end
+end
+for _ = tonumber(ARGV[3]) + 1, redis.call('ZCARD', KEYS[3]) do
+  redis.call('HDEL', KEYS[2], redis.call('ZPOPMIN', KEYS[3])[1])
 end
 redis.call('SET', KEYS[1], ARGV[2])
 return 1
@@ -65,7 +73,7 @@ class Views:
             return position, False
         changes = await self._project([link for link in links if link.stream])
         moved = b"%b %d" % (mark.rpartition(b" ")[0], links[-1].position)
-        won = await self._redis.run(_COMMIT, self._keys, [mark, moved, *changes])
+        won = await self._redis.run(_COMMIT, self._keys, [mark, moved, limits.REQUESTS_IN_VIEW, *changes])
         return (links[-1].position, len(links) == PAGE) if won else (position, True)
 
     async def catch_up(self) -> None:
@@ -105,7 +113,9 @@ class Views:
 
     async def _project_requests(self, records: list[tuple[Link, e.Record]]) -> list[Argument]:
         named = [(r.event.request, link, r) for link, r in records if isinstance(r.event, e.RequestEvent)]
-        requests = {request.id: request for request in await self.requests(list({name for name, _, _ in named}))}
+        requests = {
+            name: found for name, found in (await self._viewed(list({n for n, _, _ in named}))).items() if found
+        }
         changes: list[Argument] = []
         for name, link, record in named:
             known = requests.get(name)
@@ -113,6 +123,8 @@ class Views:
                 requests[name] = request
                 if known is None:
                     changes += ["ZADD", _ORDER, link.position, name]
+            elif known is None and not isinstance(record.event, e.RequestEdited):
+                changes += ["HDEL", _PENDING, name, ""]
         for name, request in requests.items():
             changes += ["HSET", _REQUESTS, name, self._log.sealer.wrap(f"request {name}", request)]
             changes += ["HSET" if request.status == "pending" else "HDEL", _PENDING, name, chat_of(request.stream)]
@@ -145,17 +157,49 @@ class Views:
         stored = await self._redis.call("HGETALL", self._keys[_PENDING])
         return {name.decode(errors="replace"): chat.decode(errors="replace") for name, chat in stored.items()}
 
-    async def requests(self, ids: list[str]) -> list[Request]:
+    async def _viewed(self, ids: list[str]) -> dict[str, Request | None]:
+        """Those that the view has, with None for a forgery."""
         stored = await self._redis.call("HMGET", self._keys[_REQUESTS], *ids) if ids else []
-        opened = (self._log.sealer.unwrap(f"request {i}", value, Request) for i, value in zip(ids, stored, strict=True))
-        return [request for request in opened if request]
+        unwrap = self._log.sealer.unwrap
+        return {i: unwrap(f"request {i}", value, Request) for i, value in zip(ids, stored, strict=True) if value}
+
+    async def requests(self, ids: list[str]) -> list[Request]:
+        viewed = await self._viewed(ids)
+        found = [viewed[name] if name in viewed else await self._recalled(name) for name in ids]
+        return [request for request in found if request]
+
+    async def _recalled(self, request_id: str) -> Request | None:
+        stream = await self._log.stream_of_request(request_id)
+        if stream is None:
+            return None
+        request, archived = None, self._log.archive.head(stream)
+        for record in self._log.archived_request(request_id):
+            request = evolve_request(request, record) if record.seq <= archived else request
+        if request is None or request.is_open:
+            async for item in self._log.walk(stream, Head(archived)):
+                if isinstance(item, Entry) and _is_about(item.record, request_id):
+                    request = evolve_request(request, item.record)
+                    if request and not request.is_open:
+                        break
+        return request
 
     async def newest_requests(self) -> AsyncIterator[Request]:
-        start = 0
-        while ids := await self._redis.call("ZREVRANGE", self._keys[_ORDER], start, start + PAGE - 1):
-            for request in await self.requests([name.decode(errors="replace") for name in ids]):
+        order, before, viewed = self._keys[_ORDER], None, 0
+        while page := await self._redis.call(
+            "ZREVRANGEBYSCORE", order, f"({before}" if before else "+inf", "-inf", "LIMIT", 0, PAGE
+        ):
+            before, viewed = int(await self._redis.call("ZSCORE", order, page[-1]) or 1), viewed + len(page)
+            for request in await self.requests([name.decode(errors="replace") for name in page]):
                 yield request
-            start += PAGE
+        while viewed >= limits.REQUESTS_IN_VIEW and (links := await self._log.last_links(before, PAGE)):
+            before = links[-1].position
+            events = (item.record.event for item in await self._log.linked(links) if isinstance(item, Entry))
+            for request in await self.requests([it.request for it in events if isinstance(it, e.RequestOpened)]):
+                yield request
+
+
+def _is_about(record: e.Record, request_id: str) -> bool:
+    return isinstance(record.event, e.RequestEvent) and record.event.request == request_id
 
 
 def _summary(stored: bytes | None) -> ChatSummary | None:
