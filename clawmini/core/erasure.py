@@ -1,0 +1,28 @@
+"""The rule for erasing content: whatever still needs that content is closed in the same decision."""
+
+from typing import Any
+
+from clawmini.core import events as e
+from clawmini.core.decision import Decision
+from clawmini.core.state import Chat
+
+
+def erase(stream: Decision[Any], ranges: tuple[tuple[int, int], ...]) -> list[str]:
+    """Return what was closed, for people to read."""
+    erased = stream.emit(e.ContentErased(ranges))
+    if not isinstance(chat := stream.state, Chat):
+        return []
+
+    def is_erased(*numbers: int | None) -> bool:
+        return any(seq is not None and first <= seq <= last for seq in numbers for first, last in ranges)
+
+    closed = []
+    for turn in chat.turns.values():
+        if turn.stop is None and is_erased(*turn.prompts, turn.callback):
+            stream.emit((e.StopRequested if turn.worker else e.TurnDropped)(turn.id, "stopped"), cause=erased)
+            closed.append(f"Turn {turn.id} was stopped.")
+    for request in chat.requests.values():
+        if request.status != "running" and is_erased(request.opened, request.pinned):
+            stream.emit(e.RequestCancelled(request.id, "erased"), cause=erased)
+            closed.append(f"Request {request.id} was cancelled.")
+    return closed

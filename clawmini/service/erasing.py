@@ -1,0 +1,147 @@
+"""Erasing content for good, and saying truly what that does not reach."""
+
+import asyncio
+import contextlib
+import functools
+import re
+from collections.abc import Callable
+
+import msgspec
+
+from clawmini.core import erasure, limits, text
+from clawmini.core.errors import Damaged, NotFound, Refused, Unavailable
+from clawmini.core.events import Actor
+from clawmini.core.streams import chat_stream, stream_named
+from clawmini.service import chats
+from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry
+from clawmini.store.erasure import erasing
+from clawmini.store.log import Lost
+
+Progress = Callable[[int], None]
+Ranges = tuple[tuple[int, int], ...]
+
+_EVENT_ID = re.compile(r"(.+)/([0-9]{1,18})")
+_SHORTEST_SOUGHT = 4
+_EVENTS_SEARCHED = 1000
+_OUT_OF_REACH = (
+    "Backups and bundles that were made before now, and snapshots of the disk.",
+    "What a chat platform shows, and what a model provider has received.",
+    "The agent's own session, memory and files, with attachments and long output in its directory.",
+)
+
+
+class Plan(msgspec.Struct):
+    """`repeats` are later events that hold the same text, and are not among those to be erased."""
+
+    events: list[str]
+    repeats: list[str]
+    unreached: list[str]
+
+
+class Report(Plan):
+    """`closed` is the work that needed the content."""
+
+    closed: list[str]
+
+
+async def _entry(runtime: Runtime, typed: str) -> Entry:
+    found = _EVENT_ID.fullmatch(typed.strip())
+    if found is None or not int(found[2]):
+        raise Refused(f"{typed[:80]!r} is not an event's id. `clawmini audit log` shows ids, such as chat:main/12.")
+    stream, seq = (stream_named(found[1]) or chat_stream(found[1])).name, int(found[2])
+    if seq > await runtime.log.last_seq(stream):
+        raise NotFound(f"There is no event {typed[:80]!r}. `clawmini audit log` shows those that there are.")
+    entry = await runtime.log.entry(stream, seq)
+    if not entry.envelope.content:
+        kind = type(entry.record.event).__name__
+        raise Refused(
+            f"Event {entry.record.id} is a {kind}, which has no content to erase. "
+            "`clawmini audit log --grep TEXT` finds the events that hold a text."
+        )
+    return entry
+
+
+async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
+    def content_of(item: Entry) -> dict[str, object]:
+        with contextlib.suppress(Lost):
+            return runtime.log.content(item, dict) if item.envelope.content else {}
+        return {}
+
+    content = content_of(entry)
+    said = str(content.get("text") or content.get("reply") or "").strip()
+    if len(said) < _SHORTEST_SOUGHT:
+        return []
+    sought, found = msgspec.json.encode(said)[1:-1], []
+    async for item in runtime.log.walk(entry.record.stream, entry.head):
+        if isinstance(item, Entry):
+            if item.record.seq > entry.record.seq + _EVENTS_SEARCHED:
+                break
+            if sought in msgspec.json.encode(content_of(item)):
+                found.append(item.record.id)
+    return found
+
+
+async def _plan(runtime: Runtime, typed: list[str]) -> tuple[Plan, list[Entry]]:
+    if not typed:
+        raise Refused("Name the events to erase, such as chat:main/12.")
+    entries = {entry.record.id: entry for entry in [await _entry(runtime, event) for event in typed]}
+    repeats = {event: None for entry in entries.values() for event in await _repeats(runtime, entry)}
+    unreached = ["Other events that quote or reword it, such as the agent's reply.", *_OUT_OF_REACH]
+    return Plan(list(entries), [event for event in repeats if event not in entries], unreached), list(entries.values())
+
+
+async def plan(runtime: Runtime, typed: list[str]) -> Plan:
+    return (await _plan(runtime, typed))[0]
+
+
+async def erase_events(runtime: Runtime, actor: Actor, typed: list[str], progress: Progress) -> Report:
+    planned, entries = await _plan(runtime, typed)
+    wanted: dict[str, Ranges] = {}
+    for record in (entry.record for entry in entries if not entry.erased):
+        wanted[record.stream] = (*wanted.get(record.stream, ()), (record.seq, record.seq))
+    return await _erase(runtime, actor, planned, wanted, progress)
+
+
+def chat_plan() -> Plan:
+    return Plan([], [], ["Other chats that quote it.", *_OUT_OF_REACH])
+
+
+async def erase_chat(runtime: Runtime, actor: Actor, chat_id: str, progress: Progress) -> Report:
+    """Delete the chat, unless it is deleted already, and erase all that its stream ever held."""
+    stream, planned = chat_stream(chat_id), chat_plan()
+    if not await runtime.log.last_seq(stream.name):
+        await chats.delete(runtime, actor, chat_id)
+        return Report([], [], planned.unreached, [])
+    if (await runtime.journal.state(stream)).exists or runtime.workspace.chat_file(chat_id).parent.is_dir():
+        await asyncio.shield(chats.delete(runtime, actor, chat_id))
+    try:  # What still runs will store its output, which is to go too.
+        async with asyncio.timeout(limits.SILENCE_SECONDS + limits.REDIS_CALL_SECONDS):
+            await runtime.journal.until(stream, lambda chat: chat.exists or not (chat.running or chat.requests))
+    except TimeoutError:
+        planned.unreached.insert(0, "The output of work that is still running. Erase the chat again once it has ended.")
+    last = await runtime.log.last_seq(stream.name)
+    planned.events = [f"{stream.name}/1 to {last}"]
+    return await _erase(runtime, actor, planned, {stream.name: ((1, last),)}, progress)
+
+
+async def _erase(runtime: Runtime, actor: Actor, planned: Plan, wanted: dict[str, Ranges], progress: Progress) -> Report:
+    closed: list[str] = []
+    logged = False
+    try:
+        async with erasing(runtime.journal, progress) as remains:
+            done = runtime.log.archive.erasures()
+            for name, ranges in wanted.items():
+                due = tuple((a, b) for a, b in ranges if not any(c <= a and b <= d for c, d in done.get(name, ())))
+                if due and (stream := stream_named(name)):
+                    closed += await runtime.journal.decide(stream, actor, functools.partial(erasure.erase, ranges=due))
+            logged = True
+    except (Damaged, Unavailable) as trouble:
+        if not logged:
+            raise
+        raise Unavailable(f"The erasure is logged, and goes on by itself once this is mended. {trouble}") from trouble
+    kept = [
+        f"The stored file {text.shorten(digest, 13)}, which the event {event} needs too."
+        for digest, event in remains.kept.items()
+    ]
+    return Report(planned.events, planned.repeats, [*kept, *remains.unreached, *planned.unreached], closed)
