@@ -72,12 +72,12 @@ def locate(path: Path) -> Path | None:
 def read(path: Path) -> Document | None:
     try:
         found = locate(path)
-        return _parse(found, decode(found.read_bytes())) if found else None
+        return parse(found, decode(found.read_bytes())) if found else None
     except OSError as error:
         raise SettingsError(f"{path}: it cannot be read ({error.strerror}). Check the file and its owner.") from None
 
 
-def _parse(path: Path, text: str) -> Document:
+def parse(path: Path, text: str) -> Document:
     try:
         data = _parse_json(path, text) if path.suffix == ".json" else _parse_yaml(path, text)
         json.dumps(data, ensure_ascii=False, default=str).encode()
@@ -118,7 +118,7 @@ def edit(path: Path, changes: dict[KeyPath, Any]) -> None:
     document = read(path) or Document(path, "{}\n", {})
     text = document.text
     for key, value in changes.items():
-        text = _edited(_parse(document.path, text), key, value)
+        text = _edited(parse(document.path, text), key, value)
     if text != document.text or not document.path.exists():
         write_atomically(document.path, text.encode())
 
@@ -140,7 +140,7 @@ def _edited(document: Document, key: KeyPath, value: Any) -> str:
                 value = {name: value}
             parent[key[depth]] = value
             text = editor.assign(document.text, key[: depth + 1], value)
-        if _plain(_parse(document.path, text).data) == _plain(wanted):
+        if _plain(parse(document.path, text).data) == _plain(wanted):
             return text
     raise document.error(key, "this cannot be changed without touching other keys, as with an alias. Edit it by hand.")
 

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _UNCLEAR_PATH = re.compile(r"[^\x21-\x7e]|[\\#]|%(?![0-9A-Fa-f]{2})|%(2[Ff]|5[Cc]|00)|%25(2[EeFf]|5[Cc])")
 _CARRY_AN_IPV4 = [ipaddress.IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "64:ff9b::/96", "::/96")]
+_LOOPBACK = (ipaddress.ip_address("127.0.0.1"), ipaddress.ip_address("::1"))
 _PUBLIC_IPV6 = ipaddress.IPv6Network("2000::/3")
 
 
@@ -149,6 +150,19 @@ def sidesteps_a_policy(rules: Rules, destination: Destination, address: Address)
         return False
     hosts = (str(address), *(["localhost"] if address.is_loopback else []))
     return any(policies_for(rules, Destination(host, destination.port)) for host in hosts)
+
+
+def without_lookup(host: str) -> Sequence[Address]:
+    address = address_of(host)
+    return _LOOPBACK if host in ("", "localhost") else [unmapped(address)] if address else []
+
+
+def usable(rules: Rules, destination: Destination, addresses: Iterable[Address]) -> list[Address]:
+    return [
+        address
+        for address in addresses
+        if may_connect(rules.domains, destination, address) and not sidesteps_a_policy(rules, destination, address)
+    ]
 
 
 def listed_loopback(patterns: Iterable[str]) -> list[Destination]:

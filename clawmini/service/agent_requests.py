@@ -69,8 +69,8 @@ async def show_policy(runtime: Runtime, caller: Caller, name: str) -> dict[str, 
     return {**shown, "note": f"The script is long, so it is in ./{copy}"}
 
 
-def _rule(policy: Policy, asking: Asking) -> Rule:
-    if not asking.help:
+def rule_for(policy: Policy, *, wants_help: bool) -> Rule:
+    if not wants_help:
         return "autoApprove" if policy.auto_approve else "ask"
     if not policy.allow_help:
         raise Forbidden(f"The policy {policy.name!r} does not allow --help. Try `requests show {policy.name}`.")
@@ -82,7 +82,7 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
         raise Refused("--then needs a command, and does not go with --wait. Use one of them.")
     settings, workspace = runtime.settings.current(), runtime.workspace
     policy = _policy(runtime, caller, asking.policy)
-    rule = _rule(policy, asking)
+    rule = rule_for(policy, wants_help=asking.help)
     if rule != "ask" and (problem := unasked_problem(policy, workspace, settings.territory)):
         raise Refused(f"The policy {policy.name!r} cannot run: {problem}")
     if asking.help:

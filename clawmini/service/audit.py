@@ -1,7 +1,7 @@
-"""Reading the log as it is, proving it, and going on after damage."""
+"""Proving the log, and going on after damage."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,10 +11,8 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
 from clawmini.core.events import Actor, event_id
 from clawmini.core.streams import chat_stream, is_chat, stream_named
-from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
-from clawmini.store.entries import FROM_A_NEWER_VERSION, Entry, Flaw
-from clawmini.store.log import PAGE, Lost
+from clawmini.store.entries import FROM_A_NEWER_VERSION, Flaw
 from clawmini.store.verification import Findings, Verification
 
 Progress = Callable[[int], None]
@@ -39,40 +37,6 @@ class Verdict(msgspec.Struct, rename="camel"):
 
 def _finding(flaw: Flaw) -> Finding:
     return Finding(event_id(flaw.stream, flaw.first), *flaw, str(flaw))
-
-
-def _described(runtime: Runtime, item: Entry | Flaw) -> dict[str, Any]:
-    if isinstance(item, Flaw):
-        return {"id": event_id(item.stream, item.first), "stream": item.stream, "seq": item.first, "problem": item.what}
-    record = item.record
-    fields = msgspec.to_builtins(record.event)
-    described = {"id": record.id, "stream": record.stream, "seq": record.seq, "time": timestamp(record.time)}
-    described |= {"type": fields.pop("type"), "actor": record.actor, "cause": record.cause, "event": fields}
-    try:
-        described["content"] = runtime.log.content(item, dict) if item.envelope.content else None
-    except Lost as lost:
-        described["problem"] = lost.flaw.what
-    return {**described, "seal": item.seal.decode()}
-
-
-async def events(runtime: Runtime, chat_id: str | None, last: int) -> AsyncGenerator[dict[str, Any], None]:
-    """The last `last` events, or all for 0, oldest first."""
-    log = runtime.log
-    if chat_id:
-        stream = chat_stream(chat_id).name
-        end = await log.last_seq(stream)
-        after = max(0, end - last) if last else 0
-        while after < end and (page := await log.page(stream, after + 1, end)):
-            for item in page:
-                yield _described(runtime, item)
-            after = page[-1].last if isinstance(page[-1], Flaw) else page[-1].record.seq
-        return
-    end = await log.feed_head()
-    position = max(0, end - last) if last else 0
-    while position < end and (links := await log.links(position, min(PAGE, end - position))):
-        for item in await log.linked(links):
-            yield _described(runtime, item)
-        position = links[-1].position
 
 
 async def _examine(runtime: Runtime, progress: Progress) -> Findings:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 
 from clawmini.core import limits, network
-from clawmini.core.network import Address, Destination, Rules
+from clawmini.core.network import Address, Destination, Rules, without_lookup
 from clawmini.sandbox.egress import gate as reasons
 from clawmini.sandbox.egress.failures import Failure, cause_of
 from clawmini.sandbox.egress.gate import Gate, Verdict
@@ -17,7 +17,6 @@ Connector = Callable[[Address, int], Awaitable[socket.socket]]
 
 _TRIED_OF_EACH_FAMILY = 2
 _NOT_OURS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EINVAL)
-_LOOPBACK = (ipaddress.ip_address("127.0.0.1"), ipaddress.ip_address("::1"))
 _EXPLANATIONS = {
     reasons.NOT_LISTED: "{destination} is blocked: it is not among the sandbox's allowed domains.",
     reasons.LOCAL_ADDRESS: (
@@ -48,11 +47,6 @@ async def connect(address: Address, port: int) -> socket.socket:
         connection.close()
         raise
     return connection
-
-
-def _without_lookup(host: str) -> Sequence[Address]:
-    address = network.address_of(host)
-    return _LOOPBACK if host in ("", "localhost") else [network.unmapped(address)] if address else []
 
 
 def _is_this_machine(address: Address) -> bool:
@@ -93,7 +87,7 @@ class Admission:
         """All that can be judged without a lookup, which would itself carry a name out of the sandbox."""
         rules = await self.gate.rules()
         for host in self._own_hosts(destination.port):
-            if host == destination.host or _overlap(_without_lookup(destination.host), _without_lookup(host)):
+            if host == destination.host or _overlap(without_lookup(destination.host), without_lookup(host)):
                 raise await self.refuse(destination, reasons.OWN_LISTENER, rules)
         pattern = network.allowing(rules.domains, destination)
         if pattern is None:
@@ -102,7 +96,7 @@ class Admission:
 
     async def _addresses(self, host: str) -> Sequence[Address]:
         async with asyncio.timeout(2 * limits.PROXY_CONNECT_SECONDS):
-            return _without_lookup(host) or list(dict.fromkeys(map(network.unmapped, await self._resolver(host))))
+            return without_lookup(host) or list(dict.fromkeys(map(network.unmapped, await self._resolver(host))))
 
     async def _own_addresses(self, port: int) -> list[Address]:
         found: list[Address] = []
@@ -126,12 +120,7 @@ class Admission:
 
     async def usable(self, verdict: Verdict, addresses: Sequence[Address]) -> Sequence[Address]:
         destination, rules = verdict.destination, verdict.rules
-        usable = [
-            address
-            for address in addresses
-            if network.may_connect(rules.domains, destination, address)
-            and not network.sidesteps_a_policy(rules, destination, address)
-        ]
+        usable = network.usable(rules, destination, addresses)
         if not usable:
             raise await self.refuse(destination, reasons.LOCAL_ADDRESS, rules)
         return usable

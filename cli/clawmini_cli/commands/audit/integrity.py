@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,7 +10,8 @@ import click
 from clawmini.core import text
 from clawmini.core.errors import Refused
 from clawmini_cli.client import Client, route
-from clawmini_cli.commands.audit.options import only_chat
+from clawmini_cli.commands.audit import bundles
+from clawmini_cli.commands.audit.options import bundle_option, only_chat, public_key_option
 from clawmini_cli.output import json_option, say, show_json
 from clawmini_cli.progress import with_progress
 
@@ -24,9 +26,15 @@ def show_findings(findings: list[dict[str, Any]]) -> None:
 
 
 @click.command()
+@bundle_option
+@public_key_option
 @json_option
-def verify(as_json: bool) -> int:
+def verify(bundle: Path | None, public_key: str | None, as_json: bool) -> int:
     """Check every seal, the order, the stored files and the checkpoints. Exits 1 and names the first bad event."""
+    if bundle:
+        return bundles.verify(bundle, public_key, as_json)
+    if public_key:
+        raise click.UsageError("--public-key is for a bundle. Name that with --bundle.")
     verdict = with_progress(Client(), "Verifying", "/api/audit/verify")
     if as_json:
         show_json(verdict)

@@ -1,48 +1,41 @@
 """`clawmini audit log`."""
 
-from typing import Any
-
 import click
 
-from clawmini.core import text
+from clawmini.core.errors import Refused
 from clawmini_cli.client import Client, route
-from clawmini_cli.commands.audit.options import only_chat
+from clawmini_cli.commands.audit.options import json_lines_option, only_chat, since_option, until_option
+from clawmini_cli.commands.audit.showing import event_line
 from clawmini_cli.output import say, show_json
 
-_CONTENT_SHOWN = 80
-_LEFT_TO_JSON = ("rules", "worker", "session", "expiresAt", "before", "after", "digest")
-
-
-def _gist(content: dict[str, Any]) -> str:
-    if "place" in content:
-        return text.command_line([content["command"], *content["policyArgs"], *content["args"]])
-    if "method" in content:
-        return text.visible(f"{content['method']} {content['path']}")
-    said = (content.get(name) for name in ("text", "error", "reply", "name"))
-    return text.visible(next(filter(None, said), content.get("stdout", {}).get("text", ""))[: 2 * _CONTENT_SHOWN])
-
-
-def _event_line(event: dict[str, Any]) -> str:
-    if "type" not in event:
-        return f"{'':<24} {event['id']:<18} DAMAGED: {event['problem']}"
-    fields = " ".join(f"{name}={value}" for name, value in event["event"].items() if name not in _LEFT_TO_JSON)
-    gist = text.shorten(_gist(event.get("content") or {}), _CONTENT_SHOWN) or event.get("problem")
-    line = f"{event['time']} {event['id']:<18} {event['actor']['kind']:<6} {event['type']} {fields}".rstrip()
-    return f"{line} | {gist}" if gist else line
+_BEFORE_FOLLOWING = 20
 
 
 @click.command()
 @only_chat
-@click.option("-n", "--lines", type=click.IntRange(0, 10**8), default=0, help="Only the last so many events.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
-def log(chat: str | None, lines: int, as_json: bool) -> None:
-    """Print the events, oldest first."""
+@click.option("--kind", multiple=True, metavar="KIND", help="Only this kind, such as TurnEnded, or family: request.")
+@click.option("--actor", multiple=True, metavar="WHO", help="Only by user, agent or system, or this door or id.")
+@since_option
+@until_option
+@click.option("--grep", metavar="TEXT", help="Only events that hold this text, in upper or lower case.")
+@click.option("-n", "--lines", type=click.IntRange(0, 10**8), help="Only the last so many. 0 is all.")
+@click.option("-f", "--follow", is_flag=True, help=f"Go on printing, after the last {_BEFORE_FOLLOWING}.")
+@json_lines_option
+def log(
+    kind: tuple[str, ...], actor: tuple[str, ...], lines: int | None, follow: bool, as_json: bool, **others: str | None
+) -> None:
+    """Print the events, oldest first, in your time zone. --kind and --actor may be repeated."""
+    filters = {"kind": ",".join(kind) or None, "actor": ",".join(actor) or None, **others}
+    if lines is None and follow and not others["since"]:
+        lines = _BEFORE_FOLLOWING
     is_empty = True
-    for event in Client().lines("GET", route("/api/audit/log", chat=chat, limit=lines)):
+    for event in Client().lines("GET", route("/api/audit/log", **filters, limit=lines, follow=int(follow))):
         is_empty = False
         if as_json:
             show_json(event, one_line=True)
         else:
-            say(_event_line(event))
+            say(event_line(event))
+    if follow:
+        raise Refused("The server has stopped. Run this again, with --since and the last id that you saw.")
     if is_empty and not as_json:
-        say("There are no events yet.")
+        say("No event matches." if any(filters.values()) else "There are no events yet.")

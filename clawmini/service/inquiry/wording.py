@@ -1,0 +1,210 @@
+"""An event in words. This needs no workspace, so a bundle reads as the live log does.
+
+Content is taken as plain JSON, and a kind of event that has no wording here is shown by its name and fields.
+"""
+
+import re
+from datetime import UTC, tzinfo
+from typing import Any
+
+import msgspec
+
+from clawmini.core import events as e
+from clawmini.core import text
+from clawmini.service.inquiry.times import local_time
+
+Json = dict[str, Any]
+
+ERASED = "its content was erased"
+
+_GIST_CHARACTERS = 100
+_LEFT_TO_JSON = ("type", "rules", "worker", "expiresAt", "digest")
+_WORD = re.compile(r"[A-Z][a-z]*")
+_LINE_BREAKS = re.compile(r"(\r?\n)+")
+_LASTING = {"session": " for the session", "always": " for good"}
+
+
+def _of_a_turn(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.TurnQueued():
+            source = "" if event.source == "user" else f" ({event.source})"
+            return f"turn {event.turn} queued for {event.agent}{source}"
+        case e.TurnStarted():
+            return f"turn {event.turn} started in {event.directory} ({event.environment})"
+        case e.TurnDropped() if event.reason == "delivered":
+            return f"turn {event.turn} handed to the running turn"
+        case e.TurnDropped():
+            return f"turn {event.turn} taken off the queue ({event.reason})"
+        case e.TurnDelayed():
+            return f"turn {event.turn} tries again in {text.duration(event.delay_ms / 1000)}"
+        case e.StopRequested():
+            return f"turn {event.turn} is to be {event.reason}"
+        case e.TurnEnded():
+            code = f" with exit code {event.exit_code}" if event.exit_code else ""
+            return f"turn {event.turn} {event.outcome.replace('_', ' ')}{code}"
+        case e.AgentReplied():
+            return f"reply in turn {event.turn}"
+        case e.ToolUsed():
+            return f"tool used in turn {event.turn}"
+        case e.ToolReturned():
+            return f"tool returned in turn {event.turn}"
+        case e.UsageRecorded():
+            cost = "" if event.usage.cost is None else f", ${event.usage.cost:.4f}"
+            tokens = f"{event.usage.input_tokens:,} tokens in and {event.usage.output_tokens:,} out"
+            return f"turn {event.turn} used {tokens} ({event.model or event.driver}{cost})"
+    return None
+
+
+def _of_a_request(event: e.AnyEvent) -> str | None:
+    if not isinstance(event, e.RequestEvent):
+        return None
+    subject = f"request {event.request}"
+    match event:
+        case e.RequestOpened() if event.destinations:
+            return f"{subject} to reach {', '.join(event.destinations)}"
+        case e.RequestOpened():
+            return f"{subject} to run {event.name}"
+        case e.RequestEdited():
+            return f"{subject} edited"
+        case e.RequestApproved() if event.rule != "ask":
+            return f"{subject} approved unasked, by {event.rule}"
+        case e.RequestApproved():
+            return f"{subject} approved{_LASTING.get(event.scope or '', '')}"
+        case e.RequestRejected():
+            return f"{subject} rejected"
+        case e.RequestExpired():
+            return f"{subject} expired"
+        case e.RequestCancelled():
+            return f"{subject} cancelled ({event.reason.replace('_', ' ')})"
+        case e.ActionStarted():
+            return f"{subject} began to run"
+        case e.ActionEnded() if event.outcome == "unknown":
+            return f"{subject} ended, and its outcome is unknown"
+        case e.ActionEnded():
+            return f"{subject} {event.outcome}" + (f" with exit code {event.exit_code}" if event.exit_code else "")
+    return None
+
+
+def _of_a_chat(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.MessageReceived():
+            return f"message for {event.agent}"
+        case e.NoticePosted():
+            return "notice"
+        case e.SettingsWarned():
+            return "problem in the settings" if event.digest else "the settings are well again"
+        case e.SessionStarted():
+            return f"new session {event.session} for {event.agent}"
+        case e.SandboxSwitched():
+            return f"sandbox turned {'on' if event.on else 'OFF'} for {event.agent}, in session {event.session}"
+        case e.GrantsRevoked():
+            return f"{event.agent} may no longer reach {', '.join(event.destinations)}"
+        case e.ConnectionDecided():
+            return f"connection to {event.destination} {'allowed' if event.allowed else 'REFUSED'} ({event.rule})"
+        case e.ConnectionsRepeated():
+            return f"turn {event.turn} repeated {text.count(sum(count for _, count in event.repeats), 'connection')}"
+    return None
+
+
+def _of_the_rest(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.MessageHeard():
+            return f"message {event.message} heard in channel {event.channel}" + (
+                f", stored as {event.stored}" if event.stored else ""
+            )
+        case e.DeliveryStarted():
+            return f"sending piece {event.piece + 1} of {event.source} to channel {event.channel}"
+        case e.DeliveryEnded():
+            return f"piece {event.piece + 1} of {event.source} to channel {event.channel}: {event.outcome}"
+        case e.CardUpdated():
+            return f"card of request {event.request} {'closed' if event.closed else 'updated'}"
+        case e.DirectoryTaken():
+            return f"directory taken by the chat {event.chat}"
+        case e.SettingsChanged():
+            change = "changed" if event.before and event.after else "added" if event.after else "removed"
+            return f"{event.file} {change}"
+        case e.LossAccepted():
+            return "accepted the loss of events " + ", ".join(f"{first} to {last}" for first, last in event.ranges)
+    return None
+
+
+def _by_its_fields(event: e.AnyEvent) -> str:
+    name = " ".join(_WORD.findall(type(event).__name__)).lower()
+    fields = ((key, value) for key, value in msgspec.to_builtins(event).items() if key not in _LEFT_TO_JSON)
+    plain = (
+        f"{key} {value if isinstance(value, str) else msgspec.json.encode(value).decode()}" for key, value in fields
+    )
+    listed = text.shorten(", ".join(plain), 2 * _GIST_CHARACTERS)
+    return f"{name} ({listed})" if listed else name
+
+
+def headline(record: e.Record) -> str:
+    worded = (word(record.event) for word in (_of_a_turn, _of_a_request, _of_a_chat, _of_the_rest))
+    return text.visible(next(filter(None, worded), None) or _by_its_fields(record.event))
+
+
+def _files(label: str, files: list[Json]) -> list[str]:
+    return [f"{label} {text.quote(file['path'])}, SHA-256 {file['digest']}" for file in files]
+
+
+def _output(name: str, output: Json) -> list[str]:
+    rest = [f"[{name} was cut: the stored file {output['blob']} has more]"] if output.get("blob") else []
+    return [output.get("text", ""), *rest]
+
+
+def passages(content: Json) -> list[str]:
+    """What the content says, the most telling part first. This is other people's text, just as they wrote it."""
+    if "place" in content:
+        found = [text.command_line([content["command"], *content["policyArgs"], *content["args"]])]
+        found += _files("with the file", list(content.get("files", {}).values()))
+        found += _files("with the script", [script["file"] for script in content.get("scripts", ())])
+        found += [f"edited: {change}" for change in content.get("changes", ())]
+        found += [f"then: {content['callback']}"] if content.get("callback") else []
+    elif "method" in content:
+        found = [f"{content['method']} {content['path']}"]
+    elif "name" in content and ("payload" in content or "output" in content):
+        said = content.get("payload", content.get("output"))
+        found = [f"{content['name']} {said if isinstance(said, str) else msgspec.json.encode(said).decode()}"]
+    elif content.keys() & {"stdout", "stderr", "error", "reply"}:
+        stdout = [content["reply"]] if content.get("reply") else _output("stdout", content.get("stdout", {}))
+        found = [content.get("error", ""), *stdout, *_output("stderr", content.get("stderr", {}))]
+    elif "text" in content:
+        found = [content["text"], *_files("with the file", content.get("files", []))]
+    else:
+        found = [value for value in content.values() if isinstance(value, str)]
+    return [passage.rstrip() for passage in found if passage.strip()]
+
+
+def describe(record: e.Record, content: Json | None, problem: str | None, zone: tzinfo) -> Json:
+    """An event as the doors give it. A `problem` says why it has no content to show."""
+    fields = msgspec.to_builtins(record.event)
+    summary = headline(record)
+    if problem:
+        summary += f" [{problem}]"
+    elif content and (said := passages(content)):
+        gist = text.visible(_LINE_BREAKS.sub(" ¶ ", said[0].lstrip()[: 2 * _GIST_CHARACTERS]))
+        summary += f": {text.shorten(gist, _GIST_CHARACTERS)}"
+    described = {
+        "id": record.id,
+        "stream": record.stream,
+        "seq": record.seq,
+        "time": local_time(record.time, UTC).replace("+00:00", "Z"),
+        "localTime": local_time(record.time, zone),
+        "type": fields.pop("type"),
+        "actor": msgspec.to_builtins(record.actor),
+        "cause": record.cause,
+        "summary": summary,
+        "event": fields,
+        "content": content,
+    }
+    return {**described, "problem": problem, "erased": problem == ERASED} if problem else described
+
+
+def in_full(record: e.Record, content: Json | None) -> Json:
+    """What a summary cuts short."""
+    return {"headline": headline(record), "text": "\n".join(passages(content or {}))}
+
+
+def describe_gap(stream: str, first: int, problem: str) -> Json:
+    """In place of an event that cannot be read."""
+    return {"id": e.event_id(stream, first), "stream": stream, "seq": first, "problem": problem}

@@ -1,0 +1,91 @@
+"""`clawmini audit what-if`."""
+
+from pathlib import Path
+
+import click
+
+from clawmini.core import limits, text
+from clawmini_cli.client import Client
+from clawmini_cli.commands.audit.options import only_chat, since_option, until_option
+from clawmini_cli.commands.audit.showing import Json, when
+from clawmini_cli.output import json_option, say, show_json
+from clawmini_cli.progress import with_progress
+
+_REJECTED_WOULD_RUN = 2
+_FILE = click.Path(path_type=Path)
+_BEFORE = {
+    "ask": "you were asked",
+    "unasked": "it ran unasked",
+    "allowed": "it was allowed",
+    "refused": "it was refused",
+}
+_AFTER = {
+    "ask": "you would be asked",
+    "unasked": "it would go ahead unasked",
+    "no_such_policy": "there would be no such policy",
+    "allowed": "it would be allowed",
+    "refused": "it would be refused",
+}
+_ANSWERS = {"approved": " and approved it", "edited": " and edited it first", "rejected": " and REJECTED it"}
+
+
+def _draft(client: Client, path: Path | None) -> Json | None:
+    from clawmini.config.documents import decode
+    from clawmini_cli.local_files import read_named_file
+
+    if path is None:
+        return None
+    return {"name": str(path), "text": decode(read_named_file(client.workspace, path, limits.MIB))}
+
+
+def _lines(found: Json) -> str:
+    name = f"request {found['request']}" if found["request"] else found["kind"]
+    subject = text.shorten(" ".join([text.visible(found["subject"]), *map(text.quote, found["args"] or ())]), 200)
+    again = f" ({found['count']:,} times)" if found["count"] > 1 else ""
+    before = _BEFORE.get(found["before"], str(found["before"]))
+    before += _ANSWERS.get(found["answer"], "") if found["before"] == "ask" else ""
+    after = "" if found["after"] == "unknown" else f" Now {_AFTER.get(found['after'], found['after'])}."
+    note = f" {found['note'][0].upper()}{found['note'][1:]}." if found["note"] else ""
+    return f"  {when(found['time'])}  {found['event']}  {name}: {subject}{again}\n      Then {before}.{after}{note}"
+
+
+def _show(findings: Json) -> None:
+    if alarming := findings["rejectedButUnasked"]:
+        click.secho(f"!! YOU REJECTED THIS, AND IT WOULD NOW GO AHEAD UNASKED ({len(alarming)})", fg="red", bold=True)
+        say("\n".join(map(_lines, alarming)) + "\n")
+    for name, title in (("different", "Would go differently"), ("unknown", "Cannot be decided from the log")):
+        if findings[name]:
+            say("\n".join([f"{title} ({len(findings[name])})", *map(_lines, findings[name]), ""]))
+    if findings["notListed"]:
+        say(f"{findings['notListed']:,} more are not listed. -n 0 lists all.")
+    if findings["unreadable"]:
+        say(f"{text.count(findings['unreadable'], 'event')} could not be read. `clawmini audit verify` says more.")
+    judged = " and ".join(text.count(count, kind) for kind, count in findings["judged"].items())
+    same = "" if alarming or findings["different"] or findings["unknown"] else " Nothing would go differently."
+    say(f"Decided {judged} again.{same}" if judged else "There is nothing in that part of the log for these rules.")
+
+
+@click.command("what-if")
+@click.option("--policies", type=_FILE, metavar="FILE", help="Try this in place of policies.json.")
+@click.option("--sandbox", type=_FILE, metavar="FILE", help="Try this in place of sandbox.json.")
+@only_chat
+@since_option
+@until_option
+@click.option("-n", "--limit", type=click.IntRange(0), default=1000, help="The most to list of each sort. 0 is all.")
+@click.option("--check", is_flag=True, help="Exit 2 if something that you rejected would go ahead unasked.")
+@json_option
+def what_if(policies: Path | None, sandbox: Path | None, check: bool, as_json: bool, **choices: object) -> int:
+    """Decide past requests and connections again under other rules, and list those that would go differently.
+
+    Nothing is run or changed.
+    """
+    if not (policies or sandbox):
+        raise click.UsageError("Name the rules to try, with --policies FILE, --sandbox FILE or both.")
+    client = Client()
+    question = {"policies": _draft(client, policies), "sandbox": _draft(client, sandbox), **choices}
+    findings = with_progress(client, "Deciding again", "/api/audit/what-if", question)
+    if as_json:
+        show_json(findings)
+    else:
+        _show(findings)
+    return _REJECTED_WOULD_RUN if check and findings["rejectedButUnasked"] else 0
