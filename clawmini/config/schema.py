@@ -137,6 +137,12 @@ class Chats(Section, frozen=True):
     default_id: str | None = None
 
 
+class GitSource(Section, frozen=True):
+    kind: Literal["git"]
+    path: Annotated[str, Meta(min_length=1)]
+    ignore_emails: list[str] = []
+
+
 class WorkspaceFile(Section, frozen=True):
     default_agent: AgentFile | None = None
     chats: Chats = field(default_factory=Chats)
@@ -144,6 +150,8 @@ class WorkspaceFile(Section, frozen=True):
     routers: list[str | Router] = []
     api: bool | Api = False
     web: Web = field(default_factory=Web)
+    observers: dict[str, GitSource] = {}
+    git_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     transcribe: str | None = None
     healthcheck_url: str | None = None
     timezone: str | None = None

@@ -64,6 +64,19 @@ class ToolResult(Content, frozen=True):
     failed: bool = False
 
 
+class Observation(Content, frozen=True):
+    """`summary` and each of the `details` is one line. `facts` has the same for programs."""
+
+    summary: str
+    details: tuple[str, ...] = ()
+    facts: dict[str, Any] = {}
+
+
+class Cursor(Content, frozen=True):
+    source: str
+    value: Any
+
+
 class HttpRequest(Content, frozen=True):
     """The path has no query."""
 

@@ -379,6 +379,30 @@ class PositionReached(Event, frozen=True):
     position: int
 
 
+# Observers
+
+
+class ObserverMoved(Event, frozen=True):
+    """The observer has seen everything up to the cursor that is this event's content."""
+
+    observer: str
+
+
+class ObserverForgotten(Event, frozen=True):
+    observer: str
+
+
+class Observed(Event, frozen=True):
+    observer: str
+    kind: str
+
+
+class ObservationsHanded(Event, frozen=True):
+    """All that were new have gone to an agent of this chat, in the same append."""
+
+    chat: str
+
+
 # What spans chats
 
 
@@ -459,6 +483,10 @@ AnyEvent = (
     | DeliveryEnded
     | CardUpdated
     | PositionReached
+    | ObserverMoved
+    | ObserverForgotten
+    | Observed
+    | ObservationsHanded
     | DirectoryTaken
     | HealthChanged
     | SettingsChanged

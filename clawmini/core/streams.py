@@ -1,4 +1,4 @@
-"""The kinds of stream: one for each chat, agent directory and adapter, one for the system and one for its health."""
+"""The kinds of stream: one for each chat, agent directory and adapter, and a few for the whole workspace."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from msgspec import Struct
 from clawmini.core.adapters import Adapter, evolve_adapter
 from clawmini.core.decision import Stream
 from clawmini.core.events import DirectoryTaken, HealthChanged, Record, SettingsChanged
+from clawmini.core.observations import Observations, evolve_observations
 from clawmini.core.state import Chat, evolve
 
 _CHAT = "chat:"
@@ -49,7 +50,9 @@ def _evolve_system(state: System, record: Record) -> System:
 
 SYSTEM = Stream("system", System(), _evolve_system)
 HEALTH = Stream("health", Health(), _evolve_health)  # Apart, so that it can tell of damage to any other.
-PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", SYSTEM.name, HEALTH.name)
+OBSERVATIONS = Stream("observations", Observations(), evolve_observations)
+_SINGLE: dict[str, Stream[Any]] = {SYSTEM.name: SYSTEM, HEALTH.name: HEALTH, OBSERVATIONS.name: OBSERVATIONS}
+PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", *_SINGLE)
 
 
 def chat_stream(chat_id: str) -> Stream[Chat]:
@@ -79,4 +82,4 @@ def stream_named(name: str) -> Stream[Any] | None:
         return directory_stream(name.removeprefix(_DIRECTORY))
     if name.startswith(_ADAPTER):
         return adapter_stream(name.removeprefix(_ADAPTER))
-    return next((stream for stream in (SYSTEM, HEALTH) if stream.name == name), None)
+    return _SINGLE.get(name)

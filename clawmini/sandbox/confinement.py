@@ -14,6 +14,7 @@ from clawmini.sandbox.bubblewrap import Mount
 from clawmini.sandbox.runner import Launch
 
 SHELL = "/bin/sh"
+AGENTS_EMAIL_DOMAIN = "agent.clawmini.invalid"
 _ALWAYS_PASSED = ("LANG", "LC_ALL", "TZ", "USER")
 _NEEDED_BY_WRAPPERS = ("PATH", "HOME", "TMPDIR", "XDG_RUNTIME_DIR", "DOCKER_HOST")
 
@@ -99,14 +100,15 @@ class Confinement:
 
     def _inherited(self, agent: Agent) -> dict[str, str]:
         kind = agent.environment.kind
+        committer = {"GIT_COMMITTER_NAME": agent.id, "GIT_COMMITTER_EMAIL": f"{agent.id}@{AGENTS_EMAIL_DOMAIN}"}
         if kind == "none":
-            return dict(self._host)
+            return {**self._host, **committer}
         names = (*_ALWAYS_PASSED, *agent.access.variables, *(_NEEDED_BY_WRAPPERS if kind == "prefix" else ()))
         inherited = {name: self._host[name] for name in names if name in self._host}
         if kind == "prefix":
             return inherited
         fixed = {"PATH": bubblewrap.SEARCH_PATH, "HOME": self.home_inside(agent), "TMPDIR": "/tmp"}
-        return {"LANG": "C.UTF-8", "USER": "agent", **inherited, **fixed}
+        return {"LANG": "C.UTF-8", "USER": "agent", **committer, **inherited, **fixed}
 
     def launch(
         self,
@@ -142,8 +144,17 @@ class Confinement:
             return self._in_bubblewrap(agent, argv, env, folders, network.egress, programs, directory)
         return self._on_macos(agent, argv, env, folders, network.egress, programs)
 
+    def reading(self, argv: list[str], env: dict[str, str], folders: list[Path], start: Path) -> Launch:
+        """A program of the system's that can read these folders, and neither write nor reach anything."""
+        assert self._bubblewrap is not None
+        mounts = bubblewrap.allowed_mounts(folders, [], self._private_places(started_workspaces()))
+        env = {"PATH": bubblewrap.SEARCH_PATH, "HOME": "/tmp", **env}
+        return bubblewrap.launch(self._bubblewrap, argv, env, mounts, str(start), self._private)
+
     def _hidden(self, agent: Agent) -> list[Path]:
-        others = started_workspaces() if agent.access.read or agent.access.write else []
+        return self._private_places(started_workspaces() if agent.access.read or agent.access.write else [])
+
+    def _private_places(self, others: list[Workspace]) -> list[Path]:
         places = {place for workspace in (self._workspace, *others) for place in workspace.private_places()}
         folders = [place for place in sorted(places) if places.isdisjoint(place.parents)]
         sockets = (Path(os.path.realpath(path)) for path in self._sockets)

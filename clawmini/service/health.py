@@ -40,6 +40,7 @@ def _recovery(name: str) -> str:
         "channel": f"{which.title()} no longer refuses to post.",
         "role": f"The role {which} is running again.",
         "reader": f"The {which} is moving again.",
+        "observer": f"The observer {which} is no longer failing.",
         "disk": "The disk has room again.",
         "memory": "Redis has room again.",
         "damage": "The log is sound again, or its loss has been accepted.",
@@ -108,6 +109,8 @@ class Monitor:
                 cause = f"The {name} has stalled, {text.count(reader.lag, 'event')} behind. See `clawmini logs`."
                 conditions[f"reader:{name}"] = Condition(cause, may_pass=True)
             self._positions[name] = reader.position
+        for name, problem in found.failing_observers.items():
+            conditions[f"observer:{name}"] = Condition(f"The observer {name} is failing. {problem}", may_pass=True)
         if found.damaged:
             conditions["damage"] = Condition(str(Damaged(*next(iter(found.damaged.items())))))
         free = shutil.disk_usage(self._runtime.workspace.state).free

@@ -21,6 +21,7 @@ from clawmini.store.identity import Identity, Sealer
 from clawmini.store.journal import Journal
 from clawmini.store.live import Live
 from clawmini.store.log import Log
+from clawmini.store.polls import Polls
 from clawmini.store.presence import Presence
 from clawmini.store.roster import Roster
 from clawmini.store.views import Views
@@ -55,6 +56,7 @@ class Runtime:
         self.views = Views(self.journal)
         self.heartbeats = Heartbeats(redis)
         self.live = Live(redis, self.log.sealer)
+        self.polls = Polls(redis, self.log.sealer)
         self.roster = Roster(redis)
         self.presence = Presence(workspace)
 

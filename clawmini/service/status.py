@@ -49,6 +49,7 @@ class Status(msgspec.Struct, rename="camel"):
     events: int = 0
     roles: dict[str, Role] = {}
     adapters: dict[str, AdapterHealth] = {}
+    failing_observers: dict[str, str] = {}
     readers: dict[str, Reader] = {}
     damaged: dict[str, str] = {}
 
@@ -131,6 +132,9 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
         found.roles[name] = Role(not health.problem, [report for report in alive if name in report.roles])
         found.problems += [f"{name.title()} is down. {health.problem}"] if health.problem else []
         found.warnings += [f"{name.title()}: {health.refusal}"] if health.refusal else []
+    polls = await runtime.polls.last(list(runtime.settings.last().file.observers))
+    found.failing_observers = {name: poll.problem for name, poll in polls.items() if poll.problem}
+    found.warnings += [f"The observer {name} is failing. {why}" for name, why in found.failing_observers.items()]
     positions = {
         DISPATCHER: (await runtime.roster.position(DISPATCHER))[0],
         "projector": await runtime.views.position(),

@@ -23,6 +23,8 @@ _MODULES = {
     "init": "setup",
     "logs": "logs",
     "messages": "messages",
+    "observations": "observers",
+    "observers": "observers",
     "policies": "setup",
     "requests": "requests",
     "secrets": "secrets",

@@ -17,6 +17,7 @@ Loop = Callable[[], Awaitable[None]]
 Spawn = Callable[[Loop], asyncio.Task[None]]
 
 _STAND_BY_SECONDS = 0.5
+_SETTINGS_SECONDS = 2
 
 logger = structlog.get_logger()
 
@@ -82,6 +83,7 @@ async def workers(runtime: Runtime, spawn: Spawn, roles: list[str]) -> AsyncIter
             action = _one_at_a_time("request", lambda chat, run: run_action(runtime, chat, run))
             running.append(Worker(runtime.redis, "policies", action))
         taking = [spawn(worker.take_jobs) for worker in running]
+        taking += [spawn(lambda: _observe(runtime))] if "turns" in roles else []
         try:
             yield
         finally:
@@ -91,6 +93,16 @@ async def workers(runtime: Runtime, spawn: Spawn, roles: list[str]) -> AsyncIter
                 for run in runtime.runs.values():
                     run.request_stop()
                 await asyncio.gather(*(worker.drain(2 * limits.KILL_GRACE_SECONDS) for worker in running))
+
+
+async def _observe(runtime: Runtime) -> None:
+    """Git runs in a sandbox, and under Compose the scheduler has no right to make one. So this is a turn worker's."""
+    while True:
+        if runtime.settings.current().file.observers:
+            from clawmini.service.polling import keep_polling
+
+            await keep_polling(runtime)
+        await asyncio.sleep(_SETTINGS_SECONDS)
 
 
 def _one_at_a_time(kind: str, work: Callable[[str, str], Awaitable[None]]) -> Callable[[str, str], Awaitable[None]]:

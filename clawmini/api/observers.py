@@ -1,0 +1,53 @@
+"""The user API's routes for observers and their observations."""
+
+import asyncio
+from typing import Literal
+
+import msgspec
+from aiohttp import web
+
+from clawmini.api.http import RUNTIME, USER, answer, body, number
+from clawmini.core import limits
+from clawmini.service import observers
+
+routes = web.RouteTableDef()
+
+
+class NewObserver(msgspec.Struct, rename="camel"):
+    kind: Literal["git"]
+    path: str
+    name: str | None = None
+    ignore_emails: list[str] = []
+
+
+class Choice(msgspec.Struct):
+    name: str | None = None
+
+
+@routes.get("/api/observers")
+async def list_observers(request: web.Request) -> web.Response:
+    return answer(await observers.listing(request.app[RUNTIME]))
+
+
+@routes.post("/api/observers")
+async def add_observer(request: web.Request) -> web.Response:
+    new = await body(request, NewObserver, limits.MIB)
+    adding = observers.add_git(request.app[RUNTIME], USER, new.path, new.name, new.ignore_emails)
+    return answer(await asyncio.shield(adding), 201)
+
+
+@routes.post("/api/observers/poll")
+async def poll_observers(request: web.Request) -> web.Response:
+    return answer(await observers.poll_now(request.app[RUNTIME], (await body(request, Choice, limits.MIB)).name))
+
+
+@routes.delete("/api/observers/{name}")
+async def remove_observer(request: web.Request) -> web.Response:
+    await asyncio.shield(observers.remove(request.app[RUNTIME], USER, request.match_info["name"]))
+    return answer({"name": request.match_info["name"]})
+
+
+@routes.get("/api/observations")
+async def list_observations(request: web.Request) -> web.Response:
+    limit, only_new = number(request, "limit", 20), request.query.get("new") == "true"
+    return answer(await observers.observations(request.app[RUNTIME], limit, only_new=only_new))

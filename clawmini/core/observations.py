@@ -1,0 +1,31 @@
+"""What the observers have seen, and which of it no routine has handed to an agent yet."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from clawmini.core import events as e
+from clawmini.core import limits
+from clawmini.core.bounded import without
+
+
+class Observations(Struct, frozen=True):
+    """`cursors` and `waiting` are events' numbers. `passed_over` counts those too old for the next batch."""
+
+    cursors: dict[str, int] = {}
+    waiting: tuple[int, ...] = ()
+    passed_over: int = 0
+    handed: int = 0
+
+
+def evolve_observations(state: Observations, record: e.Record) -> Observations:
+    match event := record.event:
+        case e.ObserverMoved():
+            return replace(state, cursors={**state.cursors, event.observer: record.seq})
+        case e.ObserverForgotten():
+            return replace(state, cursors=without(state.cursors, event.observer))
+        case e.Observed():
+            waiting = (*state.waiting, record.seq)[-limits.OBSERVATIONS_IN_A_BATCH :]
+            return replace(state, waiting=waiting, passed_over=state.passed_over + (len(waiting) == len(state.waiting)))
+        case e.ObservationsHanded():
+            return replace(state, waiting=(), passed_over=0, handed=record.seq)
+    return state

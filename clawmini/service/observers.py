@@ -1,0 +1,152 @@
+"""The user's side of observers, and what they have observed."""
+
+import asyncio
+import contextlib
+import re
+from typing import Any
+
+import msgspec
+
+from clawmini.config import documents
+from clawmini.config.changing import changing
+from clawmini.config.validation import did_you_mean
+from clawmini.config.workspace import check_name
+from clawmini.core import events as e
+from clawmini.core import limits
+from clawmini.core.content import Observation
+from clawmini.core.errors import Conflict, NotFound, Refused, Unavailable
+from clawmini.core.streams import OBSERVATIONS
+from clawmini.service import status
+from clawmini.service.outcomes import timestamp
+from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry
+
+_LOOK_SECONDS = 0.02
+
+
+class ObserverInfo(msgspec.Struct, rename="camel"):
+    """`observations` counts those of the last poll."""
+
+    name: str
+    kind: str
+    path: str
+    healthy: bool
+    problem: str
+    last_poll: str | None
+    next_poll: str
+    observations: int
+
+
+class Observed(msgspec.Struct, rename="camel"):
+    """It `is_new` until a routine has handed it to an agent."""
+
+    id: str
+    time: str
+    observer: str
+    kind: str
+    is_new: bool
+    summary: str
+    details: tuple[str, ...]
+    facts: dict[str, Any]
+
+
+async def listing(runtime: Runtime) -> list[ObserverInfo]:
+    file = runtime.settings.current().file
+    polls, found = await runtime.polls.last(list(file.observers)), []
+    for name, source in file.observers.items():
+        poll = polls.get(name)
+        due = poll.at + int(file.git_poll_interval_seconds * 1000) if poll else runtime.clock()
+        problem, path = poll.problem if poll else "", str(runtime.workspace.absolute(source.path))
+        last, count = (timestamp(poll.at), poll.observations) if poll else (None, 0)
+        found.append(ObserverInfo(name, source.kind, path, not problem, problem, last, timestamp(due), count))
+    return found
+
+
+def _require(runtime: Runtime, name: str) -> None:
+    if name not in (known := runtime.settings.current().file.observers):
+        raise NotFound(f"There is no observer {name[:80]!r}. {did_you_mean(name, known)}")
+
+
+async def poll_now(runtime: Runtime, name: str | None) -> list[ObserverInfo]:
+    """Have a worker poll one observer or all, and wait for that."""
+    if name is not None:
+        _require(runtime, name)
+    names = [name] if name else list(runtime.settings.current().file.observers)
+    if names and not any("turns" in report.roles for report in await status.living(runtime)):
+        raise Unavailable(f"Nothing can poll. {status.missing_role('turns')}")
+    calls = {each: await runtime.polls.call_for(each) for each in names}
+    try:
+        async with asyncio.timeout(2 * limits.POLL_SECONDS + limits.REDIS_CALL_SECONDS):
+            while True:
+                polls = await runtime.polls.last(names)
+                if all(each in polls and polls[each].serves >= call for each, call in calls.items()):
+                    return [info for info in await listing(runtime) if info.name in calls]
+                await asyncio.sleep(_LOOK_SECONDS)
+    except TimeoutError:
+        raise Unavailable("No worker has polled in time. See `clawmini status`.") from None
+
+
+async def add_git(runtime: Runtime, actor: e.Actor, path: str, name: str | None, ignored: list[str]) -> ObserverInfo:
+    """It is kept only if its first poll works."""
+    from clawmini.integrations.repository import top_of
+    from clawmini.service.polling import territory_of
+
+    if not path or "\0" in path:
+        raise Refused("That is no path. Give a repository's folder, such as ~/projects/site.")
+    workspace, settings = runtime.workspace, runtime.settings.current()
+    place = top_of(workspace.absolute(path), territory_of(runtime, settings))
+    stem = re.sub(r"[^A-Za-z0-9_.-]+", "-", place.name.removesuffix(".git")).strip(".-")[: limits.NAME_CHARACTERS]
+    name = check_name("observer name", name or stem or "repository")
+    for other, source in settings.file.observers.items():
+        if workspace.absolute(source.path) == place:
+            raise Conflict(f"The observer {other} watches {place} already.")
+        if other == name:
+            raise Conflict(f"There is an observer {name} already, for {source.path}. Choose another with --name.")
+    entry = {"kind": "git", "path": workspace.relative(place), **({"ignoreEmails": ignored} if ignored else {})}
+    await _forget(runtime, actor, name)
+    with changing(workspace, workspace.settings_file):
+        documents.edit(workspace.settings_file, {("observers", name): entry})
+    try:
+        [info] = await poll_now(runtime, name)
+        if info.problem:
+            raise Refused(f"{place} cannot be watched. {info.problem}")
+    except BaseException:
+        documents.edit(workspace.settings_file, {("observers", name): documents.REMOVE})
+        raise
+    return info
+
+
+async def _forget(runtime: Runtime, actor: e.Actor, name: str) -> None:
+    await runtime.journal.decide(
+        OBSERVATIONS, actor, lambda stream: name in stream.state.cursors and stream.emit(e.ObserverForgotten(name))
+    )
+
+
+async def remove(runtime: Runtime, actor: e.Actor, name: str) -> None:
+    _require(runtime, name)
+    documents.edit(runtime.workspace.settings_file, {("observers", name): documents.REMOVE})
+    await _forget(runtime, actor, name)
+
+
+def described(runtime: Runtime, entry: Entry, handed: int) -> Observed:
+    record, event = entry.record, entry.record.event
+    assert isinstance(event, e.Observed)
+    try:
+        seen = runtime.log.content(entry, Observation)
+    except NotFound as gone:
+        seen = Observation(str(gone))
+    time, is_new = timestamp(record.time), record.seq > handed
+    return Observed(record.id, time, event.observer, event.kind, is_new, seen.summary, seen.details, seen.facts)
+
+
+async def observations(runtime: Runtime, limit: int, *, only_new: bool) -> list[Observed]:
+    """The last `limit`, oldest first. Listing them hands none over."""
+    if not 0 < limit <= limits.OBSERVATIONS_IN_A_LIST:
+        raise Refused(f"The limit must be from 1 to {limits.OBSERVATIONS_IN_A_LIST:,}.")
+    handed = (await runtime.journal.state(OBSERVATIONS)).handed
+    found: list[Observed] = []
+    with contextlib.suppress(StopAsyncIteration):
+        entries = runtime.log.backwards(OBSERVATIONS.name)
+        while len(found) < limit and ((entry := await anext(entries)).record.seq > handed or not only_new):
+            found += [described(runtime, entry, handed)] if isinstance(entry.record.event, e.Observed) else []
+    return found[::-1]

@@ -1,0 +1,106 @@
+"""Polling the observers. What one has seen and its cursor are one append, so nothing is observed twice or lost."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import structlog
+
+from clawmini.config.schema import GitSource
+from clawmini.config.settings import Settings
+from clawmini.config.territory import Territory
+from clawmini.core import events as e
+from clawmini.core import limits
+from clawmini.core.content import Cursor
+from clawmini.core.decision import Decision
+from clawmini.core.errors import NotFound, Refused, Unavailable
+from clawmini.core.observations import Observations
+from clawmini.core.streams import OBSERVATIONS
+from clawmini.integrations.git import GitObserver
+from clawmini.integrations.observer import Observer
+from clawmini.integrations.repository import Repository
+from clawmini.sandbox.runner import Run
+from clawmini.service import runs
+from clawmini.service.known_secrets import known_secrets
+from clawmini.service.runtime import Runtime
+from clawmini.store.connection import RETRY_SECONDS
+from clawmini.store.polls import Poll
+
+_LOOK_SECONDS = 2
+
+logger = structlog.get_logger()
+
+
+def territory_of(runtime: Runtime, settings: Settings) -> Territory:
+    return Territory(settings.territory.directories | runtime.workspace.past_agent_directories())
+
+
+async def _observer(runtime: Runtime, settings: Settings, source: GitSource, run: Run) -> Observer:
+    if not runtime.confinement.is_checked:
+        await asyncio.to_thread(runtime.confinement.check, logger.info)
+    path, territory = runtime.workspace.absolute(source.path), territory_of(runtime, settings)
+    repository = Repository(path, territory, runtime.confinement, runtime.runner, run)
+    return GitObserver(repository.git, source.ignore_emails, runtime.clock())
+
+
+async def poll(runtime: Runtime, settings: Settings, name: str) -> int:
+    """Return the number of new observations."""
+    source = settings.file.observers[name]
+    known = (await runtime.journal.state(OBSERVATIONS)).cursors.get(name)
+    cursor: Any = None
+    with contextlib.suppress(NotFound):  # Without its cursor, this is a first poll.
+        stored = await runtime.log.content_at(OBSERVATIONS.name, known, Cursor) if known else None
+        cursor = stored.value if stored and stored.source == source.path else None
+    with runs.new_run(runtime, limits.POLL_SECONDS, known_secrets(runtime, settings)) as run:
+        polled = await (await _observer(runtime, settings, source, run)).poll(cursor)
+
+    def record(stream: Decision[Observations]) -> int:
+        if stream.state.cursors.get(name) != known:  # Another worker has polled meanwhile.
+            return 0
+        moved = stream.emit(e.ObserverMoved(name), Cursor(source.path, polled.cursor))
+        for observation in polled.observations:
+            stream.emit(e.Observed(name, source.kind), observation, cause=moved)
+        return len(polled.observations)
+
+    is_new = polled.cursor != cursor or polled.observations
+    return await runtime.journal.decide(OBSERVATIONS, runtime.actor, record) if is_new else 0
+
+
+async def _poll_and_note(runtime: Runtime, settings: Settings, name: str, serves: int) -> None:
+    began = runtime.clock()
+    try:
+        outcome = Poll(began, serves, observations=await poll(runtime, settings, name))
+    except (Refused, OSError) as error:
+        outcome = Poll(began, serves, problem=str(error))
+    except Exception as error:
+        logger.exception("poll_broke", observer=name)
+        outcome = Poll(began, serves, problem=f"clawmini broke ({type(error).__name__}). See `clawmini logs`.")
+    await runs.persistently(lambda: runtime.polls.note(name, outcome))
+
+
+async def keep_polling(runtime: Runtime) -> None:
+    """Until there is no observer. Each is polled apart, so that a slow one holds up no other."""
+    seen, under_way = b"0-0", set[str]()
+
+    async def poll_apart(name: str, serves: int) -> None:
+        try:
+            await _poll_and_note(runtime, settings, name, serves)
+        finally:
+            under_way.remove(name)
+
+    async with asyncio.TaskGroup() as polls:
+        while names := list((settings := runtime.settings.current()).file.observers):
+            try:
+                free = [name for name in names if name not in under_way]
+                last, calls = await runtime.polls.last(free), await runtime.polls.calls(free)
+                for name in free:
+                    age = runtime.clock() - last[name].at if name in last else -1
+                    if (
+                        not 0 <= age < settings.file.git_poll_interval_seconds * 1000
+                        or calls[name] != last[name].serves
+                    ):
+                        under_way.add(name)
+                        polls.create_task(poll_apart(name, calls[name]))
+                seen = await runtime.polls.wait_for_call(seen, RETRY_SECONDS if under_way else _LOOK_SECONDS)
+            except Unavailable:
+                await asyncio.sleep(RETRY_SECONDS)
