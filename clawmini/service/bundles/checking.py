@@ -1,5 +1,7 @@
 """Reading a bundle. Nothing is ever unpacked, and but for the manifest nothing is parsed before the signature holds."""
 
+import array
+import bisect
 import contextlib
 import hashlib
 import os
@@ -19,7 +21,7 @@ from clawmini.config.timing import zone_named
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
 from clawmini.core.errors import NotFound, Refused
-from clawmini.core.events import FORMAT_VERSION, LossAccepted, Record, event_id
+from clawmini.core.events import FORMAT_VERSION, ContentErased, LossAccepted, Record, event_id
 from clawmini.core.state import Chat, evolve
 from clawmini.core.streams import chat_stream
 from clawmini.service.bundles import layout, signing
@@ -30,14 +32,14 @@ from clawmini.service.inquiry.steps import Player
 from clawmini.service.inquiry.times import parse_time
 from clawmini.service.inquiry.wording import Json
 from clawmini.store.blobs import digest_of
-from clawmini.store.entries import Envelope, Flaw, Salted
+from clawmini.store.entries import WAS_ERASED, Entry, Envelope, Flaw, Salted
 
 Progress = Callable[[int, int], None]
 
 _BLOB = re.compile(r"blobs/([0-9a-f]{64})")
 _GZIP = b"\x1f\x8b"
 _LAST_INSTANT = 250_000_000_000_000  # In the year 9892. Python's dates end soon after.
-_WITHHELD = {"erased": wording.ERASED, "lost": "its content is lost"}
+_WITHHELD = {"erased": WAS_ERASED, "lost": "its content is lost"}
 
 
 class _Bad(Exception):
@@ -75,20 +77,24 @@ class _Chain:
         self._seq, self._seal = 0, ""
         self._gaps: list[Flaw] = []
         self._accepted: list[tuple[int, int]] = []
+        self._erased = array.array("q")
 
     @property
     def is_whole(self) -> bool:
         return self._seq >= self.listing.last
 
-    def _content(self, line: Line, envelope: Envelope, name: str) -> Json | None:
-        if line.withheld:
-            self._proof.erased += line.withheld == "erased"
-            if line.withheld == "lost":
-                self._gaps.append(Flaw(self._stream, line.seq, line.seq, "its content is missing"))
+    def _content(self, line: Line, entry: Entry) -> Json | None:
+        name = entry.record.id
+        if line.withheld and line.content:
+            raise _Bad(f"event {name} has content that is said to be gone")
+        if line.withheld == "lost":
+            self._gaps.append(Flaw(self._stream, line.seq, line.seq, "its content is missing"))
             return None
-        if (digest_of(bytes(line.content)) if line.content else None) != envelope.content:
+        if entry.erased:
+            self._erased.append(line.seq)
+        elif (digest_of(bytes(line.content)) if line.content else None) != entry.envelope.content:
             raise _Bad(f"the content of event {name} is missing or was changed")
-        if missing := [digest for digest in envelope.blobs if bytes.fromhex(digest) not in self._blobs]:
+        if missing := [digest for digest in entry.needed_blobs() if bytes.fromhex(digest) not in self._blobs]:
             raise _Bad(f"it lacks the stored file {missing[0][:64]} of event {name}")
         return msgspec.json.decode(line.content, type=Salted[dict[str, Any]]).body if line.content else None
 
@@ -110,11 +116,22 @@ class _Chain:
         self._seq, self._seal = line.seq, line.seal
         if isinstance(envelope.event, LossAccepted):
             self._accepted += envelope.event.ranges
+        if isinstance(envelope.event, ContentErased):
+            self._account_for(envelope.event.ranges)
         self._proof.events += 1
         record = Record(self._stream, line.seq, envelope.time, envelope.actor, envelope.event, envelope.cause)
-        return Held(record, self._content(line, envelope, name), _WITHHELD.get(line.withheld or ""))
+        entry = Entry(record, envelope, b"", b"", bytes(line.content), erased=line.withheld == "erased")
+        return Held(record, self._content(line, entry), _WITHHELD.get(line.withheld or ""))
+
+    def _account_for(self, ranges: tuple[tuple[int, int], ...]) -> None:
+        for first, last in ranges:
+            start, end = bisect.bisect_left(self._erased, first), bisect.bisect_right(self._erased, last)
+            self._proof.erased += len(self._erased[start:end])
+            del self._erased[start:end]
 
     def close(self) -> None:
+        if self._erased:
+            raise _Bad(f"event {event_id(self._stream, self._erased[0])} has no content, and no erasure explains that")
         if (self._seq, self._seal) != (self.listing.last, self.listing.seal):
             raise _Bad(f"the chat {self.listing.id} does not end at the event that the manifest names")
         for gap in self._gaps:
@@ -295,5 +312,5 @@ def opened(path: Path) -> Iterator[Bundle]:
             yield Bundle(file)
         except _Bad as bad:
             raise Refused(f"{path} is refused: {bad}.") from None
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError, OverflowError):
             raise Refused(f"{path} is refused: it holds JSON that no bundle has, so it was altered.") from None

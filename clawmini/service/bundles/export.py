@@ -5,10 +5,11 @@ import hashlib
 from collections.abc import AsyncGenerator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
-from clawmini.core.errors import Damaged, NotFound, Refused
+from clawmini.core.errors import Conflict, Damaged, NotFound, Refused
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.bundles import layout, signing
@@ -40,30 +41,25 @@ class Export:
         self._zone = reading.zone
         self._chats = chats
         self._written: set[bytes] = set()
-
-    def _new_blobs(self, digests: Sequence[str]) -> list[str]:
-        return [digest for digest in dict.fromkeys(digests) if bytes.fromhex(digest) not in self._written]
+        self._erasures = dict(self._runtime.log.archive.erasures())
 
     async def _line(self, entry: Entry, accepted: Sequence[tuple[int, int]]) -> tuple[bytes, list[str]]:
-        """With the stored files that must come before it."""
-        log, record, envelope = self._runtime.log, entry.record, entry.envelope
+        """With the stored files that must come before it. Content that was too large for Redis goes in the line."""
+        blobs, record, envelope = self._runtime.blobs, entry.record, entry.envelope
         line = Line(record.seq, entry.previous.decode(), entry.seal.decode(), msgspec.Raw(_encode(envelope)))
-        blobs = self._new_blobs(envelope.blobs)
-        try:
-            if envelope.content:
-                log.content(entry, msgspec.Raw)  # This says whether it is gone, and why.
-                salted = entry.content or await asyncio.to_thread(log.blobs.get, envelope.content)
-                line = msgspec.structs.replace(line, content=msgspec.Raw(salted))
-            for digest in blobs:
-                if not await asyncio.to_thread(log.blobs.is_sound, digest):
-                    what = f"its stored file {digest} is missing or was changed"
-                    raise Lost(Flaw(record.stream, record.seq, record.seq, what))
-        except Lost as lost:
-            if not isinstance(lost, Erased) and not lost.flaw.is_within(list(accepted)):
-                raise Damaged(record.stream, str(lost.flaw)) from None
-            withheld = "erased" if isinstance(lost, Erased) else "lost"
-            line, blobs = msgspec.structs.replace(line, content=msgspec.Raw(), withheld=withheld), []
-        return _encode(line) + b"\n", blobs
+        needed = [digest for digest in entry.needed_blobs() if bytes.fromhex(digest) not in self._written]
+        for digest in needed:
+            if not await asyncio.to_thread(blobs.is_sound, digest):
+                flaw = Flaw(record.stream, record.seq, record.seq, f"its stored file {digest} is missing or was changed")
+                if not flaw.is_within(list(accepted)):
+                    raise Damaged(record.stream, str(flaw))
+                return _encode(replace(line, withheld="lost")) + b"\n", []
+        if entry.erased:
+            line = replace(line, withheld="erased")
+        elif envelope.content:
+            salted = entry.content or await asyncio.to_thread(blobs.get, envelope.content)
+            line = replace(line, content=msgspec.Raw(salted))
+        return _encode(line) + b"\n", [digest for digest in dict.fromkeys(needed) if digest != envelope.content]
 
     async def _blob(self, digest: str) -> AsyncGenerator[bytes, None]:
         self._written.add(bytes.fromhex(digest))
@@ -115,6 +111,8 @@ class Export:
         async for data in self._members():
             whole.update(data)
             yield data
+        if self._runtime.log.archive.erasures() != self._erasures:
+            raise Conflict("Content was erased during the export, and the bundle could still hold it. Export again.")
         yield layout.trailer(key.sign(layout.statement(whole.hexdigest())))
 
 

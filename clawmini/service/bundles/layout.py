@@ -37,7 +37,7 @@ class Manifest(Stored, frozen=True):
 
 
 class Line(Stored, frozen=True):
-    """One event. `event` and `content` are as the log stores them. Content that is `withheld` takes its files along."""
+    """One event. `event` and `content` are as the log stores them. Lost content is `withheld`, as erased content is."""
 
     seq: int
     previous: str

@@ -40,7 +40,7 @@ class Reading:
         try:
             return (self.runtime.log.content(entry, dict[str, Any]) if entry.envelope.content else None), None
         except Lost as lost:
-            return None, wording.ERASED if isinstance(lost, Erased) else lost.flaw.what
+            return None, lost.flaw.what
 
     def described(self, item: Entry | Flaw) -> Json:
         if isinstance(item, Flaw):
@@ -98,14 +98,13 @@ class Reading:
     async def read(self, after: int, until: int) -> AsyncGenerator[tuple[int, Entry | Flaw], None]:
         if self._stream is None:
             async for position, item in self.runtime.history.read(after, until):
-                if position % PAGE == 0:
-                    await asyncio.sleep(0)  # A long read of the archive must not hold up the server.
                 yield position, item
             return
         while after < until and (page := await self.runtime.log.page(self._stream, after + 1, until)):
             for item in page:
                 first, last = (item.first, item.last) if isinstance(item, Flaw) else (item.record.seq,) * 2
                 if first > after + 1:
-                    yield first - 1, Flaw(self._stream, after + 1, first - 1, "missing")
+                    yield first - 1, self.runtime.log.missing(self._stream, after + 1, first - 1)
                 yield (after := last), item
-            await asyncio.sleep(0)
+        if after < until:
+            yield until, self.runtime.log.missing(self._stream, after + 1, until)

@@ -12,6 +12,7 @@ import msgspec
 from clawmini.config.validation import suggestion
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.events import Actor, AnyEvent
+from clawmini.core.streams import stream_named
 from clawmini.service import runs
 from clawmini.service.inquiry.reading import Reading
 from clawmini.service.inquiry.wording import Json
@@ -69,11 +70,14 @@ class _Timeline:
         self._kinds = tuple(kind for typed in query.kinds for kind in _kinds_named(typed))
         self._actors = {actor.lower() for actor in query.actors}
         self._wanted = query.grep.casefold()
+        self._last: Entry | Flaw | None = None
 
     def _shown(self, item: Entry | Flaw) -> Json | None:
-        """Damage passes every filter, since nobody can say what stood there."""
+        """Damage passes every filter, since nobody can say what stood there. A damaged archive file shows once."""
+        before, self._last = self._last, item
         if isinstance(item, Flaw):
-            return self._reading.described(item)
+            is_same_file = isinstance(before, Flaw) and before.what == item.what and not stream_named(item.stream)
+            return None if is_same_file else self._reading.described(item)
         if self._kinds and not isinstance(item.record.event, self._kinds):
             return None
         if self._actors and not self._actors & _names_of(item.record.actor):
@@ -97,6 +101,7 @@ class _Timeline:
         return after
 
     async def events(self, after: int, until: int, follow: bool) -> AsyncGenerator[Json, None]:
+        self._last = None
         async for _, item in self._reading.read(after, until):
             if shown := self._shown(item):
                 yield shown

@@ -12,10 +12,9 @@ import msgspec
 from clawmini.core import events as e
 from clawmini.core import text
 from clawmini.service.inquiry.times import local_time
+from clawmini.store.entries import WAS_ERASED
 
 Json = dict[str, Any]
-
-ERASED = "its content was erased"
 
 _GIST_CHARACTERS = 100
 _LEFT_TO_JSON = ("type", "rules", "worker", "expiresAt", "digest")
@@ -197,7 +196,7 @@ def describe(record: e.Record, content: Json | None, problem: str | None, zone: 
         "event": fields,
         "content": content,
     }
-    return {**described, "problem": problem, "erased": problem == ERASED} if problem else described
+    return {**described, "problem": problem, "erased": problem == WAS_ERASED} if problem else described
 
 
 def in_full(record: e.Record, content: Json | None) -> Json:
