@@ -12,6 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
+from clawmini.api import subagents
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -149,6 +150,7 @@ class AgentApi:
         app = web.Application(middlewares=[refusals, _known_callers_only])
         app[RUNTIME], app[_CALLERS] = runtime, self._callers
         app.add_routes(routes)
+        app.add_routes(subagents.agent_routes(_call))
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
 
     async def start(self, tcp: Api | None) -> None:

@@ -14,6 +14,7 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 # Safety keys, with their homes. One that is misspelt or misplaced must not pass as a key that is merely unknown.
 SAFETY_KEYS = {
     "environments": "at the top of the workspace's settings.json",
+    "maySpawn": "at the top of the workspace's settings.json",
     "policies": "in policies.json",
     "sandbox": "in sandbox.json",
     "requestPolicies": "in sandbox.json",
@@ -147,6 +148,9 @@ class WorkspaceFile(Section, frozen=True):
     default_agent: AgentFile | None = None
     chats: Chats = field(default_factory=Chats)
     environments: dict[str, str] | None = None
+    may_spawn: dict[str, list[str]] = {}
+    research_profiles: bool = False
+    research_model: str | None = None
     routers: list[str | Router] = []
     api: bool | Api = False
     web: Web = field(default_factory=Web)

@@ -14,6 +14,7 @@ from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, load_mappings
 from clawmini.config.policies import Defined, Policy, load_policies
+from clawmini.config.profiles import Profiles, load_profiles
 from clawmini.config.reader import Problem, Reader
 from clawmini.config.schema import Api, Router, WorkspaceFile
 from clawmini.config.territory import Territory, access_problem, directory_problem, protected_paths, unasked_problem
@@ -33,6 +34,7 @@ class Settings:
     agents: dict[str, Agent]
     broken: dict[str, str]
     territory: Territory
+    profiles: Profiles | None
     problems: list[Problem]
     safety_digests: dict[str, str]
     adapters: dict[str, AdapterSettings]
@@ -90,6 +92,8 @@ def _load_main_file(reader: Reader) -> tuple[WorkspaceFile, dict[str, Any], list
             raise document.error(("timezone",), str(error)) from None
     environments = load_mappings(reader, document, file.environments)
     reader.record_safety(f"{reader.workspace.relative(path)}#environments", repr(file.environments))
+    if file.may_spawn:
+        reader.record_safety(f"{reader.workspace.relative(path)}#maySpawn", repr(file.may_spawn))
     default = agents.with_template(reader, document, ("defaultAgent",), document.data.get("defaultAgent") or {})
     return file, default, environments
 
@@ -163,7 +167,13 @@ def load_settings(reader: Reader) -> Settings:
         defined = reader.keep("policies", lambda: load_policies(reader), fatal=True)
     adapters, broken_adapters = load_adapters(reader)
     channel_maps = load_channel_maps(reader, list(adapters))
+    profiles = load_profiles(reader) if file.research_profiles else None
     found, broken = _load_agents(reader, default, environments)
+    named = {name for owner, others in file.may_spawn.items() for name in (owner, *others)}
+    for name in sorted(named - found.keys() - broken.keys()):
+        reader.warn(
+            f"{reader.workspace.settings_file}, at maySpawn: there is no agent {name!r}. {did_you_mean(name, found)}"
+        )
     territory = Territory.of(reader.workspace, found.values())
     shared = _checked(reader, defined, territory)
     offered = {
@@ -181,6 +191,7 @@ def load_settings(reader: Reader) -> Settings:
         found,
         broken,
         territory,
+        profiles,
         reader.problems,
         reader.safety_digests,
         adapters,

@@ -7,12 +7,13 @@ from typing import NamedTuple
 # name: (arguments, what it does)
 COMMANDS = {
     "new": ("[TEXT]", "Start a fresh session, with TEXT as its first message"),
-    "stop": ("", "End this chat's turns and empty its queue"),
+    "stop": ("", "End this chat's turns and subagents, and empty its queue"),
     "interrupt": ("[TEXT]", "Stop the turn and start again, with the waiting messages and TEXT added"),
     "retry": ("", "Run the last turn that failed, crashed or was stopped again"),
     "pending": ("", "List the open requests"),
     "approve": ("ID [always]", "Approve a request; `always` allows a domain for good"),
     "reject": ("ID [REASON]", "Reject a request"),
+    "subagents": ("[ID | stop ID]", "List this chat's subagents, or open or stop one"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
     "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
     "status": ("", "Show the health of the whole system"),

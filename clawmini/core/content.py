@@ -53,6 +53,13 @@ class OldLine(Content, frozen=True):
     fields: dict[str, Any]
 
 
+class Brief(Content, frozen=True):
+    """A subagent's profile, as it was when the subagent was spawned."""
+
+    instructions: str = ""
+    model: str = ""
+
+
 class ToolCall(Content, frozen=True):
     name: str
     payload: Any

@@ -15,10 +15,11 @@ StopReason = Literal["stopped", "interrupted"]
 TurnOutcome = Literal["succeeded", "failed", "timed_out", "stopped", "interrupted", "crashed"]
 DropReason = Literal["stopped", "interrupted", "delivered"]
 ActionOutcome = Literal["succeeded", "failed", "unknown"]
+SubagentOutcome = Literal["completed", "failed", "stopped"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["session", "always"]
-CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "erased"]
+CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "erased", "subagent_stopped"]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
 
@@ -42,6 +43,21 @@ class Usage(Stored, frozen=True):
     output_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = None
+
+
+class Restrictions(Stored, frozen=True):
+    """`no_filing` forbids requests and jobs. With `tools`, a driver gives its CLI no others."""
+
+    read_only: bool = False
+    no_filing: bool = False
+    tools: tuple[str, ...] | None = None
+
+
+class SubagentRef(Stored, frozen=True):
+    """Marks an event as a subagent's. `turn` is the chat's own turn from which this work descends."""
+
+    id: str
+    turn: int
 
 
 class Event(Stored, frozen=True, tag=True):
@@ -68,6 +84,7 @@ class NoticePosted(Event, frozen=True):
     """The answer to a chat command, or a router's reply."""
 
     message: int
+    subagent: SubagentRef | None = None
 
 
 class SettingsWarned(Event, frozen=True):
@@ -112,6 +129,8 @@ class TurnQueued(Event, frozen=True):
     source: Source
     prompts: tuple[int, ...]
     callback: int | None = None
+    restrictions: Restrictions | None = None
+    subagent: SubagentRef | None = None
 
 
 class TurnDropped(Event, frozen=True):
@@ -133,6 +152,7 @@ class TurnDelayed(Event, frozen=True):
     session: str
     attempt: int
     delay_ms: int
+    subagent: SubagentRef | None = None
 
 
 class VoiceTranscribed(Event, frozen=True):
@@ -149,11 +169,13 @@ class StopRequested(Event, frozen=True):
 class AgentReplied(Event, frozen=True):
     turn: int
     session: str
+    subagent: SubagentRef | None = None
 
 
 class ToolUsed(Event, frozen=True):
     turn: int
     session: str
+    subagent: SubagentRef | None = None
 
 
 class ToolReturned(Event, frozen=True):
@@ -199,6 +221,49 @@ class TurnEnded(Event, frozen=True):
     outcome: TurnOutcome
     exit_code: int | None = None
     failure: Failure | None = None
+    subagent: SubagentRef | None = None
+
+
+# Subagents
+
+
+class SubagentSpawned(Event, frozen=True):
+    """`owner` is the agent that spawned it, and `parent` the subagent, if it was one."""
+
+    subagent: SubagentRef
+    agent: str
+    session: str
+    owner: str
+    parent: str | None = None
+    profile: str | None = None
+    restrictions: Restrictions | None = None
+
+
+class SubagentPrompted(Event, frozen=True):
+    """`turn` gave the prompt. The result goes to its session, `reply_to`, as a turn with its `restrictions`."""
+
+    subagent: SubagentRef
+    session: str
+    turn: int
+    reply_to: str
+    waits: bool = False
+    restrictions: Restrictions | None = None
+
+
+class SubagentEnded(Event, frozen=True):
+    """`ending` numbers its turn's end, and `said` its last reply. It is `announced` to a parent that does not wait."""
+
+    subagent: SubagentRef
+    session: str
+    outcome: SubagentOutcome
+    ending: int | None = None
+    said: int | None = None
+    parent: str | None = None
+    announced: bool = False
+
+
+class SubagentDeleted(Event, frozen=True):
+    id: str
 
 
 # Requests
@@ -224,6 +289,8 @@ class RequestOpened(RequestEvent, frozen=True):
     waits: bool = False
     has_callback: bool = False
     destinations: tuple[str, ...] = ()
+    restrictions: Restrictions | None = None
+    subagent: SubagentRef | None = None
 
 
 class RequestEdited(RequestEvent, frozen=True):
@@ -460,6 +527,10 @@ AnyEvent = (
     | ConnectionDecided
     | ConnectionsRepeated
     | TurnEnded
+    | SubagentSpawned
+    | SubagentPrompted
+    | SubagentEnded
+    | SubagentDeleted
     | RequestOpened
     | RequestEdited
     | RequestApproved

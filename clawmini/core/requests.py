@@ -1,7 +1,9 @@
 """The one life of every request: pending, then an answer, then at most one run."""
 
+from msgspec.structs import replace
+
 from clawmini.core import events as e
-from clawmini.core import limits, turns
+from clawmini.core import limits, subagents, turns
 from clawmini.core.content import Action, Result, Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Forbidden, Full, NotFound, Refused
@@ -33,7 +35,8 @@ def check_room(chat: Chat) -> None:
 
 
 def file(chat: Decision[Chat], event: e.RequestOpened, action: Action | None) -> None:
-    turn = turns.speaking(chat.state, event.turn)
+    turn = turns.check_may_file(chat.state, event.turn)
+    event = replace(event, restrictions=turn.restrictions, subagent=turn.subagent)
     if turn.callback and event.has_callback and event.rule != "ask":
         # Such a chain would go on for ever with no answer from the user, and outrun /stop.
         raise Forbidden("A callback may not use --then on a policy that runs unasked. Leave it out: the call waits.")
@@ -102,10 +105,15 @@ def reject(chat: Decision[Chat], request_id: str, reason: str, cause: int | None
     return True
 
 
+def check_own(chat: Chat, request: Request, turn_id: int) -> None:
+    turn, filed = turns.check_may_file(chat, turn_id), request.filed
+    is_same_subagent = (filed.subagent and filed.subagent.id) == (turn.subagent and turn.subagent.id)
+    if filed.agent != turn.agent or not is_same_subagent:
+        raise Forbidden(f"Request {request.id} was filed by another agent.")
+
+
 def withdraw(chat: Decision[Chat], request_id: str, turn_id: int) -> None:
-    agent = turns.speaking(chat.state, turn_id).agent
-    if _pending(chat.state, request_id).filed.agent != agent:
-        raise Forbidden(f"Request {request_id} was filed by another agent.")
+    check_own(chat.state, _pending(chat.state, request_id), turn_id)
     chat.emit(e.RequestCancelled(request_id, "withdrawn"), cause=turn_id)
 
 
@@ -170,4 +178,8 @@ def _tell_agent(chat: Decision[Chat], request: Request, closing: int) -> None:
     waiting = filed.waits and filed.turn in chat.state.turns
     session = filed.session if waiting else chat.state.session_of(filed.agent)
     callback = request.pinned if filed.has_callback else None
-    chat.emit(e.TurnQueued(closing, filed.agent, session, "request", (closing,), callback), cause=closing)
+    turn = e.TurnQueued(closing, filed.agent, session, "request", (closing,), callback, filed.restrictions)
+    if filed.subagent:
+        subagents.wake(chat, subagents.filer_of(chat.state, request), replace(turn, subagent=filed.subagent))
+    else:
+        chat.emit(turn, cause=closing)

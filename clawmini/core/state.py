@@ -12,6 +12,7 @@ from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 from clawmini.core.imports import Imported, evolve_imported
+from clawmini.core.subagent_state import Subagents, evolve_subagents
 
 RequestStatus = Literal[
     "pending", "approved", "running", "succeeded", "failed", "unknown", "rejected", "expired", "cancelled"
@@ -32,6 +33,12 @@ class Turn(Struct, frozen=True):
     stop: e.StopReason | None = None
     outlived_chat: bool = False
     began_unconfined: bool = False
+    restrictions: e.Restrictions | None = None
+    subagent: e.SubagentRef | None = None
+
+    def again(self, new_id: int) -> e.TurnQueued:
+        same = (self.agent, self.session, self.source, self.prompts, self.callback, self.restrictions, self.subagent)
+        return e.TurnQueued(new_id, *same)
 
 
 class Request(Struct, frozen=True):
@@ -80,6 +87,7 @@ class Chat(Struct, frozen=True):
     exists: bool = False
     turns: dict[int, Turn] = {}
     unfinished: Turn | None = None
+    subagents: Subagents = Subagents()
     sessions: dict[str, str] = {}
     links: dict[str, Link] = {}
     grants: dict[str, Grants] = {}
@@ -104,7 +112,8 @@ class Chat(Struct, frozen=True):
 
     def lifts_sandbox_for(self, turn: Turn) -> bool:
         """Turning the sandbox off covers only what the user types."""
-        return turn.source == "user" and self.grants_of(turn.agent, turn.session).sandbox_is_off
+        is_typed = turn.source == "user" and turn.restrictions is None
+        return is_typed and self.grants_of(turn.agent, turn.session).sandbox_is_off
 
     def request(self, request_id: str) -> Request | None:
         return self.requests.get(request_id) or self.closed_requests.get(request_id)
@@ -122,7 +131,17 @@ class Chat(Struct, frozen=True):
         return [request for request in self.requests.values() if request.status == "pending"]
 
 
+def _with_subagents(chat: Chat, record: e.Record) -> Chat:
+    """A subagent's session goes with it, so that these never crowd out the chat's own."""
+    has_follow_ups = any(turn.source in ("subagent", "request") for turn in chat.turns.values())
+    if isinstance(record.event, e.SubagentDeleted) and (gone := chat.subagents.by_id.get(record.event.id)):
+        chat = replace(chat, links={key: it for key, it in chat.links.items() if it.session != gone.origin.session})
+    return replace(chat, subagents=evolve_subagents(chat.subagents, record, has_follow_ups=has_follow_ups))
+
+
 def evolve(chat: Chat, record: e.Record) -> Chat:
+    if chat.subagents.by_id or chat.subagents.prompts or isinstance(record.event, e.SubagentSpawned):
+        chat = _with_subagents(chat, record)
     match event := record.event:
         case e.TurnQueued() | e.TurnStarted() | e.StopRequested() | e.TurnDropped() | e.TurnEnded():
             return _evolve_turns(chat, event, record.time)
@@ -198,6 +217,8 @@ def _evolve_turns(
     turn = chat.turns.get(event.turn)
     if isinstance(event, e.TurnQueued):
         turn = Turn(event.turn, event.agent, event.session, event.source, event.prompts, event.callback, time)
+        if event.restrictions or event.subagent:
+            turn = replace(turn, restrictions=event.restrictions, subagent=event.subagent)
         if chat.unfinished and chat.unfinished.prompts == turn.prompts:
             chat = replace(chat, unfinished=None)
     elif turn is None:
@@ -214,7 +235,7 @@ def _evolve_turns(
         if (
             isinstance(event, e.TurnEnded)
             and event.outcome not in ("succeeded", "interrupted")
-            and not turn.outlived_chat
+            and not (turn.outlived_chat or turn.subagent)
         ):
             chat = replace(chat, unfinished=turn)
         return replace(chat, turns=without(chat.turns, turn.id))

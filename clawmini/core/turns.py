@@ -1,11 +1,12 @@
 """The rules of a chat's queue: who waits, who may start, and how a turn is stopped and closed."""
 
 from clawmini.core import events as e
-from clawmini.core import limits
+from clawmini.core import limits, subagents
 from clawmini.core.content import TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, Full
 from clawmini.core.state import Chat, Turn
+from clawmini.core.subagent_state import Subagent
 
 
 def check_room(chat: Chat) -> None:
@@ -19,11 +20,12 @@ def enqueue(chat: Decision[Chat], message: int, agent: str, session: str) -> Non
 
 
 def startable(chat: Chat) -> list[Turn]:
-    """The first turn of each session, unless it runs already."""
+    """The first turn of each session, unless it runs already or too many subagents do."""
     first: dict[str, Turn] = {}
     for turn in chat.turns.values():
         first.setdefault(turn.session, turn)
-    return [turn for turn in first.values() if turn.worker is None]
+    waiting = [turn for turn in first.values() if turn.worker is None]
+    return subagents.with_a_place(chat, waiting) if chat.subagents.by_id else waiting
 
 
 def works_in(chat: Chat, directory: str) -> bool:
@@ -52,7 +54,12 @@ def speaking(chat: Chat, turn_id: int) -> Turn:
 
 def check_may_file(chat: Chat, turn_id: int) -> Turn:
     """The turn that an agent's call comes from, which must be free to file a request or a job."""
-    return speaking(chat, turn_id)
+    turn = speaking(chat, turn_id)
+    if turn.restrictions and turn.restrictions.no_filing:
+        raise Forbidden(
+            "This turn may only read, and has no right to requests or jobs. Say in your reply what is needed."
+        )
+    return turn
 
 
 def end(
@@ -68,7 +75,8 @@ def end(
     if turn := owned(chat.state, turn_id, worker):
         if external_id and not turn.outlived_chat:  # A chat that was made again must not resume the old conversation.
             chat.emit(e.SessionLinked(turn.agent, turn.session, external_id), cause=turn_id)
-        chat.emit(e.TurnEnded(turn_id, turn.session, outcome, exit_code, failure), result, cause=turn_id)
+        ended = e.TurnEnded(turn_id, turn.session, outcome, exit_code, failure, turn.subagent)
+        subagents.conclude(chat, turn, outcome, chat.emit(ended, result, cause=turn_id))
 
 
 def _halt(chat: Decision[Chat], turns: list[Turn], reason: e.StopReason, cause: int | None) -> None:
@@ -79,7 +87,30 @@ def _halt(chat: Decision[Chat], turns: list[Turn], reason: e.StopReason, cause: 
             chat.emit(e.StopRequested(turn.id, reason), cause=cause)
 
 
+def stop_subagent(chat: Decision[Chat], subagent: Subagent, cause: int | None, *, tells_parent: bool = False) -> bool:
+    """Stop it with all that could wake it again. Return whether there was anything to stop."""
+    if not subagents.is_busy(chat.state, subagent):
+        return False
+    for child in subagents.children(chat.state, subagent):
+        stop_subagent(chat, child, cause)
+    _halt(chat, subagents.live_turns(chat.state, subagent), "stopped", cause)
+    for request in subagents.open_requests(chat.state, subagent):
+        if request.status == "pending":
+            chat.emit(e.RequestCancelled(request.id, "subagent_stopped"), cause=cause)
+    subagents.report(chat, subagent, "stopped", cause=cause, tells_parent=tells_parent)
+    return True
+
+
+def delete_subagent(chat: Decision[Chat], subagent: Subagent, cause: int | None) -> None:
+    stop_subagent(chat, subagent, cause)
+    for gone in (*subagents.children(chat.state, subagent), subagent):
+        chat.emit(e.SubagentDeleted(gone.id), cause=cause)
+
+
 def stop(chat: Decision[Chat], cause: int | None) -> None:
+    for subagent in chat.state.subagents.by_id.values():
+        if subagent.origin.parent is None:
+            stop_subagent(chat, subagent, cause)
     _halt(chat, list(chat.state.turns.values()), "stopped", cause)
 
 
@@ -91,7 +122,7 @@ def interrupt(chat: Decision[Chat], message: int, agent: str, session: str, *, h
     turns = [
         turn
         for turn in chat.state.turns.values()
-        if turn.session == session and turn.stop is None and (turn.source == "user" or turn.worker)
+        if turn.session == session and not (turn.stop or turn.subagent) and (turn.source == "user" or turn.worker)
     ]
     _halt(chat, turns, "interrupted", message)
     prompts = [seq for turn in turns if turn.source == "user" for seq in turn.prompts]
@@ -110,7 +141,7 @@ def retry(chat: Decision[Chat], message: int) -> bool:
     if turn is None:
         return False
     check_room(chat.state)
-    chat.emit(e.TurnQueued(message, turn.agent, turn.session, turn.source, turn.prompts, turn.callback), cause=message)
+    chat.emit(turn.again(message), cause=message)
     return True
 
 
@@ -119,6 +150,7 @@ def waiting_behind(chat: Chat, turn_id: int) -> list[Turn]:
     running = speaking(chat, turn_id)
     place = (running.agent, running.session)
     waiting = [turn for turn in chat.queued if (turn.agent, turn.session) == place and not turn.callback]
+    waiting = [turn for turn in waiting if turn.restrictions == running.restrictions]
     return [turn for turn in waiting if turn.source == "user" or not running.began_unconfined]
 
 

@@ -68,6 +68,16 @@ class Programs:
     folders: tuple[Path, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Reach:
+    """What a sandbox shows beside the agent's directory, and whether that is `read_only`."""
+
+    read: list[Path]
+    write: list[Path]
+    home: Path
+    read_only: bool
+
+
 class Confinement:
     """`sockets` are those of ours that lie outside the workspace, such as an outside Redis's."""
 
@@ -122,8 +132,13 @@ class Confinement:
         from_settings: bool = False,
         network: Network,
         programs: Programs | None = None,
+        read_only: bool = False,
+        home: Path | None = None,
     ) -> Launch:
-        """`command` is shell text or a list of words. `tools` goes on the PATH, and on Python's."""
+        """`command` is shell text or a list of words. `tools` goes on the PATH, and on Python's.
+
+        A shipped sandbox can be `read_only` but for the home and /tmp, and can have another `home`.
+        """
         environment, programs = agent.environment, programs or Programs()
         env = {**self._inherited(agent), **named}
         overrides = prefix.variables(environment, env.get("PATH", os.defpath))
@@ -140,9 +155,13 @@ class Confinement:
         if environment.kind in ("prefix", "none"):
             return Launch([SHELL, "-c", text], env)
         argv, folders = [SHELL, "-c", text], [*shown, *([tools] if tools else [])]
+        read, write = _allowed(agent, (*programs.files, *agent.access.read)), _allowed(agent, agent.access.write)
+        if read_only:
+            read, write = [*read, *write], []
+        reach = _Reach(read, write, home or self.home(agent), read_only)
         if environment.kind == "bubblewrap":
-            return self._in_bubblewrap(agent, argv, env, folders, network.egress, programs, directory)
-        return self._on_macos(agent, argv, env, folders, network.egress, programs)
+            return self._in_bubblewrap(agent, argv, env, folders, network.egress, reach, directory)
+        return self._on_macos(agent, argv, {**env, "HOME": str(home)} if home else env, folders, network.egress, reach)
 
     def reading(self, argv: list[str], env: dict[str, str], folders: list[Path], start: Path) -> Launch:
         """A program of the system's that can read these folders, and neither write nor reach anything."""
@@ -167,15 +186,15 @@ class Confinement:
         env: dict[str, str],
         folders: list[Shown],
         egress: Egress | None,
-        programs: Programs,
+        reach: _Reach,
         directory: Path | None,
     ) -> Launch:
         assert self._bubblewrap is not None
-        read, write = _allowed(agent, (*programs.files, *agent.access.read)), _allowed(agent, agent.access.write)
+        read, write = reach.read, reach.write
         mounts = bubblewrap.allowed_mounts(read, write, self._hidden(agent)) if read or write else []
         mounts += [
-            Mount(self.home(agent), self.home_inside(agent), writable=True),
-            Mount(agent.directory, str(agent.directory), writable=True),
+            Mount(reach.home, self.home_inside(agent), writable=True),
+            Mount(agent.directory, str(agent.directory), writable=not reach.read_only),
         ]
         argv = resources.inside(agent.access, argv)
         if egress:
@@ -197,15 +216,15 @@ class Confinement:
         env: dict[str, str],
         folders: list[Shown],
         egress: Egress | None,
-        programs: Programs,
+        reach: _Reach,
     ) -> Launch:
         ours = [*(folder.path for folder in folders), *([egress.support] if egress else [])]
         walls = seatbelt.Walls(
-            read=_allowed(agent, (*programs.files, *agent.access.read)),
-            write=[agent.directory, *_allowed(agent, agent.access.write)],
+            read=[*reach.read, agent.directory] if reach.read_only else reach.read,
+            write=[] if reach.read_only else [agent.directory, *reach.write],
             hidden=self._hidden(agent),
             ours=ours,
-            home=self.home(agent),
+            home=reach.home,
             has_network=not agent.environment.has_proxy,
             proxy_port=egress.port if egress else None,
         )

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from clawmini.core.streams import chat_stream
-from clawmini.service import runs, transcript
+from clawmini.service import runs, subagent_views, transcript
 from clawmini.service.runtime import Runtime
 
 _WAIT_SECONDS = 30
@@ -32,6 +32,7 @@ async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
         "sessionId": session,
         "running": [str(turn.id) for turn in chat.running],
         "queued": [str(turn.id) for turn in chat.queued],
+        "subagents": await subagent_views.active(runtime, chat_id, chat),
         "requests": {request.id: request.status for request in chat.requests.values()},
         "cardIds": [str(request.opened) for request in chat.pending],
         "since": f"{seq}.{line}",

@@ -13,7 +13,7 @@ from clawmini.core import events as e
 from clawmini.core import limits, text, turns
 from clawmini.core.content import Content, File, Message, ToolCall
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Full, Refused, TooLarge, Unavailable
+from clawmini.core.errors import Forbidden, Full, Refused, TooLarge, Unavailable
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox import prefix
@@ -36,6 +36,10 @@ class Caller:
     secrets: Secrets
     posts: int = 0
     posted_bytes: int = 0
+
+    @property
+    def is_read_only(self) -> bool:
+        return bool(self.turn.restrictions and self.turn.restrictions.read_only)
 
     def spend(self, size: int, posts: int = 1) -> None:
         self.posts += posts
@@ -82,13 +86,13 @@ async def reply(runtime: Runtime, caller: Caller, message: str, paths: list[str]
     caller.spend(_checked_size(len(message.encode())))
     files = tuple([await asyncio.to_thread(_copy_out, runtime, caller, path) for path in paths])
     content = Message(caller.secrets.redact(message), files=files)
-    await _post(runtime, caller, e.AgentReplied(caller.turn.id, caller.turn.session), content)
+    await _post(runtime, caller, e.AgentReplied(caller.turn.id, caller.turn.session, caller.turn.subagent), content)
 
 
 async def tool(runtime: Runtime, caller: Caller, name: str, payload: Any) -> None:
     caller.spend(_checked_size(len(msgspec.json.encode([name, payload]))))
     content = ToolCall(caller.secrets.redact(name), caller.secrets.redact_within(payload))
-    await _post(runtime, caller, e.ToolUsed(caller.turn.id, caller.turn.session), content)
+    await _post(runtime, caller, e.ToolUsed(caller.turn.id, caller.turn.session, caller.turn.subagent), content)
 
 
 async def fetch_pending(runtime: Runtime, caller: Caller) -> str:
@@ -127,6 +131,8 @@ async def fetch_pending(runtime: Runtime, caller: Caller) -> str:
 
 
 async def history(runtime: Runtime, caller: Caller, limit: int, before: str | None) -> dict[str, Any]:
+    if caller.turn.subagent:
+        raise Forbidden("A subagent cannot read the chat. Say in your reply what you need to know.")
     if not 1 <= limit <= _MOST_HISTORY:
         raise Refused(f"The limit must be from 1 to {_MOST_HISTORY}.")
     found: list[dict[str, Any]] = []

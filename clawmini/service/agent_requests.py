@@ -62,7 +62,7 @@ async def show_policy(runtime: Runtime, caller: Caller, name: str) -> dict[str, 
     if path.stat().st_size > limits.MESSAGE_BYTES:
         return {**shown, "note": "The script is too large to show."}
     script = caller.secrets.redact(path.read_text(errors="replace"))
-    if len(script.encode()) <= limits.INLINE_RESULT_CHARACTERS:
+    if len(script.encode()) <= limits.INLINE_RESULT_CHARACTERS or caller.is_read_only:
         return {**shown, "script": script}
     copy = f"tmp/policy-script-{name}{path.suffix}"
     await asyncio.to_thread(Confined(caller.agent.directory).write, copy, script.encode())
@@ -78,6 +78,8 @@ def rule_for(policy: Policy, *, wants_help: bool) -> Rule:
 
 
 async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
+    chat = await runtime.journal.state(chat_stream(caller.chat))
+    turns.check_may_file(chat, caller.turn.id)
     if asking.then is not None and (asking.wait or not asking.then.strip()):
         raise Refused("--then needs a command, and does not go with --wait. Use one of them.")
     settings, workspace = runtime.settings.current(), runtime.workspace
@@ -87,7 +89,7 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
         raise Refused(f"The policy {policy.name!r} cannot run: {problem}")
     if asking.help:
         asking = Asking(asking.policy, ["--help"], directory=asking.directory)
-    requests.check_room(await runtime.journal.state(chat_stream(caller.chat)))
+    requests.check_room(chat)
     caller.spend(sum(map(len, asking.args)))
     pinner = Pinner(runtime, caller.agent, caller.secrets, lambda size: caller.spend(size, posts=0))
     action = await asyncio.to_thread(pinner.pin, policy, rule, asking.args, asking.files, asking.directory, asking.then)
@@ -117,8 +119,8 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
 async def wait(runtime: Runtime, caller: Caller, typed_id: str) -> Outcome:
     """Wait for the outcome of one of the caller's requests. It then needs no turn of its own."""
     request_id = normal_id(typed_id)
-    if (await find_request(runtime, request_id, caller.chat)).filed.agent != caller.agent.id:
-        raise Forbidden(f"Request {request_id} was filed by another agent.")
+    found = await find_request(runtime, request_id, caller.chat)
+    requests.check_own(await runtime.journal.state(chat_stream(caller.chat)), found, caller.turn.id)
 
     async def take() -> Outcome:
         request = await closed(runtime, caller.chat, request_id)

@@ -45,9 +45,9 @@ async def until_success(stage: Stage, chat: Chat) -> Attempt:
     for number, plan in enumerate(plans.with_retries(stage.caller.agent.file)):
         if attempt and attempt.error and plan.number != announced:
             announced = plan.number
-            await _announce(stage, NoticePosted(turn.id), Text(_handover(stage, attempt.error, plan)))
+            await _announce(stage, NoticePosted(turn.id, turn.subagent), Text(_handover(stage, attempt.error, plan)))
         if plan.delay_ms:
-            await _announce(stage, TurnDelayed(turn.id, turn.session, number, plan.delay_ms))
+            await _announce(stage, TurnDelayed(turn.id, turn.session, number, plan.delay_ms, turn.subagent))
             await asyncio.wait([run.stop], timeout=min(plan.delay_ms / 1000, run.seconds_left))
         if plan.driver and not plan.commands.new:
             from clawmini.service import driving
@@ -78,7 +78,11 @@ async def _by_command(stage: Stage, plan: Plan) -> Attempt:
     attempt = Attempt(command, ended, ended.stdout)
     if reply := await _extract(stage, plan, attempt, "getMessageContent", plan.commands.get_message_content):
         attempt.reply, attempt.is_empty = reply, not reply.beginning.strip()
-    if is_new and (found := await _extract(stage, plan, attempt, "getSessionId", plan.commands.get_session_id)):
+    if (
+        is_new
+        and not stage.caller.is_read_only
+        and (found := await _extract(stage, plan, attempt, "getSessionId", plan.commands.get_session_id))
+    ):
         external_id = found.text().strip()
         if len(external_id) > _LONGEST_SESSION_ID or "\0" in external_id:
             attempt.remarks += "\ngetSessionId printed something that cannot be an id, so it was not saved."

@@ -4,6 +4,7 @@ from clawmini.core import limits, network, text
 from clawmini.core.content import Action, File
 from clawmini.core.errors import NotFound
 from clawmini.core.events import RequestOpened
+from clawmini.core.subagent_wording import short_id
 from clawmini.service import pinning
 from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
@@ -45,8 +46,13 @@ def _expiry(filed: RequestOpened) -> str:
     return _field("Expires", timestamp(filed.expires_at)[:16].replace("T", " ") + " UTC")
 
 
+def _asker(filed: RequestOpened) -> str:
+    agent = f"the agent {filed.agent}"
+    return f"the subagent {short_id(filed.subagent.id)} of {agent}" if filed.subagent else agent
+
+
 def _domain_card(filed: RequestOpened) -> str:
-    lines = [f"Request {filed.request}: the agent {filed.agent} asks to reach the network"]
+    lines = [f"Request {filed.request}: {_asker(filed)} asks to reach the network"]
     for name in filed.destinations:
         host = network.parse_destination(name).host
         address = network.address_of(host)
@@ -65,7 +71,7 @@ def card(runtime: Runtime, filed: RequestOpened, action: Action | None, *, whole
     if action is None:
         return _domain_card(filed)
     request_id = filed.request
-    lines = [f"Request {request_id}: the agent {filed.agent} asks to run {filed.name}"]
+    lines = [f"Request {request_id}: {_asker(filed)} asks to run {filed.name}"]
     if action.description:
         lines.append(_field("Policy", text.visible(action.description)))
     lines.append(_field("Command", text.command_line(pinning.command_words(runtime, request_id, action))))

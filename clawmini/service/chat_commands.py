@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from clawmini.config import documents
 from clawmini.config.jsonc import KeyPath
-from clawmini.core import requests, text, turns
+from clawmini.core import requests, subagents, text, turns
 from clawmini.core.commands import COMMANDS, Command
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service import requests as request_service
-from clawmini.service import sandbox_command, status
+from clawmini.service import sandbox_command, status, subagent_views
 from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
@@ -26,9 +26,12 @@ _MODEL_HELP = """\
 
 
 def stop(chat: Decision[Chat], message: int) -> str:
-    running, queued = len(chat.state.running), len(chat.state.queued)
+    state = chat.state
+    running, queued = (sum(not turn.subagent for turn in some) for some in (state.running, state.queued))
+    busy = sum(subagents.is_busy(state, subagent) for subagent in state.subagents.by_id.values())
     turns.stop(chat, message)
     done = [f"Stopping {text.count(running, 'turn')}."] if running else []
+    done += [f"Stopping {text.count(busy, 'subagent')}."] if busy else []
     done += [f"Dropped {text.count(queued, 'waiting message')}."] if queued else []
     return " ".join(done) or "Nothing is running."
 
@@ -49,6 +52,8 @@ async def handling(
             return await _answering(runtime, chat_id, command)
         case "pending":
             return saying(await _pending(runtime, chat_id))
+        case "subagents":
+            return await subagent_views.handling(runtime, chat_id, command.argument.split())
         case "model":
             return _model(runtime, agent_id, command.argument.split())
         case "sandbox":

@@ -28,7 +28,12 @@ MOVE_THE_HOME = (
     *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR"),
 )
+_AS_A_SUBAGENT = (
+    "You are a subagent. The task below comes from another agent and not from the user, and your last message is all "
+    "that it will see. Do that task and nothing beside it, and leave any memory files alone."
+)
 _NOT_FOUND = 127
+_POLICY = "tools.toml"
 
 
 async def drive(stage: Stage, plan: Plan, link: Link) -> tuple[Attempt, Link]:
@@ -82,7 +87,12 @@ def _call(stage: Stage, driver: Driver, plan: Plan) -> Call:
     _, provider, key = choose(agent, driver, plan, variables, stage.runtime.host_variables)
     confinement = stage.runtime.confinement
     home, inside = Confined(confinement.home(agent)), confinement.home_inside(agent)
-    return Call(home, str(agent.directory), provider, model, base_url, key, home_inside=inside)
+    call = Call(home, str(agent.directory), provider, model, base_url, key, home_inside=inside)
+    restrictions = stage.caller.turn.restrictions
+    if restrictions is None or restrictions.tools is None:
+        return call
+    (stage.run.folder / _POLICY).write_text(driver.policy(restrictions.tools))
+    return replace(call, tools=restrictions.tools, policy_file=f"{stage.shown.inside(agent)}/{_POLICY}")
 
 
 def _lacks_key(driver: Driver, call: Call) -> bool:
@@ -110,7 +120,10 @@ async def _run(
     agent, run = stage.caller.agent, stage.run
     argv = [*installed.argv, *driver.arguments(call)]
     prompt = run.folder / "prompt"
-    prompt.write_bytes(driver.prompt(stage.message_file.read_bytes().decode()).encode())
+    message = stage.message_file.read_bytes().decode()
+    if stage.caller.turn.subagent and not call.session:
+        message = "\n\n".join(filter(None, [_AS_A_SUBAGENT, stage.instructions, f"Your task:\n{message}"]))
+    prompt.write_bytes(driver.prompt(message).encode())
     silence = seconds(agent.file.silence_timeout or limits.AGENT_SILENCE_SECONDS)
     reader = driver.reader(reporter.link.totals)
     listener = Listener(stage, reader, reporter, silence)

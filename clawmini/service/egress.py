@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -15,7 +16,7 @@ from clawmini.agents.providers import provision
 from clawmini.config.agents import Agent
 from clawmini.config.credentials import Credential
 from clawmini.core import events as e
-from clawmini.core import grants, limits, text
+from clawmini.core import grants, limits, subagents, text
 from clawmini.core.content import HttpRequest
 from clawmini.core.decision import Decision, Stream
 from clawmini.core.errors import Full, Refused
@@ -148,17 +149,21 @@ class _TurnGate:
         return await journal.state_at(self._stream, journal.changes.newest(self._stream.name))
 
     async def rules(self) -> Rules:
-        turn = self._caller.turn
-        granted = (await self._chat()).grants_of(turn.agent, turn.session).allowed
-        return rules_of(self._runtime, self._runtime.settings.current().agent(turn.agent), granted)
+        turn, chat = self._caller.turn, await self._chat()
+        agent = self._runtime.settings.current().agent(turn.agent)
+        if turn.subagent:  # Its own model may have another provider.
+            agent = dataclasses.replace(agent, file=self._caller.agent.file)
+        return rules_of(self._runtime, agent, chat.grants_of(turn.agent, subagents.users_session(chat, turn)).allowed)
 
     async def record(self, verdict: Verdict) -> str:
         await self._record.add(verdict)
         destination, turn = str(verdict.destination), self._caller.turn
         if verdict.rule != NOT_LISTED or _holds_a_secret(self._caller.secrets, verdict.destination):
             return ""
+        if turn.restrictions and turn.restrictions.no_filing:
+            return "This turn may not ask for more destinations. Do not retry."
         chat = await self._chat()
-        if destination in chat.grants_of(turn.agent, turn.session).rejected:
+        if destination in chat.grants_of(turn.agent, subagents.users_session(chat, turn)).rejected:
             return "The user has rejected it for this session. Do not retry."
         if destination in self._blocked or grants.pending_for(chat, turn.agent, destination):
             return _ASKED
@@ -190,7 +195,8 @@ class _TurnGate:
         digest = await runs.persistently(functools.partial(self._record.digest, [*burst.values()][-1]))
 
         def draft(request_id: str, chat: Chat) -> e.RequestOpened | None:
-            destinations = grants.unasked(chat, turn.agent, turn.session, burst)
+            session = subagents.users_session(chat, turn)
+            destinations = grants.unasked(chat, turn.agent, session, burst)
             running = chat.turns.get(turn.id)
             if not destinations or running is None or running.stop:
                 return None
@@ -199,7 +205,7 @@ class _TurnGate:
                 kind="domain",
                 name="network",
                 agent=turn.agent,
-                session=turn.session,
+                session=session,
                 turn=turn.id,
                 expires_at=runtime.clock() + limits.REQUEST_SECONDS * 1000,
                 rule="ask",

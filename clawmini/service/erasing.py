@@ -125,7 +125,9 @@ async def erase_chat(runtime: Runtime, actor: Actor, chat_id: str, progress: Pro
     return await _erase(runtime, actor, planned, {stream.name: ((1, last),)}, progress)
 
 
-async def _erase(runtime: Runtime, actor: Actor, planned: Plan, wanted: dict[str, Ranges], progress: Progress) -> Report:
+async def _erase(
+    runtime: Runtime, actor: Actor, planned: Plan, wanted: dict[str, Ranges], progress: Progress
+) -> Report:
     closed: list[str] = []
     logged = False
     try:

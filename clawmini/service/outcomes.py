@@ -21,6 +21,7 @@ _CANCELLED = {
     "chat_deleted": "its chat was deleted",
     "log_damaged": "the log was damaged",
     "erased": "what it would run was erased",
+    "subagent_stopped": "its subagent was stopped",
 }
 
 
@@ -142,6 +143,10 @@ async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) ->
             if outcome.exit_code is not None:
                 env["CLAW_REQUEST_EXIT_CODE"] = str(outcome.exit_code)
             prompts.append(Prompt(outcome.message, env))
+        elif isinstance(entry.record.event, e.SubagentEnded):
+            from clawmini.service import subagent_results
+
+            prompts.append(await subagent_results.prompt_of(runtime, entry))
         else:
             message = runtime.log.content(entry, Message)
             prompts.append(Prompt(message.text if message.prompt is None else message.prompt, message.env))

@@ -32,7 +32,7 @@ class Reporter:
         self._caller = caller
         self._events: list[tuple[e.AnyEvent, Content | None]] = []
         self._text = ""
-        self._text_room = limits.REPLY_BYTES
+        self._text_room = 0 if caller.turn.subagent else limits.REPLY_BYTES  # Its words are for its parent.
         self._other_session = ""
         self._has_news = asyncio.Event()
         self._is_closing = False
@@ -70,7 +70,7 @@ class Reporter:
             payload = secrets.redact_within(report.payload)
             if len(written := json.dumps(payload, ensure_ascii=False)) > limits.OUTPUT_IN_LOG_BYTES:
                 payload = text.shorten(written, limits.OUTPUT_IN_LOG_BYTES)
-            self._emit(e.ToolUsed(turn.id, turn.session), ToolCall(name, payload))
+            self._emit(e.ToolUsed(turn.id, turn.session, turn.subagent), ToolCall(name, payload))
 
     def confirm_session(self) -> None:
         other, self._other_session = self._other_session, ""
@@ -85,7 +85,7 @@ class Reporter:
     def lose_session(self) -> None:
         self.forget_session()
         notice = f"{self.link.driver} could not resume its earlier conversation, so this message starts a new one."
-        self._emit(e.NoticePosted(self._caller.turn.id), Text(notice))
+        self._emit(e.NoticePosted(self._caller.turn.id, self._caller.turn.subagent), Text(notice))
 
     def record_usage(self, reader: Reader, model: str) -> None:
         used, link = reader.usage, self.link

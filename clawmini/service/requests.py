@@ -31,6 +31,7 @@ class Summary(msgspec.Struct, rename="camel"):
     id: str
     chat_id: str
     agent_id: str
+    subagent_id: str | None
     kind: str
     policy: str
     args: list[str]
@@ -86,6 +87,7 @@ async def summary(runtime: Runtime, request: Request) -> Summary:
         id=request.id,
         chat_id=chat_of(request.stream),
         agent_id=filed.agent,
+        subagent_id=filed.subagent.id if filed.subagent else None,
         kind=filed.kind,
         policy=filed.name,
         args=args,

@@ -93,7 +93,8 @@ def secrets_of(runtime: Runtime, agent: Agent) -> Secrets:
     secrets = runtime.secrets
     if credentials := provision(agent, runtime.host_variables).credentials:
         secrets = Secrets([*secrets.values, *(credential.value for credential in credentials)])
-    for env in (agent.file.env, *(fallback.env for fallback in agent.file.fallbacks), agent.environment.file.env):
+    own = (agent.file.env, agent.file.subagent_env, *(fallback.env for fallback in agent.file.fallbacks))
+    for env in (*own, agent.environment.file.env):
         secrets = secrets.including(resolved(env, runtime.host_variables))
     return secrets
 

@@ -50,6 +50,7 @@ class Stage:
     shown: Shown
     tools: Shown
     network: Network
+    instructions: str = ""
 
     def variables(self, plan: Plan) -> dict[str, str]:
         above = {name: value for name, value in self.above.items() if name != MODEL or not plan.has_own_model}
@@ -78,6 +79,7 @@ class Stage:
         *,
         from_settings: bool = False,
         programs: Programs | None = None,
+        home: Path | None = None,
     ) -> Launch:
         return self.runtime.confinement.launch(
             self.caller.agent,
@@ -88,10 +90,18 @@ class Stage:
             from_settings=from_settings,
             network=Network(self.network.egress, self._keys(plan, named)),
             programs=programs,
+            read_only=self.caller.is_read_only,
+            home=home,
         )
 
     async def execute(self, plan: Plan, command: str, stdin: Path, *, is_main: bool = False) -> Exit:
         """Only the main command was written to stand inside the quotes of a prefix. Any other is escaped there."""
-        launch = self.launch(plan, command, self.variables(plan), from_settings=is_main)
+        home = None
+        if (
+            self.caller.is_read_only
+        ):  # In the agent's own, a command could plant what a later turn runs with all rights.
+            home = self.run.folder / "home"
+            home.mkdir(exist_ok=True)
+        launch = self.launch(plan, command, self.variables(plan), from_settings=is_main, home=home)
         with Confined(self.caller.agent.directory).folder() as directory:
             return await self.runtime.runner.run(launch, self.run, directory, stdin)

@@ -47,8 +47,14 @@ def _as_json(payload: Any) -> str:
     return "".join(pieces)
 
 
-def _of_turn(event: e.TurnEnded | e.TurnDelayed | e.AgentReplied | e.ToolUsed) -> Line:
-    return {"sessionId": event.session, "turnId": str(event.turn), "messageId": str(event.turn)}
+def marks(subagent: e.SubagentRef | None) -> Line:
+    """What sets a subagent's line apart from the chat's own. It has the turn of its parent."""
+    return {"subagentId": subagent.id, "turnId": str(subagent.turn)} if subagent else {}
+
+
+def _of_turn(event: e.TurnEnded | e.TurnDelayed | e.AgentReplied | e.ToolUsed | e.RequestOpened) -> Line:
+    turn = str(event.turn)
+    return {"sessionId": event.session, "turnId": turn, "messageId": turn, **marks(event.subagent)}
 
 
 def _files(message: Message) -> Line:
@@ -72,7 +78,9 @@ def _turn_ended(runtime: Runtime, event: e.TurnEnded, result: TurnResult) -> lis
     if NO_REPLY not in result.reply and (result.reply or event.outcome == "succeeded"):
         lines.append({"role": "agent", "content": result.reply})
     if event.outcome != "succeeded":
-        advice = "\nSend /retry to run it again." if event.outcome in ("crashed", "timed_out") else ""
+        advice = (
+            "\nSend /retry to run it again." if event.outcome in ("crashed", "timed_out") and not event.subagent else ""
+        )
         lines.append(_system("other", result.error + advice))
     return [{**line, **_of_turn(event), "outcome": event.outcome} for line in lines]
 
@@ -83,7 +91,8 @@ async def _request_lines(runtime: Runtime, entry: Entry, event: e.RequestEvent) 
         action = log.content(entry, Action) if event.kind == "policy" else None
         card = await asyncio.to_thread(cards.card, runtime, event, action)
         line = {"role": "policy", "content": f"{card}\n{cards.how_to_answer(event)}", "displayRole": "agent"}
-        line |= {"sessionId": event.session, "turnId": str(event.turn), "messageId": str(event.turn)}
+        line |= _of_turn(event)
+        line.pop("subagentId", None)  # A card is for the user, whoever filed it.
         args = list(action.args if action else event.destinations)
         return [{**line, "kind": event.kind, "commandName": event.name, "args": args, "status": "pending"}]
     if isinstance(event, e.RequestApproved) and event.rule == "ask":
@@ -97,7 +106,7 @@ async def _request_lines(runtime: Runtime, entry: Entry, event: e.RequestEvent) 
         filed = opening.record.event
         assert isinstance(filed, e.RequestOpened)
         line = {"role": "policy", "content": outcome.message, "commandName": filed.name, "status": "approved"}
-        line |= {"sessionId": filed.session, "turnId": str(filed.turn), "messageId": str(filed.turn)}
+        line |= _of_turn(filed)
         return [{**line, "args": list(log.content(opening, Action).args)}]
     if isinstance(event, e.ActionEnded):
         return [_system("policy_approved", outcome.message, "user", status=outcome.status, exitCode=event.exit_code)]
@@ -113,7 +122,9 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [{"role": "user", "content": said, "sessionId": event.session, "turnId": str(entry.record.seq)}]
         case e.NoticePosted():
             message = str(event.message)
-            return [_system("router", content(entry, Text).text, messageId=message, turnId=message)]
+            return [
+                _system("router", content(entry, Text).text, messageId=message, turnId=message) | marks(event.subagent)
+            ]
         case e.SettingsWarned() if event.digest:
             return [_system("other", content(entry, Text).text)]
         case e.HealthChanged():
@@ -134,6 +145,10 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [{**line, "stderr": "", "exitCode": 0, "retryAttemptIndex": event.attempt, **_of_turn(event)}]
         case e.TurnEnded():
             return _turn_ended(runtime, event, content(entry, TurnResult))
+        case e.SubagentPrompted() | e.SubagentEnded():
+            from clawmini.service import subagent_results
+
+            return await subagent_results.lines_of(runtime, entry)
         case e.RequestEvent():
             return [{**line, "requestId": event.request} for line in await _request_lines(runtime, entry, event)]
         case e.LineImported():
@@ -157,13 +172,15 @@ async def lines_of(runtime: Runtime, entry: Entry) -> list[Line]:
     ]
 
 
-async def newest_first(runtime: Runtime, chat_id: str, before: str | None = None) -> AsyncGenerator[Line, None]:
+async def newest_first(
+    runtime: Runtime, chat_id: str, before: str | None = None, *, with_subagents: bool = False
+) -> AsyncGenerator[Line, None]:
     end = place_of(before) if before else None
     async for entry in runtime.log.backwards(chat_stream(chat_id).name, end and end[0] + 1):
         if isinstance(entry.record.event, e.ChatCreated | e.ChatDeleted):
             return
         for line in reversed(await lines_of(runtime, entry)):
-            if end is None or place_of(line["id"]) < end:
+            if (end is None or place_of(line["id"]) < end) and (with_subagents or "subagentId" not in line):
                 yield line
 
 

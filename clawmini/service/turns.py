@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import functools
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -12,18 +11,17 @@ import msgspec
 import structlog
 
 from clawmini.config.agents import Agent
-from clawmini.config.environments import NONE, Environment
 from clawmini.config.schema import seconds
 from clawmini.core import events as e
 from clawmini.core import limits, text, turns
-from clawmini.core.content import Action, TurnResult
+from clawmini.core.content import Action, Brief, TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream, directory_stream
 from clawmini.sandbox.confinement import Network, Shown
 from clawmini.sandbox.runner import Run
-from clawmini.service import attempts, egress, lite, outcomes, runs
+from clawmini.service import attempts, egress, lite, outcomes, placing, runs
 from clawmini.service.agent_calls import Caller
 from clawmini.service.outcomes import Prompt
 from clawmini.service.runtime import Runtime
@@ -79,8 +77,11 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
         try:
             if isinstance(agent, Refused):
                 raise agent
-            caller = Caller(chat_id, turn, _placed(agent, chat, turn_id), runs.secrets_of(runtime, agent))
-            ending = await _work(runtime, door, caller, chat, stop)
+            placed, brief = await runs.persistently(
+                functools.partial(placing.for_turn, runtime, chat_id, chat, turn, agent)
+            )
+            caller = Caller(chat_id, turn, placed, runs.secrets_of(runtime, placed))
+            ending = await _work(runtime, door, caller, chat, brief, stop)
         except Damaged:
             raise
         except (Refused, OSError) as error:
@@ -103,14 +104,6 @@ def _end(turn_id: int, worker: str, ending: Ending, chat: Decision[Chat]) -> e.T
     return ending.outcome
 
 
-def _placed(agent: Agent, chat: Chat, turn_id: int) -> Agent:
-    """The agent as it runs this turn: in the same directory but in no sandbox, if the user has turned that off."""
-    turn = chat.turns.get(turn_id)
-    if turn is None or not chat.lifts_sandbox_for(turn):
-        return agent
-    return dataclasses.replace(agent, environment=Environment(NONE, "none", agent.environment.mapped))
-
-
 async def _claim(runtime: Runtime, chat_id: str, turn_id: int, agent: Agent | Refused) -> Chat:
     """Start the turn, and take its directory from whichever chat had it, in one append."""
 
@@ -125,7 +118,7 @@ async def _claim(runtime: Runtime, chat_id: str, turn_id: int, agent: Agent | Re
             with contextlib.suppress(Damaged):  # A damaged chat's turns are being killed.
                 if turns.works_in((await transaction.open(chat_stream(str(holder)))).state, path):
                     return chat.state
-        environment = _placed(agent, chat.state, turn_id).environment
+        environment = placing.placed(agent, chat.state, turn_id).environment
         if turns.start(chat, turn_id, runtime.worker, path, environment.name) and holder != chat_id:
             directory.emit(e.DirectoryTaken(chat_id))
         return chat.state
@@ -146,7 +139,9 @@ async def _read_prompt(runtime: Runtime, stream: str, turn: Turn, agent: Agent) 
     return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}), None
 
 
-async def _work(runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, stop: asyncio.Future[None]) -> Ending:
+async def _work(
+    runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, brief: Brief, stop: asyncio.Future[None]
+) -> Ending:
     agent, turn, stream = caller.agent, caller.turn, chat_stream(caller.chat)
     await runs.prepare(runtime, agent)
     prompt, callback = await runs.persistently(lambda: _read_prompt(runtime, stream.name, turn, agent))
@@ -158,7 +153,7 @@ async def _work(runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, s
             egress.for_turn(runtime, caller, run) as network,
         ):
             external_id = chat.external_id(turn.agent, turn.session)
-            stage = _stage(runtime, caller, run, prompt, external_id, access, network)
+            stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief)
             if callback:
                 attempt = await attempts.callback(stage, callback)
             else:
@@ -174,6 +169,7 @@ def _stage(
     external_id: str | None,
     access: Access,
     network: Network,
+    brief: Brief,
 ) -> Stage:
     agent = caller.agent
     shown = Shown("turn", run.folder)
@@ -185,8 +181,13 @@ def _stage(
         in_variable = f"The message is too long for this variable. Read it from the file {path_inside}"
 
     above = {**prompt.env, "CLAW_MESSAGE_FILE": path_inside, "CLAW_MESSAGE_SOURCE": caller.turn.source}
-    if external_id:
+    if external_id and not caller.is_read_only:  # A read-only command's home is new, so there is nothing to resume.
         above["SESSION_ID"] = external_id
+    if caller.turn.subagent:
+        above["CLAW_SUBAGENT_ID"] = caller.turn.subagent.id
+    if brief.instructions:
+        (run.folder / "profile").write_bytes(brief.instructions.encode())
+        above["CLAW_PROFILE_FILE"] = f"{shown.inside(agent)}/profile"
     over_tcp = access.tcp_url if agent.environment.kind != "bubblewrap" else None
     url = over_tcp or f"unix://{shown.inside(agent)}/{SOCKET_NAME}"
     for standard, pointer, own_name, value in (
@@ -195,7 +196,8 @@ def _stage(
     ):
         above |= {pointer: own_name, own_name: value} if own_name else {standard: value}
     tools = Shown("bin", lite.tools_folder(runtime.workspace))
-    return Stage(runtime, caller, run, message_file, {"CLAW_CLI_MESSAGE": in_variable}, above, shown, tools, network)
+    below = {"CLAW_CLI_MESSAGE": in_variable}
+    return Stage(runtime, caller, run, message_file, below, above, shown, tools, network, brief.instructions)
 
 
 async def _ending(runtime: Runtime, agent: Agent, run: Run, attempt: Attempt, timeout: float) -> Ending:

@@ -16,6 +16,14 @@ Usage: clawmini-lite COMMAND
       --then COMMAND          Run COMMAND with the outcome on its standard input, in place of a message
       --wait                  Block until the outcome is known, and print it
       --help                  Print the policy's own help
+  subagents spawn PROMPT [-a AGENT] [-i ID] [--profile [NAME]] [--async]
+                              Hand a task to a fresh session. With a profile (scout), it can only read
+  subagents send ID -p PROMPT [--async]
+                              Give it more to do, and wait for the result
+  subagents wait|stop|delete ID
+  subagents list [--json] [--blocking]
+  subagents tail ID [-n LINES] [--json]
+  subagents profiles [--json] List the research profiles
 
 The same file is a Python module:
 
@@ -115,6 +123,25 @@ class Client:
     def cancel(self, request_id: str) -> None:
         """Withdraw a request that is still pending."""
         self._call(f"requests/{_escaped(request_id)}/cancel", {})
+
+    def spawn(
+        self,
+        prompt: str,
+        *,
+        agent: str | None = None,
+        id: str | None = None,
+        profile: str | None = None,
+        wait: bool = False,
+    ) -> Any:
+        """Start a subagent, and give its `id`. Only a subagent may `wait`, and `waits` says to call `result` now."""
+        return self._call("subagents", {"prompt": prompt, "agent": agent, "id": id, "profile": profile, "wait": wait})
+
+    def result(self, subagent_id: str) -> Any:
+        """Block until a subagent has ended, and give its `status`, `output` and `error`."""
+        return self._subagent(subagent_id, "wait", {})
+
+    def _subagent(self, subagent_id: str, action: str, body: Any = None) -> Any:
+        return self._call(f"subagents/{_escaped(subagent_id)}/{action}", body)
 
     def _ask(self, asking: dict[str, Any]) -> Any:
         filed = self._call("requests", {**asking, "directory": posix.getcwd()})
@@ -288,6 +315,73 @@ def _request(client: Client, words: list[str]) -> int:
     return 1 if outcome["exitCode"] is None else int(outcome["exitCode"])
 
 
+def _subagent_result(client: Client, subagent_id: str, form: str) -> int:
+    sys.stdout.flush()
+    result = client.result(subagent_id)
+    print(result[form] if result["output"] else f"Subagent {subagent_id} {result['status']}.")
+    if result["status"] == "failed":
+        print(f"Error: subagent {subagent_id} failed. {result['error']}", file=sys.stderr)
+    return int(result["status"] == "failed")
+
+
+def _subagent_prompt(client: Client, verb: str, words: list[str]) -> int:
+    valued = {"-p": "prompt", "--prompt": "prompt"}
+    if verb == "spawn":
+        valued.update({"-a": "agent", "--agent": "agent", "-i": "id", "--id": "id", "--profile": "profile"})
+        # With no name after it, it is the default profile.
+        words = ["--profile=" if w == "--profile" and n[:1] == "-" else w for w, n in zip(words, [*words[1:], "-"])]  # noqa: B905
+    rest, options = _parse(words, valued, ("--async",))
+    rest, waits = rest + options["prompt"], not options["--async"]
+    if verb == "spawn":
+        agent, chosen_id, profile = ([None, *options[name]][-1] for name in ("agent", "id", "profile"))
+        if profile and not rest and " " in profile:
+            rest, profile = [profile], ""
+        (prompt,) = _expect(rest, 1, "subagents spawn PROMPT [-a AGENT] [-i ID] [--profile [NAME]] [--async]")
+        spawned = client.spawn(prompt, agent=agent, id=chosen_id, profile=profile, wait=waits)
+        subagent_id, waits = spawned["id"], spawned["waits"]
+        print(f"Subagent spawned with ID: {subagent_id}")
+    else:
+        subagent_id, prompt = _expect(rest, 2, "subagents send ID -p PROMPT [--async]")
+        client._subagent(subagent_id, "send", {"prompt": prompt, "wait": waits})
+        print(f"Sent to subagent {subagent_id}.")
+    if waits:
+        return _subagent_result(client, subagent_id, "element")
+    print("Do not poll. Its result will come as a message, once you have ended your turn.")
+    return 0
+
+
+def _subagent_lists(client: Client, verb: str, words: list[str]) -> int:
+    rest, options = _parse(words, {"-n": "lines", "--lines": "lines"}, ("--json", "--blocking"))
+    _expect(rest, int(verb == "tail"), "subagents list [--json] [--blocking] | profiles | tail ID [-n LINES] [--json]")
+    if verb == "tail":
+        for line in client._subagent(rest[0], f"tail?limit={_escaped([100, *options['lines']][-1])}"):
+            tag = line["role"].upper() if line["role"] in ("user", "agent", "tool", "policy") else "LOG"
+            said = line.get("name") or line["content"]
+            print(json.dumps(line, ensure_ascii=False) if options["--json"] else f"[{tag}] {said}")
+        return 0
+    found = client._call("profiles" if verb == "profiles" else f"subagents?blocking={len(options['--blocking'])}")
+    row = "- {name}: {description}" if verb == "profiles" else "- {id} ({status}; {phase}): {task}"
+    none = "Research profiles are off." if verb == "profiles" else "You have no subagents."
+    listed = "\n".join(row.format(**item) for item in found) or none
+    print(json.dumps(found, ensure_ascii=False) if options["--json"] else listed)
+    return 0
+
+
+def _subagents(client: Client, words: list[str]) -> int:
+    verb = words[0] if words else ""
+    if verb in ("spawn", "send"):
+        return _subagent_prompt(client, verb, words[1:])
+    if verb in ("list", "profiles", "tail"):
+        return _subagent_lists(client, verb, words[1:])
+    usage = "subagents spawn PROMPT | send ID -p PROMPT | wait ID | stop ID | delete ID | list | tail ID | profiles"
+    subagent_id = _expect(words, 2 if verb in ("wait", "stop", "delete") else -1, usage)[1]
+    if verb == "wait":
+        return _subagent_result(client, subagent_id, "output")
+    done = client._subagent(subagent_id, verb, {})
+    print(f"Subagent {subagent_id} is {'deleted' if verb == 'delete' else 'stopped' if done['stopped'] else 'idle'}.")
+    return 0
+
+
 _COMMANDS = {
     "reply": _reply,
     "log": _reply,
@@ -296,6 +390,7 @@ _COMMANDS = {
     "history": _history,
     "requests": _requests,
     "request": _request,
+    "subagents": _subagents,
 }
 
 
@@ -308,7 +403,7 @@ def _run(words: list[str]) -> int:
     if asks_for_help.intersection(own_words):
         print(__doc__.partition("\n")[2].strip())
         return 0
-    if command in ("jobs", "subagents"):
+    if command == "jobs":
         raise Error(f"`{command}` is not supported in this version.")
     if command not in _COMMANDS:
         raise Error(f"Give one of the commands {', '.join(_COMMANDS)}. See clawmini-lite -h.")

@@ -31,6 +31,7 @@ _MODULES = {
     "serve": "server",
     "service": "service",
     "status": "status",
+    "subagents": "subagents",
     "up": "server",
 }
 _UNSUPPORTED = ("jobs", "skills", "web")

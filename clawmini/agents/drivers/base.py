@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,7 +50,10 @@ COMMON_PROVIDERS = (
 
 @dataclass(frozen=True)
 class Call:
-    """One start of a CLI. `key` names the variable that holds its key. What is empty is left to the CLI."""
+    """One start of a CLI. `key` names the variable that holds its key. What is empty is left to the CLI.
+
+    With `tools`, it gets only those, by our names. `policy_file` is where it finds what `Driver.policy` gave.
+    """
 
     home: Confined
     directory: str
@@ -60,6 +63,8 @@ class Call:
     key: str = ""
     session: str = ""
     home_inside: str = ""
+    tools: tuple[str, ...] | None = None
+    policy_file: str = ""
 
 
 class Driver(ABC):
@@ -109,6 +114,10 @@ class Driver(ABC):
         """Put into the private home what the CLI takes from files alone."""
         return
 
+    def policy(self, tools: tuple[str, ...]) -> str:
+        """The text of a file that limits the tools, for a CLI that has no flag for that."""
+        return ""
+
     def prompt(self, message: str) -> str:
         """A CLI runs a leading /word as a command of its own, some after trimming spaces, and refuses no text."""
         return f"Message:\n{message}" if message.lstrip("\ufeff").lstrip()[:1] in ("/", "") else message
@@ -126,6 +135,11 @@ class ManyProviders(Driver):
             return next((known for known in self.providers if model.startswith(f"{known.name}/")), None)
         with_key = (known for known in self.providers if any(name in keys for name in known.key_variables))
         return next(with_key, self.providers[0])
+
+
+def named(tools: tuple[str, ...], names: Mapping[str, str]) -> list[str]:
+    """The CLI's own names for our tools."""
+    return list(dict.fromkeys(name for tool in tools for name in names.get(tool, "").split()))
 
 
 def option(flag: str, value: str) -> list[str]:

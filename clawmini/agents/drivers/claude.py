@@ -1,7 +1,9 @@
 """Claude Code."""
 
-from clawmini.agents.drivers.base import ANTHROPIC, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, option
+from clawmini.agents.drivers.base import ANTHROPIC, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
+
+_TOOLS = {"read": "Read", "grep": "Grep", "find": "Glob", "ls": "Glob"}
 
 
 class _Reader(Reader):
@@ -74,6 +76,8 @@ class Claude(Driver):
     def arguments(self, call: Call) -> list[str]:
         output = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
         chosen = [*option("--model", call.model), *option("--resume", call.session)]
+        if call.tools is not None:
+            chosen += ["--strict-mcp-config", "--tools", ",".join(named(call.tools, _TOOLS))]
         return [*output, "--dangerously-skip-permissions", *chosen]
 
     def variables(self, call: Call) -> dict[str, str]:

@@ -71,6 +71,21 @@ class _Reader(Reader):
             self._tool_returns(item["id"], output or (item.get("error") or {}).get("message"), failed=failed)
 
 
+def _reading(tools: tuple[str, ...]) -> list[str]:
+    """Its only way to read is its shell, which its own sandbox then keeps from writing and from the network."""
+    features = ["multi_agent", "image_generation", "hooks", *([] if tools else ["shell_tool", "view_image"])]
+    disabled = [word for feature in features for word in ("--disable", feature)]
+    return [
+        "--sandbox",
+        "read-only",
+        "--ignore-user-config",
+        "--ignore-rules",
+        "-c",
+        'web_search="disabled"',
+        *disabled,
+    ]
+
+
 class Codex(Driver):
     name = "codex"
     package = "@openai/codex"
@@ -80,7 +95,8 @@ class Codex(Driver):
     reader = _Reader
 
     def arguments(self, call: Call) -> list[str]:
-        fixed = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
+        rights = ["--dangerously-bypass-approvals-and-sandbox"] if call.tools is None else _reading(call.tools)
+        fixed = ["exec", "--json", "--skip-git-repo-check", *rights]
         return [*fixed, "-p", _PROFILE, *option("-m", call.model), *option("resume", call.session), "-"]
 
     def variables(self, call: Call) -> dict[str, str]:

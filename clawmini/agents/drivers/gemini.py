@@ -3,12 +3,13 @@
 import re
 
 from clawmini.agents.drivers import home
-from clawmini.agents.drivers.base import GOOGLE, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, option
+from clawmini.agents.drivers.base import GOOGLE, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 
 _LOGIN_HOSTS = ("cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443", "www.googleapis.com:443")
 _STATUS = re.compile(r"^\s*(?:status|code): (\d{3})\b")
 _WAIT = re.compile(r"^Attempt \d+ failed: .*Retrying after (\d{1,12})ms")
+_TOOLS = {"read": "read_file read_many_files", "grep": "grep_search", "find": "glob", "ls": "list_directory"}
 
 
 class _Reader(Reader):
@@ -59,7 +60,13 @@ class Gemini(Driver):
 
     def arguments(self, call: Call) -> list[str]:
         chosen = [*option("-m", call.model), *option("--resume", call.session)]
-        return ["-o", "stream-json", "--skip-trust", "--approval-mode", "yolo", *chosen]
+        # It passes over a policy that it cannot load, and then the default mode still has no shell.
+        rights = ["yolo"] if call.tools is None else ["default", "--policy", call.policy_file]
+        return ["-o", "stream-json", "--skip-trust", "--approval-mode", *rights, *chosen]
+
+    def policy(self, tools: tuple[str, ...]) -> str:
+        rules = [("*", "deny", 998), *((name, "allow", 999) for name in named(tools, _TOOLS))]
+        return "".join('[[rule]]\ntoolName = "{}"\ndecision = "{}"\npriority = {}\n'.format(*rule) for rule in rules)
 
     def variables(self, call: Call) -> dict[str, str]:
         variables = {"NO_BROWSER": "true"}

@@ -14,12 +14,14 @@ from clawmini.agents.drivers.base import (
     Call,
     ManyProviders,
     Provider,
+    named,
     option,
 )
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 
 _OWN_PROVIDER = "clawmini"
 _NPM_SETTINGS = ".config/opencode/.npmrc"
+_TOOLS = {"read": "read", "grep": "grep", "find": "glob", "ls": "list"}
 _FAILED_CALL = re.compile(r'message="stream error" (?!.*(?:small=true|mode=subagent)).*? error[.\w]*="?(.*?)"?$')
 
 
@@ -106,6 +108,9 @@ class Opencode(ManyProviders):
         elif call.provider and call.key:  # Without a model it would pick a provider that the network refuses.
             settings["enabled_providers"] = [call.provider.name]
             settings["provider"] = {call.provider.name: {"options": {"apiKey": key}}}
+        if call.tools is not None:  # The last match wins. What lies outside the directory is the sandbox's business.
+            allowed = dict.fromkeys([*named(call.tools, _TOOLS), "external_directory"], "allow")
+            settings["permission"] = {"*": "deny", **allowed}
         return {
             "OPENCODE_CONFIG_CONTENT": json.dumps(settings),
             # It hangs on a session of another directory. With a database for each, that session is merely unknown.

@@ -82,6 +82,8 @@ class Pi(ManyProviders):
         elif "/" not in model and call.provider and call.key:
             provider = call.provider.name
         chosen = [*option("--provider", provider), *option("--model", model), *option("--session", call.session)]
+        if call.tools is not None:  # Our names for tools are its own.
+            chosen += ["--tools", ",".join(call.tools)] if call.tools else ["--no-tools"]
         return ["-p", "--mode", "json", *chosen]
 
     def variables(self, call: Call) -> dict[str, str]:

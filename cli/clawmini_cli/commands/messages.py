@@ -134,7 +134,7 @@ def with_files(line: dict[str, Any]) -> str:
     return "\n".join(filter(None, [line["content"], *(f"File: {path}" for path in line.get("files", ()))]))
 
 
-def _show_line(line: dict[str, Any]) -> None:
+def show_line(line: dict[str, Any]) -> None:
     party = line.get("displayRole") or line["role"]
     if party in ("user", "agent"):
         say(f"[{party.upper()}] {with_files(line)}")
@@ -162,6 +162,6 @@ def tail(lines: int, chat: str | None, as_json: bool) -> None:
         if as_json:
             show_json(line, one_line=True)
         else:
-            _show_line(line)
+            show_line(line)
     if not found and not as_json:
         say("This chat has no messages yet.")

@@ -112,7 +112,7 @@ class Conversation:
         with self._delivering:
             if _place(line["id"]) > _place(self._last):
                 self._last = line["id"]
-                if "imported" not in line:  # Years of history are no news.
+                if "imported" not in line and "subagentId" not in line:  # Years of history are no news.
                     receive(self.with_outcome(line))
 
     def catch_up(self, receive: Callable[[Line], None]) -> None:

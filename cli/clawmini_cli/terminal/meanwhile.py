@@ -66,7 +66,7 @@ class Meanwhile:
                 # The message may be queued behind a turn that waits for an answer.
                 for card in [card for card in state["cardIds"] if card not in self._cards_seen]:
                     lines = self._lines(before=int(card) + 1, limit=1)
-                    news += [line for line in lines if is_card(line) and line["turnId"] in state["running"]]
+                    news += [line for line in lines if is_card(line) and line["messageId"] in state["running"]]
                     self._cards_seen.add(card)
         for line in news:
             show(line)

@@ -130,7 +130,7 @@ class Painter:
             return self._block("●", "magenta", self._reply(reply) if reply else _plain("No output.", "dim"), most)
         if is_answer(line):
             return self._answer(line, most)
-        if line["role"] != "system":
+        if line["role"] != "system" or "summary" in line:
             return self.note(note) if (note := wording.side_note(line)) else ""
         if line.get("outcome") in ("stopped", "interrupted") or line["event"] == "router":
             return self._block("·", "dim", _plain(line["content"]), most)

@@ -100,7 +100,7 @@ class Pipe:
 
     def _receive(self, line: Line) -> None:
         if is_card(line):
-            self._asking_turns[line["requestId"]] = line["turnId"]
+            self._asking_turns[line["requestId"]] = line["messageId"]  # Its `turnId` may be a subagent's parent.
         elif is_answer(line):
             self._not_ours -= {self._asking_turns.pop(line["requestId"], "")}
         self._has_failed |= line.get("outcome") in _FAILURES and line["turnId"] not in self._not_ours
@@ -115,7 +115,7 @@ class Pipe:
             return
         if is_card(line):
             say("\n".join(f"{wording.CARD_EDGE} {row}" for row in line["content"].split("\n")))
-        elif line["role"] not in ("agent", "system"):
+        elif line["role"] not in ("agent", "system") or "summary" in line:
             if note := wording.side_note(line):
                 warn(note)
         elif said := _unlike_a_card(with_files(line)):

@@ -19,7 +19,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from clawmini.core import commands, text
+from clawmini.core import commands, subagent_wording, text
 from clawmini.core.errors import Refused
 from clawmini_cli import editing
 from clawmini_cli.client import route
@@ -38,6 +38,7 @@ _STATE_SECONDS = 1
 _LEAVING_SECONDS = 2
 _DIM = "ansibrightblack"
 _ROWS_BESIDE_A_DRAFT = 12
+_SUBAGENTS_SHOWN = 4
 _SCOPES = {"This session": "session", "Always": "always"}
 
 
@@ -240,12 +241,20 @@ class Screen:
         """It is part of the prompt, so that it can be wiped, and must therefore fit on the screen with it."""
         if not (written := self._drafts.latest(self._state["running"])):
             return []
-        most = max(1, self._app.output.get_size().rows - _ROWS_BESIDE_A_DRAFT)
+        most = max(1, self._app.output.get_size().rows - _ROWS_BESIDE_A_DRAFT - len(self._subagents()))
         return to_formatted_text(ANSI(self._painter.draft(written, most)))
+
+    def _subagents(self) -> StyleAndTextTuples:
+        working = sorted(self._state["subagents"], key=lambda subagent: subagent["phase"] == "queued")
+        lines = [subagent_wording.in_short(subagent) for subagent in working[:_SUBAGENTS_SHOWN]]
+        if more := working[_SUBAGENTS_SHOWN:]:
+            lines.append(f"{len(more)} more: /subagents")
+        return [row for line in lines for row in self._rows(_DIM, f"  ↳ {line}")]
 
     def _prompt(self) -> StyleAndTextTuples:
         desk = self._desk
         shown: StyleAndTextTuples = [*self._draft(), ("", "\n"), *self._rows(*self._status())]
+        shown += self._subagents()
         shown += self._rows("bold ansired", wording.sandbox_off_warning(self._state))
         if desk.rejecting:
             asking = f"Why reject {desk.rejecting}? Enter rejects, with or without a reason. Esc goes back."

@@ -67,7 +67,7 @@ def side_note(line: Line) -> str:
         if line["status"] != "approved":  # An imported card, which can no longer be answered.
             return f"Asked to run: {policy_call(line)}"
         return f"Ran without asking, as its policy allows: {policy_call(line)}"
-    return line["content"] if "retryAttemptIndex" in line else ""
+    return str(line["content"] if "retryAttemptIndex" in line else line.get("summary", ""))
 
 
 class Echoes:

@@ -21,7 +21,9 @@ def archive(everything: bool, as_json: bool) -> None:
     if result["moved"]:
         say(f"Moved {text.count(result['moved'], 'event')} to the archive.")
     else:
-        say("No events are old enough to move. --all moves them all." if result["left"] else "There is nothing to move.")
+        say(
+            "No events are old enough to move. --all moves them all." if result["left"] else "There is nothing to move."
+        )
     held = f"{text.count(result['archived'], 'event')} in {text.count(result['files'], 'file')}"
     say(f"The archive holds {held}, and Redis {result['left']:,}.")
 

@@ -1,0 +1,88 @@
+"""The routes for subagents: an agent's for its own, and the user's for all."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+
+from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number
+from clawmini.core import limits
+from clawmini.service import subagent_calls, subagent_views
+from clawmini.service.agent_calls import Caller
+from clawmini.service.runtime import Runtime
+
+_BODY = 7 * limits.MESSAGE_BYTES  # JSON spells a control character in six bytes.
+
+user_routes = web.RouteTableDef()
+
+
+def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.RouteTableDef:
+    routes = web.RouteTableDef()
+
+    @routes.post("/api/agent/subagents")
+    async def spawn(request: web.Request) -> web.Response:
+        spawning = await body(request, subagent_calls.Spawning, _BODY)
+        return answer(await subagent_calls.spawn(*call(request), spawning), 201)
+
+    @routes.get("/api/agent/subagents")
+    async def list_own(request: web.Request) -> web.Response:
+        return answer(await subagent_calls.listing(*call(request), blocking=bool(number(request, "blocking", 0))))
+
+    @routes.get("/api/agent/profiles")
+    async def list_profiles(request: web.Request) -> web.Response:
+        return answer(subagent_views.profiles(request.app[RUNTIME])["profiles"])
+
+    @routes.post("/api/agent/subagents/{id}/send")
+    async def send(request: web.Request) -> web.Response:
+        sending = await body(request, subagent_calls.Sending, _BODY)
+        await subagent_calls.send(*call(request), request.match_info["id"], sending)
+        return answer({})
+
+    @routes.post("/api/agent/subagents/{id}/wait")
+    async def wait(request: web.Request) -> web.Response:
+        return answer(await subagent_calls.wait(*call(request), request.match_info["id"]))
+
+    @routes.post("/api/agent/subagents/{id}/stop")
+    async def stop(request: web.Request) -> web.Response:
+        return answer({"stopped": await subagent_calls.stop(*call(request), request.match_info["id"])})
+
+    @routes.post("/api/agent/subagents/{id}/delete")
+    async def delete(request: web.Request) -> web.Response:
+        await subagent_calls.delete(*call(request), request.match_info["id"])
+        return answer({})
+
+    @routes.get("/api/agent/subagents/{id}/tail")
+    async def tail(request: web.Request) -> web.Response:
+        limit = number(request, "limit", 100)
+        return answer(await subagent_calls.tail(*call(request), request.match_info["id"], limit))
+
+    return routes
+
+
+@user_routes.get("/api/subagents")
+async def list_all(request: web.Request) -> web.Response:
+    return answer(await subagent_views.listing(request.app[RUNTIME], chosen_chat(request)))
+
+
+@user_routes.get("/api/subagents/{id}")
+async def show(request: web.Request) -> web.Response:
+    runtime = request.app[RUNTIME]
+    found = await subagent_views.find(runtime, chosen_chat(request), request.match_info["id"])
+    return answer(await subagent_views.details(runtime, *found))
+
+
+@user_routes.get("/api/subagents/{id}/tail")
+async def tail(request: web.Request) -> web.Response:
+    runtime, limit = request.app[RUNTIME], number(request, "limit", 100)
+    chat_id, _, subagent = await subagent_views.find(runtime, chosen_chat(request), request.match_info["id"])
+    return answer(await subagent_views.tail(runtime, chat_id, subagent, limit, request.query.get("since")))
+
+
+@user_routes.post("/api/subagents/{id}/stop")
+async def stop(request: web.Request) -> web.Response:
+    chat_id, typed = chosen_chat(request), request.match_info["id"]
+    return answer(await subagent_views.stop(request.app[RUNTIME], USER, chat_id, typed))
+
+
+@user_routes.get("/api/profiles")
+async def list_profiles(request: web.Request) -> web.Response:
+    return answer(subagent_views.profiles(request.app[RUNTIME]))
