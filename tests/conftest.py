@@ -13,6 +13,25 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes ten seconds or more, so a parallel run starts it early")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """xdist gives each worker an equal slice of the list. The long tests are dealt to the heads of the slices."""
+    workers = getattr(config, "workerinput", {}).get("workercount")
+    if not workers:
+        return
+    long = [item for item in items if item.get_closest_marker("long")]
+    ordered = [item for item in items if item not in long]
+    head = 0
+    for worker in range(workers):
+        ordered[head:head] = long[worker::workers]
+        head += (len(items) - head) // (workers - worker)
+    items[:] = ordered
+
+
 def pytest_sessionstart(session):
     """Install what is missing once, before any test's time limit runs."""
     for program in (programs.REDIS, programs.BUBBLEWRAP):

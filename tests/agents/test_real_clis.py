@@ -8,7 +8,7 @@ from clawmini.agents.drivers import DRIVERS
 from tests.support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.processes import eventually
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 KEY = "dummy-key-that-only-the-mock-may-see"
 MODELS = {"claude": "claude-sonnet-4-5", "gemini": "gemini-2.5-pro"}
@@ -20,7 +20,7 @@ def start(claw, clis, model, name, **settings):
     claw.env |= {"PATH": f"{clis}:{claw.env['PATH']}", variable: KEY}
     chosen = {"env": {"MODEL": MODELS.get(name, "org/small"), variable: True}, "fallbacks": [], **settings}
     claw.add_agent("ai", extends=name, baseUrl=model.base_url(name), **chosen)
-    claw.run("up")
+    claw.up()
     return variable
 
 
@@ -38,8 +38,8 @@ def test_it_answers_resumes_asks_and_hears_the_outcome_without_ever_having_the_k
     assert "/init say<<" in model.seen[-1].text
     assert model.seen[-1].model == MODELS.get(name, "org/small")
 
-    claw.run("down")
-    claw.run("up")
+    claw.down()
+    claw.up()
     asked = claw.reply("run<<{ env; cat /proc/*/environ; } > seen; clawmini-lite request greet>>", "ai")
     assert "Hello there." in model.seen[-1].text
     claw.approve(re.search(r"Request ID: (\w{6})", asked)[1])

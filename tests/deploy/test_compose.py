@@ -83,6 +83,7 @@ def test_the_policies_role_can_be_left_to_the_host(tmp_path):
         assert (service["user"], mounts) == ("1234:1234", {"/workspace": "/srv/mon café", "/secrets": "secrets"})
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300)
 def test_the_services_own_commands_do_the_main_job_and_keep_it_over_a_restart(stack, empty):
     def clawmini(*words):

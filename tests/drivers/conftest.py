@@ -15,9 +15,9 @@ def shared(tmp_path_factory):
     claw = Installation(folder / "mon café")
     for name in ("claude", "codex", "gemini"):
         fake.install(folder / "bin", name)
-    claw.run("init")
+    claw.init()
     claw.env |= {"PATH": f"{folder / 'bin'}:{claw.env['PATH']}", "CLAUDE_CONFIG_DIR": str(folder / "elsewhere")}
-    claw.run("up")
+    claw.up()
     yield claw
     claw.close()
 

@@ -50,7 +50,7 @@ def test_an_action_that_is_cut_off_has_an_unknown_outcome_and_is_never_repeated(
 
     claw.kill_everything()
     claw.write("open", "")
-    claw.run("up")
+    claw.up()
     claw.settle()
 
     assert claw.request(request_id)["status"] == "unknown"
@@ -68,7 +68,7 @@ def test_an_approval_that_no_worker_had_claimed_runs_after_the_crash(stopped):
     stopped.run("requests", "approve", request_id)
 
     stopped.kill_everything()
-    stopped.run("up")
+    stopped.up()
     stopped.settle()
 
     assert stopped.request(request_id)["status"] == "succeeded"
@@ -93,7 +93,7 @@ def test_every_message_that_was_acknowledged_in_a_burst_survives(unconfined):
     unconfined.kill_everything()
     for sender in senders:
         sender.join()
-    unconfined.run("up")
+    unconfined.up()
 
     for chat in "abc":
         unconfined.settle(chat)
@@ -134,7 +134,7 @@ def test_what_is_left_when_the_keeper_dies_too_is_ended_at_the_next_start(unconf
     kill(keeper, *unconfined.server_pids())
     assert is_alive(agent)
 
-    unconfined.run("up")
+    unconfined.up()
     unconfined.settle()
 
     assert not is_alive(agent)
@@ -154,12 +154,12 @@ def test_sigterm_lets_a_running_turn_finish_and_starts_no_other(claw):
     [server] = claw.server_pids()
 
     os.kill(server, signal.SIGTERM)
-    eventually(lambda: "event=stopping" in claw.run("logs").stdout)
+    eventually(lambda: "event=stopping" in (claw.workspace.logs / "daemon.log").read_text())
     claw.write("main/open", "")
     eventually(lambda: not is_alive(server))
 
     assert lines(claw.root / "main/ran") == ["held"]
     assert not claw.workspace.redis_socket.exists()
-    claw.run("up")
+    claw.up()
     claw.settle()
     assert [line["content"] for line in claw.transcript(role="agent")] == ["released", ""]

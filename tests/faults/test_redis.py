@@ -30,7 +30,7 @@ def test_the_private_redis_is_owner_only_and_durable_and_comes_back_by_itself(cl
     kill(claw.redis_pid())
     claw.write("main/open", "")
 
-    eventually(lambda: claw.json("status")["healthy"])
+    claw.until_status("healthy")
     claw.settle()
     assert claw.transcript(role="agent")[-1]["content"] == "released"
 
@@ -96,7 +96,7 @@ def test_a_wrong_address_or_password_is_a_plain_error(remote, outside_redis):
 
 def test_a_forgotten_address_does_not_start_an_empty_private_redis(remote):
     remote.run("messages", "send", "true")
-    remote.run("down")
+    remote.down()
 
     assert "CLAWMINI_REDIS_URL is not set" in remote.run("up", code=1, env={"CLAWMINI_REDIS_URL": ""}).stderr
     assert not (remote.folder / "state/redis").exists()
@@ -112,7 +112,7 @@ def test_case_redis_recovery(stopped):
 
     stopped.serve("scheduler,projector")
 
-    damaged = eventually(lambda: stopped.json("status")["damaged"])
+    damaged = stopped.until_status("damaged")
     assert damaged == {"chat:main": f"event chat:main/{receipts[1]['id']}: missing"}
     assert stopped.reply("cat ran", "other") == "other"
     assert "accept-loss" in stopped.run("messages", "send", "echo refused >> ran", code=1).stderr
@@ -138,7 +138,7 @@ def test_an_approval_written_straight_into_redis_runs_nothing_and_fails_verify(c
         client.xadd(claw.key("chat:main"), {**fields, b"previous": entries[-1][1][b"seal"]}, id=f"{seq}-0")
         client.xadd(claw.key("feed"), {"stream": "chat:main", "seq": seq}, id=f"{client.xlen(claw.key('feed')) + 1}-0")
 
-    eventually(lambda: claw.json("status")["damaged"])
+    claw.until_status("damaged")
     assert f"The first bad event is chat:main/{seq}." in claw.run("audit", "verify", code=1).stdout
     claw.run("audit", "accept-loss")
     claw.settle()
@@ -149,12 +149,12 @@ def test_an_approval_written_straight_into_redis_runs_nothing_and_fails_verify(c
 
 def test_a_redis_that_comes_back_empty_is_never_taken_for_a_new_one(claw):
     claw.reply("echo once >> ran")
-    claw.run("down")
+    claw.down()
     shutil.rmtree(claw.folder / "state/redis")
 
-    claw.run("up")
+    claw.up()
 
-    assert "chat:main" in eventually(lambda: claw.json("status")["damaged"])
+    assert "chat:main" in claw.until_status("damaged")
     claw.run("messages", "send", "echo refused >> ran", code=1)
     claw.run("audit", "verify", code=1)
     claw.run("audit", "accept-loss")

@@ -19,6 +19,8 @@ def test_the_server_outlives_running_out_of_descriptors(claw):
 
     resource.prlimit(server, resource.RLIMIT_NOFILE, (1, before[1]))
     with contextlib.closing(socket.socket(socket.AF_UNIX)) as waiting, claw.redis() as client:
+        # The library's own parser trips over a space in the socket's path.
+        client.set_response_callback("CLIENT LIST", lambda listing, **_: listing.splitlines())
         waiting.connect(str(claw.workspace.api_socket))
         client.client_kill_filter(_type="normal", skipme=True)
         claw.add_policy("new", "true")
@@ -40,13 +42,13 @@ def test_a_removed_redis_socket_heals(claw):
     claw.workspace.redis_socket.unlink()
 
     eventually(lambda: claw.workspace.redis_socket.exists() and not is_alive(old))
-    eventually(lambda: claw.json("status")["healthy"])
+    claw.until_status("healthy")
     assert claw.reply("cat ran") == "kept"
 
 
 def test_a_redis_that_is_full_can_still_be_read_and_says_how_to_get_room(claw):
     claw.reply("echo before")
-    claw.run("down")
+    claw.down()
 
     claw.run("up", env={"CLAWMINI_REDIS_MAXMEMORY": "100kb"})
 

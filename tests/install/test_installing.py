@@ -1,5 +1,6 @@
 """The ways in which clawmini reaches a machine. Each fetches its dependencies as pip is set up to."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ from tests.onboarding.machine import KEY, PLACES_OF_CLIS, install_fake_claude
 from tests.support.installation import Installation
 from tests.terminal.pseudo_terminal import CTRL_D, ENTER, Terminal
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
 CHECKOUT = Path(__file__).parents[2]
 REQUEST = "clawmini-lite request promote-file --file f=hello.txt -- {{f}}"
@@ -83,7 +84,27 @@ def do_the_main_job(chat, clawmini, workspace, env):
     assert "intact" in run(clawmini, "audit", "verify", cwd=workspace, env=env).stdout
 
 
-def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
+def follow_the_readmes_quick_start(copy, env):
+    quick_start = (copy / "README.md").read_text().partition("## Quick start")[2]
+    start, typed, afterwards = re.findall(r"```\w+\n(.*?)```", quick_start, re.DOTALL)[:3]
+    with Terminal(["sh", "-c", start], copy, env) as terminal:
+        # A CLI in /usr/local/bin is found whatever the PATH. It is offered then, but never started.
+        if terminal.expect(r"Made a workspace|(?=Which of these)", seconds=600)[0] == "":
+            terminal.answer_menu("Which of these", "shell")
+        terminal.expect(r"^>", seconds=600)
+        for line in typed.splitlines():
+            if line.startswith("/approve"):
+                line = line.replace("ID", terminal.expect(r"Request (\w{6}): ")[1])
+            terminal.type(line, ENTER)
+        terminal.expect("Copied to")
+        terminal.type(CTRL_D)
+        assert terminal.process.wait() == 0
+    assert (copy / "workspace/shared/note.txt").read_text() == f"hello from {copy}/workspace/main\n"
+    shown = run("sh", "-ec", afterwards, cwd=copy, env=env).stdout
+    assert re.search(r"RequestApproved[\s\S]*The log is intact[\s\S]*has stopped", shown)
+
+
+def test_scripts_start_from_a_fresh_copy_as_in_the_readme_and_with_and_without_namespaces(tmp_path):
     copy = copy_of_tracked_files(tmp_path / "mon café")
     env, programs = bare_machine(tmp_path), tmp_path / "bin"
     start, workspace = copy / "scripts/start", copy / "workspace"
@@ -95,6 +116,9 @@ def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
         assert "Usage: scripts/start" in run(start, "--help", cwd=copy, env=env).stdout
         assert "only for a new" in run(start, "--environment", "none", cwd=copy, env=env, code=1).stderr
         Installation(workspace).close()
+        shutil.rmtree(workspace)
+
+        follow_the_readmes_quick_start(copy, env)
         shutil.rmtree(workspace)
 
         install_fake_claude(programs)
@@ -129,31 +153,6 @@ def test_scripts_start_from_a_fresh_copy_with_and_without_namespaces(tmp_path):
         Installation(workspace).close()
 
 
-def test_the_readmes_quick_start(tmp_path):
-    copy = copy_of_tracked_files(tmp_path / "clone")
-    env = bare_machine(tmp_path)
-    quick_start = (copy / "README.md").read_text().partition("## Quick start")[2]
-    start, typed, afterwards = re.findall(r"```\w+\n(.*?)```", quick_start, re.DOTALL)[:3]
-    try:
-        with Terminal(["sh", "-c", start], copy, env) as terminal:
-            # A CLI in /usr/local/bin is found whatever the PATH. It is offered then, but never started.
-            if terminal.expect(r"Made a workspace|(?=Which of these)", seconds=600)[0] == "":
-                terminal.answer_menu("Which of these", "shell")
-            terminal.expect(r"^>", seconds=600)
-            for line in typed.splitlines():
-                if line.startswith("/approve"):
-                    line = line.replace("ID", terminal.expect(r"Request (\w{6}): ")[1])
-                terminal.type(line, ENTER)
-            terminal.expect("Copied to")
-            terminal.type(CTRL_D)
-            assert terminal.process.wait() == 0
-        assert (copy / "workspace/shared/note.txt").read_text() == f"hello from {copy}/workspace/main\n"
-        shown = run("sh", "-ec", afterwards, cwd=copy, env=env).stdout
-        assert re.search(r"RequestApproved[\s\S]*The log is intact[\s\S]*has stopped", shown)
-    finally:
-        Installation(copy / "workspace").close()
-
-
 def built_wheel(source, env):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", source.parent, source, cwd=source.parent, env=env)
     return next(source.parent.glob("clawmini-*.whl"))
@@ -166,20 +165,27 @@ def git_url(source, env):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [built_wheel, git_url])
-def test_installed_outside_the_checkout_it_does_the_main_job(package, tmp_path, empty):
-    source, venv, env = copy_of_tracked_files(tmp_path / "source"), tmp_path / "venv", user_environment()
+def test_installed_outside_the_checkout_from_a_wheel_or_from_git_it_does_the_main_job(tmp_path):
+    """The second way finds the dependencies that the first has fetched, and nothing of clawmini."""
+    venv, env = tmp_path / "venv", user_environment()
     run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path, env=env)
-    pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python")
-    run(*pip, "install", "-c", source / "constraints.txt", package(source, env), cwd=tmp_path, env=env)
-    shutil.rmtree(source)
-
-    clawmini = venv / "bin/clawmini"
-    run(clawmini, "init", cwd=empty.root, env=env)
-    do_the_main_job(
-        lambda lines: run(clawmini, "chat", cwd=empty.root, env=env, stdin=lines), clawmini, empty.root, env
-    )
+    pip, clawmini = (sys.executable, "-m", "pip", "--python", venv / "bin/python"), venv / "bin/clawmini"
     (packages,) = venv.glob("lib/python*/site-packages")
-    ours = {path.name for path in packages.glob("clawmini*") if path.suffix != ".dist-info"}
-    assert ours == {"clawmini", "clawmini_cli", "clawmini_workers"}
-    assert not any((packages / name).exists() for name in ("cli", "workers", "tests"))
+
+    for package in (built_wheel, git_url):
+        source = copy_of_tracked_files(tmp_path / package.__name__ / "source")
+        run(*pip, "install", "-c", source / "constraints.txt", package(source, env), cwd=tmp_path, env=env)
+        shutil.rmtree(source)
+
+        with contextlib.closing(Installation(source.with_name("mon café"))) as claw:
+            run(clawmini, "init", cwd=claw.root, env=env)
+            do_the_main_job(
+                lambda lines: run(clawmini, "chat", cwd=claw.root, env=env, stdin=lines), clawmini, claw.root, env
+            )
+        ours = {path.name for path in packages.glob("clawmini*") if path.suffix != ".dist-info"}
+        assert ours == {"clawmini", "clawmini_cli", "clawmini_workers"}
+        assert not any((packages / name).exists() for name in ("cli", "workers", "tests"))
+
+        for folder in packages.glob("clawmini*"):
+            shutil.rmtree(folder)
+        clawmini.unlink()

@@ -17,20 +17,13 @@ from tests.support.redis_server import free_port
 
 
 @pytest.fixture(scope="module")
-def sandboxed(tmp_path_factory):
-    yield from running(tmp_path_factory)
-
-
-@pytest.fixture(scope="module")
 def over_tcp(tmp_path_factory):
-    yield from running(
-        tmp_path_factory, "--environment", "none", prepare=lambda claw: claw.configure(api={"port": free_port()})
-    )
+    yield from running(tmp_path_factory, "none", prepare=lambda claw: claw.configure(api={"port": free_port()}))
 
 
 @pytest.fixture
-def desk(sandboxed):
-    return Desk(sandboxed)
+def desk(shared):
+    return Desk(shared)
 
 
 def held_turn(desk):
@@ -123,8 +116,8 @@ def test_mistakes_exit_1_with_the_reason(desk):
         assert desk.sh(f"clawmini-lite {words}").startswith("Usage: clawmini-lite COMMAND")
 
 
-def test_pointer_variables_name_the_address_and_the_token(sandboxed):
-    desk = Desk(sandboxed, apiUrlEnvVar="MY_URL", apiTokenEnvVar="MY_PASS")
+def test_pointer_variables_name_the_address_and_the_token(shared):
+    desk = Desk(shared, apiUrlEnvVar="MY_URL", apiTokenEnvVar="MY_PASS")
     said = desk.sh(
         'echo "[$CLAW_API_URL$CLAW_API_TOKEN] $CLAW_LITE_URL_VAR $CLAW_LITE_API_VAR"; clawmini-lite reply hi'
     )

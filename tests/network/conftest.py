@@ -33,7 +33,7 @@ class Site(http.server.ThreadingHTTPServer):
 def fetch(url, method="GET", headers=(), quiet=False):
     """A shell command that prints the body and then the status. It is Python, since a system may have no curl."""
     words = [f'"{word}"' for word in (url, method, "quiet" if quiet else "", *headers)]
-    return f"{bubblewrap.python_inside()[0]} -I -c {shlex.quote(FETCH)} {' '.join(words)}"
+    return f"{bubblewrap.python_inside()[0]} -IS -c {shlex.quote(FETCH)} {' '.join(words)}"
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

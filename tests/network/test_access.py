@@ -54,7 +54,7 @@ def test_no_rule_shows_the_settings_or_our_sockets(stopped, tmp_path):
     (tmp_path / "visible").write_text("seen")
     shown = [str(tmp_path), str(runtime_directory().parent)]
     stopped.write(".clawmini/sandbox.json", {"filesystem": {"allowRead": shown}})
-    stopped.run("up")
+    stopped.up()
 
     hidden = f"'{stopped.folder}' '{tmp_path}/alias/.clawmini' {runtime_directory()}"
     assert stopped.reply(f"cat {tmp_path}/visible; find {hidden} -mindepth 1; echo x > own; cat own") == "seenx"
@@ -104,7 +104,7 @@ def test_a_broken_file_stops_a_start_and_later_leaves_the_last_good_rules_in_for
     assert "Did you mean 'allowedDomains'" in said
 
     stopped.write(".clawmini/sandbox.json", {"network": {"allowedDomains": [site.place]}})
-    stopped.run("up")
+    stopped.up()
     stopped.write(".clawmini/sandbox.json", broken)
 
     receipt = stopped.send(site.fetch())
@@ -162,9 +162,9 @@ def test_linked_state_and_other_workspaces_stay_hidden_too(stopped, tmp_path):
     (stopped.folder / "state").symlink_to(tmp_path / "big disk")
     stopped.write(".clawmini/sandbox.json", {"filesystem": {"allowRead": [str(tmp_path)]}})
     with contextlib.closing(Installation(tmp_path / "second")) as second:
-        second.run("init")
-        second.run("up")
-        stopped.run("up")
+        second.init()
+        second.up()
+        stopped.up()
 
         assert stopped.reply(f"find '{tmp_path}/big disk' '{second.folder}' -mindepth 1; ls {second.root}") == "main"
 

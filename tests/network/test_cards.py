@@ -36,7 +36,7 @@ def test_a_burst_shares_one_card_however_often_it_is_retried_and_a_yes_holds_for
     assert not claw.workspace.sandbox_file.exists()
 
     claw.kill_everything()
-    claw.run("up")
+    claw.up()
     assert claw.reply(sites[0].fetch()) == "hello 200"
     assert claw.reply(f"/new {sites[0].fetch()}").endswith("403")
     claw.run("audit", "verify")

@@ -40,7 +40,7 @@ def test_sandbox_start_up_with_the_loopback_error_names_apparmor_and_no_agent_st
 
 def test_sandbox_start_up_tells_namespaces_from_proc_and_going_without_is_explicit_and_logged(claw):
     claw.reply("true")
-    claw.run("down")
+    claw.down()
     failing_bwrap(claw, PROC)
     found = examined(claw, code=1)
     assert faults(found) == {"sandbox.proc"}

@@ -25,7 +25,7 @@ def test_with_no_server_it_tries_everything_and_starts_no_queued_work(stopped):
     assert faults(found) == {"server.roles"}
     assert "serve --only" in found["server.roles"]["fix"]
     assert PrivateRedis(stopped.workspace).is_running
-    stopped.run("down")
+    stopped.down()
 
     found = examined(stopped)
     tried = ["settings", "files.modes", "redis.write", "redis.persistence", "sandbox.start", "limits.memory"]
@@ -54,7 +54,7 @@ def test_it_reports_a_running_servers_damage_and_takes_that_servers_variables(st
 
 def test_broken_settings_and_open_files_are_faults_that_stop_no_other_check(empty):
     assert faults(examined(empty, code=1, env={"CLAWMINI_WORKSPACE": str(empty.root)})) == {"workspace"}
-    empty.run("init")
+    empty.init()
     empty.write(".clawmini/settings.json", '{"enviroments": {}}')
     empty.write(".clawmini/state/identity.json", "{", mode=0o644)
     found = examined(empty, code=1)

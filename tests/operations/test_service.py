@@ -13,7 +13,6 @@ from clawmini.core import limits
 from clawmini.core.errors import Refused
 from clawmini.service import systemd
 from tests.support.installation import Installation
-from tests.support.processes import eventually
 
 KEY = 'dummy "key" $with `all` \\ sorts\nOF=things'
 
@@ -30,7 +29,7 @@ def settings_of(unit):
 def odd(tmp_path):
     installation = Installation(tmp_path / """100%h "café" $HOME l'été [1] \\""")
     installation.env["XDG_CONFIG_HOME"] = str(tmp_path / "config")
-    installation.run("init")
+    installation.init()
     yield installation
     installation.close()
 
@@ -51,7 +50,7 @@ def test_the_units_own_command_serves_the_workspace_whatever_its_path(odd, tmp_p
     assert (variables.pop("CLAWMINI_CGROUP"), unit["Delegate"]) == ("delegated", ["memory pids"])  # Not so in a test.
     program, *words = shlex.split(unit["ExecStart"][0])
     server = odd.spawn(program.removeprefix(":"), *words, env=variables)
-    eventually(lambda: odd.run("status", code=None).returncode == 0)
+    odd.until_up()
     assert odd.reply("echo served") == "served"
     assert "clawmini down" in odd.run("service", "install").stdout
     assert (tmp_path / "config/systemd/user/clawmini.service").read_text() == printed

@@ -10,13 +10,12 @@ from tests.support.processes import eventually
 _numbers = itertools.count(1)
 
 
-def running(tmp_path_factory, *init, prepare=lambda claw: None):
+def running(tmp_path_factory, environment="bubblewrap", prepare=lambda claw: None):
     claw = Installation(tmp_path_factory.mktemp("shared") / "mon café")
     try:
-        claw.run("init", *init)
+        claw.init(environment)
         prepare(claw)
-        claw.run("up")
-        yield claw
+        yield claw.up()
     finally:
         claw.close()
 

@@ -29,7 +29,7 @@ def test_approval_lost(claw):
     policy, runs = desk.counter()
     request_id = desk.ask(f"{policy} once")
     claw.kill_everything()
-    claw.run("up")
+    claw.up()
     assert request_id in desk.notice("/pending")
     desk.notice(f"/approve {request_id}")
     assert len(desk.told(request_id)) == 1

@@ -225,7 +225,7 @@ def test_the_copies_of_an_action_that_was_cut_off_go_with_the_next_action(claw):
     claw.kill_everything()
     copies = claw.workspace.staging / "pinned" / request_id
     assert copies.exists()
-    claw.run("up")
+    claw.up()
     assert "Outcome unknown" in desk.told(request_id)[0]
     desk.run(desk.policy("true"))
     eventually(lambda: not copies.exists())

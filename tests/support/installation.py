@@ -214,6 +214,11 @@ class Installation:
 
         eventually(is_quiet)
 
+    def until_status(self, key):
+        """Wait until this part of the status is true, and return it as `clawmini status` then shows it."""
+        eventually(lambda: self.api("GET", "/api/status")[key])
+        return eventually(lambda: self.json("status")[key])
+
     def events(self, kind=None, chat=None):
         try:
             lines = self._call("GET", f"/api/audit/log?chat={chat}" if chat else "/api/audit/log")[1].splitlines()

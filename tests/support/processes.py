@@ -10,10 +10,13 @@ from pathlib import Path
 def eventually(probe, seconds=30):
     """The first true value that `probe` gives. The time limit is only there to end a test that has failed."""
     deadline = time.monotonic() + seconds
-    while not (found := probe()):
+    while True:
+        began = time.monotonic()
+        if found := probe():
+            return found
         assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
-        time.sleep(0.03)
-    return found
+        # A probe that runs a command would otherwise take the processor from what it is waiting for.
+        time.sleep(min(0.5, max(0.03, 2 * (time.monotonic() - began))))
 
 
 def _stat(pid):

@@ -21,7 +21,7 @@ class Terminal:
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (40, columns))
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _ON_ITS_TERMINAL, *map(str, command)],
+            [sys.executable, "-IS", "-c", _ON_ITS_TERMINAL, *map(str, command)],
             cwd=cwd,
             env={**env, "TERM": "xterm-256color"},
             stdin=slave,

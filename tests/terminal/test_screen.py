@@ -149,7 +149,7 @@ def test_it_goes_on_after_the_server_restarts(claw):
         terminal.expect("The server is not answering")
         terminal.type("echo meanwhile", ENTER)
         terminal.expect("message")
-        claw.run("up")
+        claw.up()
         terminal.expect("● meanwhile")
         assert terminal.text.count("● before") == 1
         assert said(claw) == ["echo before", "echo meanwhile"]

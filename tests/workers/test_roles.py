@@ -36,7 +36,7 @@ def test_two_of_every_role_do_each_thing_once_and_either_half_carries_on_alone(s
     assert len(lines(runs)) == 2
 
     kill(*firsts)
-    eventually(lambda: stopped.run("status", code=None).returncode == 0)
+    stopped.until_up()
     assert stopped.approve(stopped.ask("count"))["status"] == "succeeded"
     assert len(lines(runs)) == 3
     assert stopped.json("status")["healthy"]
@@ -57,7 +57,7 @@ def test_status_names_a_missing_role_and_a_readers_lag(stopped):
 
     stopped.run("serve", "--detach", "--exclude", "api")
     eventually(lambda: stopped.transcript(role="agent"))
-    eventually(lambda: not any(reader["lag"] for reader in stopped.json("status")["readers"].values()))
+    eventually(lambda: not any(reader["lag"] for reader in stopped.api("GET", "/api/status")["readers"].values()))
 
 
 def test_a_lost_job_is_sent_again(stopped):
