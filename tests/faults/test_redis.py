@@ -172,9 +172,11 @@ def test_a_running_server_notices_that_redis_has_lost_its_data(claw):
     assert claw.reply("cat ran") == "once"
 
 
-def test_dropping_the_views_and_rebuilding_gives_the_same_views_and_starts_no_process(claw):
+def test_dropping_the_views_and_rebuilding_gives_the_same_views_and_starts_no_process(stopped):
+    claw = stopped
     runs = add_counted_policy(claw)
     claw.add_agent("other")
+    claw.up()  # After the settings are written, since a later change would be logged at any moment.
     approved, rejected, _ = claw.ask("count"), claw.ask("count", "other"), claw.ask("count")
     claw.approve(approved)
     claw.run("requests", "reject", rejected, "no")
