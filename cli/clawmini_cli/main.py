@@ -1,5 +1,6 @@
 """The `clawmini` command. It is a thin client, so a command imports only what it uses."""
 
+import gc
 import importlib
 import os
 import sys
