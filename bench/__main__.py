@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from bench import agents, measurements, network
+from bench import agents, jobs, measurements, network
 
-ALL = {**measurements.ALL, "tunnel": network.tunnel, "agent-cli": agents.real_cli}
+ALL = {**measurements.ALL, "jobs": jobs.many_jobs, "tunnel": network.tunnel, "agent-cli": agents.real_cli}
 
 
 @click.command()

@@ -42,7 +42,7 @@ class Connection:
             if header.lower().startswith(b"content-length:"):
                 length = int(header.partition(b":")[2])
         answer = json.loads(self._answers.read(length))
-        assert b" 200 " in status, answer
+        assert b" 200 " in status or b" 201 " in status, answer
         return answer
 
     def call(self, method: str, path: str, body: Any = None) -> Any:

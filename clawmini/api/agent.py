@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import subagents
+from clawmini.api import jobs, subagents
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -151,6 +151,7 @@ class AgentApi:
         app[RUNTIME], app[_CALLERS] = runtime, self._callers
         app.add_routes(routes)
         app.add_routes(subagents.agent_routes(_call))
+        app.add_routes(jobs.for_agents(_call))
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
 
     async def start(self, tcp: Api | None) -> None:

@@ -6,7 +6,7 @@ from typing import cast, get_args
 import msgspec
 from aiohttp import web
 
-from clawmini.api import audit, inquiry, observers, subagents
+from clawmini.api import audit, inquiry, jobs, observers, subagents
 from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number, refusals
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_agent_id, check_chat_id
@@ -60,6 +60,7 @@ def application(runtime: Runtime) -> web.Application:
     app.add_routes(inquiry.routes)
     app.add_routes(observers.routes)
     app.add_routes(subagents.user_routes)
+    app.add_routes(jobs.for_user())
     return app
 
 
@@ -193,14 +194,6 @@ async def stream_live_text(request: web.Request) -> web.StreamResponse:
 @routes.get("/api/chats/{chat}/state")
 async def get_chat_state(request: web.Request) -> web.Response:
     return answer(await activity.now(request.app[RUNTIME], _chat(request)))
-
-
-@routes.route("*", "/api/chats/{chat}/cron")
-@routes.route("*", "/api/chats/{chat}/cron/{job}")
-async def jobs(request: web.Request) -> web.Response:
-    if request.method == "GET" and "job" not in request.match_info:
-        return answer([])
-    return answer({"error": "Jobs are not supported.", "code": "not_supported"}, 501)
 
 
 # Requests

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from clawmini.core import limits
+
 Duration = str | float
 EnvMap = dict[str, str | bool | int]  # No fractions: a version such as 4.10 would become 4.1.
 DriverName = Literal["claude", "codex", "gemini", "opencode", "pi"]
@@ -19,6 +21,8 @@ SAFETY_KEYS = {
     "sandbox": "in sandbox.json",
     "requestPolicies": "in sandbox.json",
 }
+
+TIMEOUT_ROUTER = "@clawmini/session-timeout"
 
 _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)?\s*")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -35,6 +39,13 @@ def seconds(duration: Duration) -> float:
     if not 0 < length <= _LONGEST_SECONDS:
         raise ValueError(f'{duration!r} is not a duration of up to ten years. Write it like "90s", "10m", "2h" or "7d"')
     return length
+
+
+def session_seconds(timeout: Any) -> float | None:
+    """How long a session outlasts the user's last message, or None if the timeout is turned off."""
+    if timeout in (False, "off"):
+        return None
+    return limits.SESSION_SECONDS if timeout is None or timeout is True else seconds(timeout)
 
 
 def quiet_minutes(hours: str) -> tuple[int, int]:
@@ -69,8 +80,14 @@ def check_member(key: str, value: Any) -> None:
         raise ValueError("this is no web address. Write it like https://example.com/path")
     if key == "quietHours" and value:
         quiet_minutes(value)
-    if key == "sessionTimeout" and value is not None and not isinstance(value, bool):
-        seconds(value)
+    if key == "sessionTimeout":
+        session_seconds(value)
+    if key == "routers":
+        for router in value or []:
+            if isinstance(router, dict) and router["use"] == TIMEOUT_ROUTER and isinstance(router.get("with"), dict):
+                session_seconds(router["with"].get("timeout"))
+                if not isinstance(router["with"].get("prompt", ""), str):
+                    raise ValueError("the session timeout's `prompt` must be text in quotes")
     if key in ("env", "subagentEnv"):
         for variable, setting in value.items():
             if not is_variable(variable):

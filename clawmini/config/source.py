@@ -21,6 +21,7 @@ class ChatSettings:
     agent: str
     routers: list[str] | None
     problems: list[Problem]
+    file: ChatFile
 
 
 class SettingsSource:
@@ -62,7 +63,7 @@ class SettingsSource:
 
             file = reader.keep(f"chat {chat_id}", load, fatal=False)
             routers = None if file.routers is None else custom_routers(file.routers)
-            self._chats[chat_id] = reader, ChatSettings(file.default_agent or DEFAULT, routers, reader.problems)
+            self._chats[chat_id] = reader, ChatSettings(file.default_agent or DEFAULT, routers, reader.problems, file)
         return self._chats[chat_id][1]
 
     def expansion(self, name: str) -> str | None:

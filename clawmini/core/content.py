@@ -60,6 +60,23 @@ class Brief(Content, frozen=True):
     model: str = ""
 
 
+class JobOrders(Content, frozen=True):
+    """What a job does when it fires. With no `session` it uses the current one, and with an empty one a new one.
+
+    `add` holds jobs in the shape that the user API takes.
+    """
+
+    message: str = ""
+    reply: str = ""
+    env: dict[str, str | bool | int] = {}
+    session: str | None = None
+    next_session: str | None = None
+    action: Literal["stop", "interrupt", "continue"] | None = None
+    add: tuple[dict[str, Any], ...] = ()
+    remove: tuple[str, ...] = ()
+    created_at: int | None = None
+
+
 class ToolCall(Content, frozen=True):
     name: str
     payload: Any

@@ -22,6 +22,9 @@ Scope = Literal["session", "always"]
 CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "erased", "subagent_stopped"]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
+CatchUp = Literal["latest", "skip"]
+MissReason = Literal["late", "running", "quiet", "idle"]
+PauseReason = Literal["asked", "failing"]
 
 
 class Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -353,6 +356,68 @@ class ItemImported(Event, frozen=True):
     key: str
 
 
+# Jobs. A `slot` is a time at which a job is due, and `due` its next one, or None if no more will come.
+
+
+class Schedule(Stored, frozen=True):
+    kind: Literal["cron", "every", "at"]
+    value: str
+    zone: str
+
+
+class JobEvent(Event, frozen=True):
+    job: str
+
+
+class JobAdded(JobEvent, frozen=True):
+    """It replaces a job of that name. With no `agent`, the chat's runs it. A `routine` prepares each firing."""
+
+    schedule: Schedule
+    due: int
+    catch_up: CatchUp = "latest"
+    agent: str | None = None
+    routine: str | None = None
+
+
+class JobRemoved(JobEvent, frozen=True):
+    pass
+
+
+class JobPaused(JobEvent, frozen=True):
+    reason: PauseReason
+
+
+class JobResumed(JobEvent, frozen=True):
+    due: int | None
+
+
+class JobFired(JobEvent, frozen=True):
+    """`added` numbers the event that holds the prompt. With no `slot`, the job was run by hand."""
+
+    added: int
+    session: str
+    slot: int | None
+    due: int | None
+
+
+class JobMissed(JobEvent, frozen=True):
+    """`count` slots, from `first` to `last`, passed without a run."""
+
+    first: int
+    last: int
+    count: int
+    reason: MissReason
+    due: int | None
+
+
+class SessionTimedOut(Event, frozen=True):
+    """The session `heir`, if there is one, is to be given a summary of this one."""
+
+    agent: str
+    session: str
+    heir: str | None = None
+
+
 # Adapters. A `channel`, a `message` and an `anchor` are the platform's own ids, and a `position` is one in the feed.
 
 
@@ -542,6 +607,13 @@ AnyEvent = (
     | LineImported
     | TranscriptImported
     | ItemImported
+    | JobAdded
+    | JobRemoved
+    | JobPaused
+    | JobResumed
+    | JobFired
+    | JobMissed
+    | SessionTimedOut
     | AdapterStarted
     | AdapterFailed
     | AdapterConnected

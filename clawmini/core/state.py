@@ -13,6 +13,7 @@ from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 from clawmini.core.imports import Imported, evolve_imported
 from clawmini.core.subagent_state import Subagents, evolve_subagents
+from clawmini.core.timetable import Timetable, evolve_timetable
 
 RequestStatus = Literal[
     "pending", "approved", "running", "succeeded", "failed", "unknown", "rejected", "expired", "cancelled"
@@ -93,6 +94,7 @@ class Chat(Struct, frozen=True):
     grants: dict[str, Grants] = {}
     requests: dict[str, Request] = {}
     closed_requests: dict[str, Request] = {}
+    timetable: Timetable = Timetable()
     warned: str = ""
     last_loss: int = 0
     imported: Imported = Imported()
@@ -142,6 +144,8 @@ def _with_subagents(chat: Chat, record: e.Record) -> Chat:
 def evolve(chat: Chat, record: e.Record) -> Chat:
     if chat.subagents.by_id or chat.subagents.prompts or isinstance(record.event, e.SubagentSpawned):
         chat = _with_subagents(chat, record)
+    if (timetable := evolve_timetable(chat.timetable, chat.turns, record)) is not chat.timetable:
+        chat = replace(chat, timetable=timetable)
     match event := record.event:
         case e.TurnQueued() | e.TurnStarted() | e.StopRequested() | e.TurnDropped() | e.TurnEnded():
             return _evolve_turns(chat, event, record.time)
@@ -235,7 +239,7 @@ def _evolve_turns(
         if (
             isinstance(event, e.TurnEnded)
             and event.outcome not in ("succeeded", "interrupted")
-            and not (turn.outlived_chat or turn.subagent)
+            and not (turn.outlived_chat or turn.subagent or turn.id in chat.timetable.closings)
         ):
             chat = replace(chat, unfinished=turn)
         return replace(chat, turns=without(chat.turns, turn.id))

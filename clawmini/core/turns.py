@@ -49,6 +49,8 @@ def speaking(chat: Chat, turn_id: int) -> Turn:
     turn = chat.turns.get(turn_id)
     if turn is None or turn.worker is None or turn.outlived_chat or not chat.exists:
         raise Forbidden("This turn has ended, and its token with it.")
+    if turn_id in chat.timetable.closings:
+        raise Forbidden("This session has timed out, so nothing can be sent or started. Answer with your summary.")
     return turn
 
 

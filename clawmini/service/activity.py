@@ -43,7 +43,8 @@ async def live_text(runtime: Runtime, chat_id: str) -> AsyncGenerator[dict[str, 
     """What the chat's agents write from now on, piece by piece."""
     async with contextlib.aclosing(runtime.live.follow(chat_id)) as pieces:
         async for piece in pieces:
-            yield {"chatId": chat_id, "turnId": str(piece.turn), "text": piece.text}
+            if not await transcript.is_silent(runtime, chat_stream(chat_id).name, piece.turn):
+                yield {"chatId": chat_id, "turnId": str(piece.turn), "text": piece.text}
 
 
 async def heartbeats(runtime: Runtime, chat_id: str) -> AsyncGenerator[dict[str, Any], None]:

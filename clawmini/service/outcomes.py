@@ -7,9 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from clawmini.config.agents import Agent
+from clawmini.config.schema import resolved
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.content import Action, Message, Output, Result, Text
+from clawmini.core.content import Action, JobOrders, Message, Output, Result, Text
 from clawmini.core.errors import Refused
 from clawmini.core.state import Turn
 from clawmini.sandbox.files import Confined
@@ -133,6 +134,13 @@ def as_blocks(messages: list[str]) -> str:
     return "\n\n".join(f"<message>\n{message}\n</message>" for message in messages)
 
 
+async def _job_prompt(runtime: Runtime, entry: Entry, fired: e.JobFired) -> Prompt:
+    orders = await runtime.log.content_at(entry.record.stream, fired.added, JobOrders)
+    gathered = runtime.log.content(entry, Text).text if entry.envelope.content else ""
+    env = {**resolved(orders.env, runtime.host_variables), "CLAW_JOB_ID": fired.job}
+    return Prompt("\n\n".join(filter(None, [orders.message, gathered])), env)
+
+
 async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) -> list[Prompt]:
     prompts = []
     for seq in turn.prompts:
@@ -147,6 +155,8 @@ async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) ->
             from clawmini.service import subagent_results
 
             prompts.append(await subagent_results.prompt_of(runtime, entry))
+        elif isinstance(entry.record.event, e.JobFired):
+            prompts.append(await _job_prompt(runtime, entry, entry.record.event))
         else:
             message = runtime.log.content(entry, Message)
             prompts.append(Prompt(message.text if message.prompt is None else message.prompt, message.env))

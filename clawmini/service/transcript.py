@@ -10,9 +10,9 @@ from typing import Any
 
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.content import Action, Message, OldLine, Text, ToolCall, TurnResult
-from clawmini.core.errors import Refused
-from clawmini.core.streams import chat_stream
+from clawmini.core.content import Action, JobOrders, Message, OldLine, Text, ToolCall, TurnResult
+from clawmini.core.errors import Damaged, Refused
+from clawmini.core.streams import chat_of, chat_stream
 from clawmini.service import cards, outcomes, runs
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
@@ -114,6 +114,30 @@ async def _request_lines(runtime: Runtime, entry: Entry, event: e.RequestEvent) 
     return [_system(name, outcome.message, status=outcome.status)]
 
 
+async def _job_lines(runtime: Runtime, entry: Entry, event: e.JobFired | e.JobPaused) -> list[Line]:
+    if isinstance(event, e.JobPaused):
+        cause = f" {runtime.log.content(entry, Text).text}" if entry.envelope.content else ""
+        resume = f"clawmini jobs resume {text.quote(event.job)} --chat {chat_of(entry.record.stream)}"
+        notice = f"The job {event.job} keeps failing, so it is paused.{cause} Once that is mended, run `{resume}`."
+        return [_system("router", notice, jobId=event.job)] if event.reason == "failing" else []
+    orders = await runtime.log.content_at(entry.record.stream, event.added, JobOrders)
+    turn = str(entry.record.seq)
+    fields = {"jobId": event.job, "sessionId": event.session, "turnId": turn}
+    lines = [{"role": "system", "content": orders.message, "event": "cron", **fields}] if orders.message else []
+    return lines + ([_system("router", orders.reply, messageId=turn, **fields)] if orders.reply else [])
+
+
+async def is_silent(runtime: Runtime, stream: str, turn: int) -> bool:
+    """Whether this is the last turn of a session that timed out. The state knows, but for very old ones."""
+    with contextlib.suppress(Damaged):
+        closings = (await runtime.journal.states.load(chat_stream(chat_of(stream)), turn)).state.timetable.closings
+        if len(closings) < limits.REMEMBERED_SESSIONS or turn >= closings[0]:
+            return turn in closings
+    with contextlib.suppress(Lost):
+        return isinstance((await runtime.log.entry(stream, turn)).record.event, e.SessionTimedOut)
+    return False
+
+
 async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
     content = runtime.log.content
     match event := entry.record.event:
@@ -125,9 +149,7 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [
                 _system("router", content(entry, Text).text, messageId=message, turnId=message) | marks(event.subagent)
             ]
-        case e.SettingsWarned() if event.digest:
-            return [_system("other", content(entry, Text).text)]
-        case e.HealthChanged():
+        case e.SettingsWarned() | e.HealthChanged() if event != e.SettingsWarned(""):
             return [_system("other", content(entry, Text).text)]
         case e.VoiceTranscribed():
             said = content(entry, Text).text
@@ -155,12 +177,19 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             from clawmini.service.importing.lines import as_line
 
             return [{**as_line(content(entry, OldLine).fields), "timestamp": outcomes.timestamp(event.at)}]
+        case e.JobFired() | e.JobPaused():
+            return await _job_lines(runtime, entry, event)
         case e.LossAccepted():
             return [_system("other", "Part of this chat's log was lost or changed, and that loss has been accepted.")]
     return []
 
 
 async def lines_of(runtime: Runtime, entry: Entry) -> list[Line]:
+    event = entry.record.event
+    if isinstance(event, e.TurnEnded | e.TurnDelayed | e.ToolUsed | e.NoticePosted):
+        turn = event.message if isinstance(event, e.NoticePosted) else event.turn
+        if await is_silent(runtime, entry.record.stream, turn):
+            return []
     try:
         lines = await _lines(runtime, entry)
     except Lost as lost:

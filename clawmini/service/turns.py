@@ -21,7 +21,7 @@ from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream, directory_stream
 from clawmini.sandbox.confinement import Network, Shown
 from clawmini.sandbox.runner import Run
-from clawmini.service import attempts, egress, lite, outcomes, placing, runs
+from clawmini.service import attempts, egress, lite, outcomes, placing, runs, session_timeout
 from clawmini.service.agent_calls import Caller
 from clawmini.service.outcomes import Prompt
 from clawmini.service.runtime import Runtime
@@ -145,6 +145,7 @@ async def _work(
     agent, turn, stream = caller.agent, caller.turn, chat_stream(caller.chat)
     await runs.prepare(runtime, agent)
     prompt, callback = await runs.persistently(lambda: _read_prompt(runtime, stream.name, turn, agent))
+    prompt = await session_timeout.with_summary(runtime, caller.chat, chat, turn, prompt)
     timeout = seconds(agent.file.timeout) if agent.file.timeout else limits.TURN_SECONDS
 
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:

@@ -7,6 +7,18 @@ Usage: clawmini-lite COMMAND
   fetch-pending               Take the messages that arrived during this turn
   history [--limit N] [--before ID] [--json]
                               Read the chat so far
+  jobs add ID (--at TIME | --every LENGTH | --cron FIELDS) [OPTIONS]
+                              Schedule a job, such as --at 20m, --at 18:30, --every 4h or --cron "30 7 * * *"
+      -m, --message TEXT      A prompt, which you will be given then
+      -r, --reply TEXT        Text to post as it is. Alone, it is a reminder that starts no turn
+      -s, --session new       Use a fresh session for each run
+      --tz ZONE               By default the user's
+      --catch-up latest|skip  Of missed slots, run the latest (the default) or none
+  jobs list                   Print the chat's jobs as JSON
+  jobs next ID [--count N] [--from TIME]
+                              Print a job's coming slots
+  jobs delete|run|pause|resume ID
+                              For a job that you added. The last two take --all
   requests list [--json]      List the policies that you can ask for
   requests show NAME          Show a policy and its script
   requests cancel ID          Withdraw a request
@@ -90,6 +102,18 @@ class Client:
     def history(self, limit: int = 20, before: str | None = None) -> Any:
         """The chat so far: `messages`, oldest first, with `hasMore` and `oldestId`."""
         return self._call(f"history?limit={_escaped(limit)}" + (f"&before={_escaped(before)}" if before else ""))
+
+    def jobs(self) -> Any:
+        """The chat's jobs."""
+        return self._call("jobs")
+
+    def add_job(self, job: Mapping[str, Any]) -> Any:
+        """Add or replace a job, such as {"id": "tea", "schedule": {"at": "5m"}, "reply": "Tea is ready."}."""
+        return self._call("jobs", dict(job))
+
+    def delete_job(self, job_id: str) -> bool:
+        """Whether there was such a job."""
+        return bool(self._call(f"jobs/{_escaped(job_id)}/delete", {})["deleted"])
 
     def policies(self) -> Any:
         """Each policy's `name` and `description`."""
@@ -382,12 +406,52 @@ def _subagents(client: Client, words: list[str]) -> int:
     return 0
 
 
+def _add_job(client: Client, words: list[str]) -> str:
+    names = ("at", "every", "cron", "message", "reply", "session", "tz", "catch-up")
+    rest, options = _parse(words, {"-m": "message", "-r": "reply", "-s": "session", **{f"--{n}": n for n in names}})
+    given = {name: values[-1] for name, values in options.items() if values}
+    kinds = [kind for kind in names[:3] if kind in given] if given.get("session", "new") == "new" else []
+    usage = "jobs add ID (--at 20m | --every 4h | --cron '30 7 * * *') [-m TEXT] [-r TEXT] [-s new] [--tz ZONE]"
+    job: dict[str, Any] = {"id": _expect(rest, 1 if kinds else -1, usage)[0], "schedule": {kinds[0]: given[kinds[0]]}}
+    job.update({name: given[name] for name in ("message", "reply", "tz") if name in given})
+    job.update(session={"type": "new"} if "session" in given else None, catchUp=given.get("catch-up", "latest"))
+    added = client.add_job(job)
+    when = "it is paused" if added["paused"] else f"next run {added['nextRun']} ({added['tz']})"
+    return f"The job {added['id']} is set: {when}."
+
+
+def _jobs(client: Client, words: list[str]) -> int:
+    verb, usage = "".join(words[:1]), "jobs list | add ID ... | next ID | delete ID | run ID | pause ID | resume ID"
+    if verb == "add":
+        print(_add_job(client, words[1:]))
+        return 0
+    rest, options = _parse(words[1:], {"--count": "count", "--from": "from"}, ("--json", "--all"))
+    is_for_all = verb == "list" or (verb in ("pause", "resume") and options["--all"])
+    _expect(rest, 0 if is_for_all else 1 if verb in ("next", "delete", "run", "pause", "resume") else -1, usage)
+    path = "/".join(["jobs", *map(_escaped, rest), verb])
+    if verb == "list":
+        print(json.dumps(client.jobs(), indent=2, ensure_ascii=False))
+    elif verb == "next":
+        query = "&".join(f"{name}={_escaped(options[name][-1])}" for name in ("count", "from") if options[name])
+        sys.stdout.writelines(f"{slot}\n" for slot in client._call(f"{path}?{query}"))
+    elif verb == "delete":
+        print(f"The job {rest[0]} is deleted." if client.delete_job(rest[0]) else f"There is no job {rest[0]}.")
+    elif verb == "run":
+        client._call(path, {})
+        print(f"The job {rest[0]} is queued. Do not wait for it: it may run only after this turn.")
+    else:
+        changed = [name for names in client._call(path, {}).values() for name in names]
+        print(f"{verb.capitalize()}d: {', '.join(changed)}." if changed else f"There was nothing to {verb}.")
+    return 0
+
+
 _COMMANDS = {
     "reply": _reply,
     "log": _reply,
     "tool": _tool,
     "fetch-pending": _fetch_pending,
     "history": _history,
+    "jobs": _jobs,
     "requests": _requests,
     "request": _request,
     "subagents": _subagents,
@@ -403,8 +467,6 @@ def _run(words: list[str]) -> int:
     if asks_for_help.intersection(own_words):
         print(__doc__.partition("\n")[2].strip())
         return 0
-    if command == "jobs":
-        raise Error(f"`{command}` is not supported in this version.")
     if command not in _COMMANDS:
         raise Error(f"Give one of the commands {', '.join(_COMMANDS)}. See clawmini-lite -h.")
     return _COMMANDS[command](Client(), words[1:])

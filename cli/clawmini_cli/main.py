@@ -22,6 +22,7 @@ _MODULES = {
     "export-lite": "setup",
     "import": "importing",
     "init": "setup",
+    "jobs": "jobs",
     "logs": "logs",
     "messages": "messages",
     "observations": "observers",
@@ -35,7 +36,7 @@ _MODULES = {
     "subagents": "subagents",
     "up": "server",
 }
-_UNSUPPORTED = ("jobs", "skills", "web")
+_UNSUPPORTED = ("skills", "web")
 
 
 class _Commands(click.Group):

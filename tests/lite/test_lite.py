@@ -95,7 +95,7 @@ def test_requests_lists_and_shows_policies(desk):
 def test_mistakes_exit_1_with_the_reason(desk):
     for words, complaint in {
         "": "Give one of",
-        "jobs list": "not supported",
+        "jobs add x": "Usage",
         "reply": "nothing to send",
         "reply x -f": "needs a value",
         "reply $(printf '\\377')": "UTF-8",

@@ -25,10 +25,14 @@ logger = structlog.get_logger()
 
 
 class Dispatcher:
-    """`busy` has the state of every chat with a turn or an open request. The reaper looks there too."""
+    """`busy` has the state of every chat with a turn or an open request. The reaper looks there too.
+
+    `timed` has that of every chat with a job or a session to time out, for the timer.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self.busy: dict[str, Chat] = {}
+        self.timed: dict[str, Chat] = {}
         self._runtime = runtime
         self._position = 0
         self._saved = 0
@@ -55,7 +59,7 @@ class Dispatcher:
         self._saved = self._position
         self._sent.clear()
         await runtime.journal.states.check_heads()
-        for chat_id in chats | self.busy.keys():
+        for chat_id in chats | self.busy.keys() | self.timed.keys():
             await self._look_at(chat_id, None)
         await self._dispatch()
 
@@ -78,7 +82,7 @@ class Dispatcher:
             await self._sweep()
         await self._dispatch()
         if self._saved < self._position and (is_sweep or not links):
-            results = msgspec.json.encode(sorted({*self.busy, *self._stopped}))
+            results = msgspec.json.encode(sorted({*self.busy, *self.timed, *self._stopped}))
             await self._runtime.roster.save_position(DISPATCHER, self._position, results)
             self._saved = self._position
         return True
@@ -95,6 +99,7 @@ class Dispatcher:
 
     def _stop(self, chat_id: str) -> None:
         self.busy.pop(chat_id, None)
+        self.timed.pop(chat_id, None)
         self._stopped.add(chat_id)
 
     async def _look_at(self, chat_id: str, seq: int | None) -> None:
@@ -106,6 +111,10 @@ class Dispatcher:
             return
         self._stopped.discard(chat_id)
         self._runtime.journal.witness(chat_stream(chat_id))
+        if chat.timetable.jobs or chat.timetable.spoken:
+            self.timed[chat_id] = chat
+        else:
+            self.timed.pop(chat_id, None)
         if chat.turns or chat.requests:
             self.busy[chat_id] = chat
         else:

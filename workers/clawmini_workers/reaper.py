@@ -72,7 +72,7 @@ class Reaper:
     async def _look(self, elapsed: float) -> None:
         runtime = self._runtime
         for chat_id, chat in list(self._busy.items()):
-            if requests.overdue(chat, runtime.clock()):
+            if requests.overdue(chat, runtime.clock()) and not self._is_quiet():
                 with contextlib.suppress(Damaged):
                     await runtime.journal.decide(chat_stream(chat_id), runtime.actor, requests.expire_overdue)
         running = [run for chat_id, chat in self._busy.items() for run in _runs(chat_id, chat)]
@@ -92,6 +92,12 @@ class Reaper:
                 # A frozen worker cannot end its processes, and they must not go on beside their successors.
                 await asyncio.to_thread(kill_marked, f"{run.worker}/")
                 await self._reap(run, f"its worker gave no sign of life for {limits.SILENCE_SECONDS} s")
+
+    def _is_quiet(self) -> bool:
+        """An expiry wakes the agent, so it waits for the morning. An answer that comes too late is refused anyway."""
+        from clawmini.config.timing import quiet_until
+
+        return quiet_until(self._runtime.settings.last().file, self._runtime.clock()) is not None
 
     async def _reap(self, run: Heartbeat, cause: str) -> None:
         runtime = self._runtime

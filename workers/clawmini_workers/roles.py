@@ -128,8 +128,10 @@ def scheduler(runtime: Runtime, spawn: Spawn) -> None:
     from clawmini_workers.dispatcher import Dispatcher
     from clawmini_workers.reaper import Reaper
     from clawmini_workers.settings_watch import watch_settings
+    from clawmini_workers.timer import Timer
 
     dispatcher = Dispatcher(runtime)
     spawn(dispatcher.run)
     spawn(Reaper(runtime, dispatcher.busy).run)
+    spawn(Timer(runtime, dispatcher.timed).run)
     spawn(lambda: watch_settings(runtime))

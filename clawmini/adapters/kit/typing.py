@@ -41,7 +41,8 @@ class Typing:
         journal, stream = self._ledger.runtime.journal, chat_stream(chat_id)
 
         def is_busy(chat: Chat) -> bool:
-            return bool(chat.running) or any(request.worker for request in chat.requests.values())
+            is_writing = any(turn.id not in chat.timetable.closings for turn in chat.running)
+            return is_writing or any(request.worker for request in chat.requests.values())
 
         try:
             while time.monotonic() - self._beats[chat_id] < limits.HEARTBEAT_SECONDS + _LATE_SECONDS:

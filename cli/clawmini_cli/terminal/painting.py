@@ -125,7 +125,13 @@ class Painter:
             return ""
         if line["role"] == "user":
             return "\n" + self._block(">", "bold blue", _plain(line["content"], "bold"), most)
-        if line["role"] == "agent" or (line["role"] == "legacy_log" and line.get("displayRole") == "agent"):
+        if line.get("event") == "cron":
+            return self._block("·", "dim", _plain(text.shorten(f"Job {line.get('jobId')}: {line['content']}", 200)))
+        if (
+            line["role"] == "agent"
+            or "jobId" in line
+            or (line["role"] == "legacy_log" and line.get("displayRole") == "agent")
+        ):
             reply = text.harmless(with_files(line)).strip("\n")
             return self._block("●", "magenta", self._reply(reply) if reply else _plain("No output.", "dim"), most)
         if is_answer(line):
