@@ -71,7 +71,7 @@ class Round:
             self.held.clear()
             for name in names:
                 job = chat.state.timetable.jobs.get(name)
-                wake = job and jobs.wake_time(chat.state, job)
+                wake = jobs.wake_time(chat.state, job) if job else None
                 if job is None or wake is None or wake > chat.now or not jobs.has_room(chat.state):
                     continue
                 try:
