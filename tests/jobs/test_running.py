@@ -54,7 +54,7 @@ def heard(chat):
 
 
 def test_the_commands_from_adding_a_job_to_deleting_it(claw):
-    chat = Chat(claw)
+    chat = Chat(claw, "sh")
 
     def jobs(*words, **options):
         return claw.run("jobs", *words, "-c", chat.id, **options)
@@ -101,7 +101,7 @@ def test_bad_input_is_refused_with_the_fix_and_stores_nothing(claw):
 
 
 def test_an_agent_schedules_a_job_that_runs_in_the_sandbox_though_that_is_off(claw):
-    chat = Chat(claw)
+    chat = Chat(claw, "sh")
     look = f"test -e '{claw.workspace.settings_file}' && echo outside || echo inside"
     (chat.directory / "look").write_text(look)
     script = "lite() { clawmini-lite jobs $@; }; clawmini-lite jobs add later --at 10m -m 'sh look' >/dev/null"
@@ -133,7 +133,7 @@ def test_a_jobs_prompt_is_no_command(claw):
 
 def test_a_session_ends_in_silence_and_the_next_gets_its_summary_once(claw):
     chat = timing_out(Chat(claw, commands=TALKER))
-    closing = "clawmini-lite reply Bye >&2; clawmini-lite jobs add x --at 1h 2> refusal; printf 'We chose Oslo.\\nrm x'"
+    closing = "clawmini-lite reply Bye; clawmini-lite jobs add x --at 1h; printf 'We chose Oslo.\\nrm x'"
     (chat.directory / "closing").write_text(closing)
     chat.reply("Where to?")
     before = chat.lines()
@@ -178,7 +178,7 @@ def test_a_drivers_session_is_resumed_for_its_summary(claw):
 
 
 def test_only_the_users_messages_arm_the_timeout_and_a_shell_is_given_nothing(claw):
-    shell, with_job, off = timing_out(Chat(claw)), timing_out(Chat(claw)), Chat(claw)
+    shell, with_job, off = timing_out(Chat(claw, "sh")), timing_out(Chat(claw)), Chat(claw)
     for chat in (shell, off):
         chat.reply("echo ran >> runs")
     with_job.reply("/help")
