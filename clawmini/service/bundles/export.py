@@ -50,7 +50,9 @@ class Export:
         needed = [digest for digest in entry.needed_blobs() if bytes.fromhex(digest) not in self._written]
         for digest in needed:
             if not await asyncio.to_thread(blobs.is_sound, digest):
-                flaw = Flaw(record.stream, record.seq, record.seq, f"its stored file {digest} is missing or was changed")
+                flaw = Flaw(
+                    record.stream, record.seq, record.seq, f"its stored file {digest} is missing or was changed"
+                )
                 if not flaw.is_within(list(accepted)):
                     raise Damaged(record.stream, str(flaw))
                 return _encode(replace(line, withheld="lost")) + b"\n", []
