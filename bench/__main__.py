@@ -4,9 +4,15 @@ import sys
 
 import click
 
-from bench import agents, jobs, measurements, network
+from bench import agents, audit, jobs, measurements, network
 
-ALL = {**measurements.ALL, "jobs": jobs.many_jobs, "tunnel": network.tunnel, "agent-cli": agents.real_cli}
+ALL = {
+    **measurements.ALL,
+    "audit": audit.audit,
+    "jobs": jobs.many_jobs,
+    "tunnel": network.tunnel,
+    "agent-cli": agents.real_cli,
+}
 
 
 @click.command()

@@ -25,4 +25,8 @@ def erase(stream: Decision[Any], ranges: tuple[tuple[int, int], ...]) -> list[st
         if request.status != "running" and is_erased(request.opened, request.pinned):
             stream.emit(e.RequestCancelled(request.id, "erased"), cause=erased)
             closed.append(f"Request {request.id} was cancelled.")
+    for name, job in chat.timetable.jobs.items():
+        if is_erased(job.added):
+            stream.emit(e.JobRemoved(name), cause=erased)
+            closed.append(f"The job {name} was deleted.")
     return closed

@@ -13,6 +13,7 @@ from clawmini.core.errors import Damaged, NotFound, Refused, Unavailable
 from clawmini.core.events import Actor
 from clawmini.core.streams import chat_stream, stream_named
 from clawmini.service import chats
+from clawmini.service.inquiry.places import place_of
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 from clawmini.store.erasure import erasing
@@ -21,7 +22,8 @@ from clawmini.store.log import Lost
 Progress = Callable[[int], None]
 Ranges = tuple[tuple[int, int], ...]
 
-_EVENT_ID = re.compile(r"(.+)/([0-9]{1,18})")
+_WORD = re.compile(r"[^\s'\"`=:,;]{6,}(?<![.?)])")
+_WORDS_SOUGHT = 20
 _SHORTEST_SOUGHT = 4
 _EVENTS_SEARCHED = 1000
 _OUT_OF_REACH = (
@@ -32,7 +34,7 @@ _OUT_OF_REACH = (
 
 
 class Plan(msgspec.Struct):
-    """`repeats` are later events that hold the same text, and are not among those to be erased."""
+    """`repeats` are later events that repeat some of the text, and are not among those to be erased."""
 
     events: list[str]
     repeats: list[str]
@@ -46,11 +48,8 @@ class Report(Plan):
 
 
 async def _entry(runtime: Runtime, typed: str) -> Entry:
-    found = _EVENT_ID.fullmatch(typed.strip())
-    if found is None or not int(found[2]):
-        raise Refused(f"{typed[:80]!r} is not an event's id. `clawmini audit log` shows ids, such as chat:main/12.")
-    stream, seq = (stream_named(found[1]) or chat_stream(found[1])).name, int(found[2])
-    if seq > await runtime.log.last_seq(stream):
+    stream, seq = place_of(typed)
+    if not 0 < seq <= await runtime.log.last_seq(stream):
         raise NotFound(f"There is no event {typed[:80]!r}. `clawmini audit log` shows those that there are.")
     entry = await runtime.log.entry(stream, seq)
     if not entry.envelope.content:
@@ -63,6 +62,8 @@ async def _entry(runtime: Runtime, typed: str) -> Entry:
 
 
 async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
+    """The events soon after this one that hold its text, or a word of it that looks like a password."""
+
     def content_of(item: Entry) -> dict[str, object]:
         with contextlib.suppress(Lost):
             return runtime.log.content(item, dict) if item.envelope.content else {}
@@ -72,12 +73,14 @@ async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
     said = str(content.get("text") or content.get("reply") or "").strip()
     if len(said) < _SHORTEST_SOUGHT:
         return []
-    sought, found = msgspec.json.encode(said)[1:-1], []
+    words = [word for word in _WORD.findall(said) if re.search(r"\d", word) and not word.isdigit()]
+    sought, found = [msgspec.json.encode(it)[1:-1] for it in (said, *words[:_WORDS_SOUGHT])], []
     async for item in runtime.log.walk(entry.record.stream, entry.head):
         if isinstance(item, Entry):
             if item.record.seq > entry.record.seq + _EVENTS_SEARCHED:
                 break
-            if sought in msgspec.json.encode(content_of(item)):
+            later = msgspec.json.encode(content_of(item))
+            if any(piece in later for piece in sought):
                 found.append(item.record.id)
     return found
 

@@ -18,6 +18,7 @@ from clawmini.service.runtime import Runtime
 from clawmini.store.connection import URL_VARIABLE
 from clawmini.store.private_redis import PrivateRedis
 from clawmini.store.roster import Report
+from clawmini.store.shortfall import shortfall
 
 DISPATCHER = "dispatcher"
 
@@ -143,4 +144,7 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
     found.readers = {name: Reader(at, max(0, found.events - at)) for name, at in positions.items()}
     found.warnings += await runtime.redis.memory_warnings()
     found.damaged = await runtime.log.damage()
+    if found.damaged and (lacking := await shortfall(runtime.log, runtime.journal.checkpoints)):
+        found.problems.append(lacking)
+    found.warnings += runtime.log.archive.warnings()
     found.problems += [str(Damaged(stream, finding)) for stream, finding in found.damaged.items()]

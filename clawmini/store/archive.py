@@ -88,6 +88,13 @@ class Archive:
     def head(self, stream: str) -> int:
         return self.heads().get(stream, (0, ""))[0]
 
+    def warnings(self) -> list[str]:
+        self.files()
+        found = [f"In the log, {what}. `clawmini audit verify` says more." for what in self.damaged.values()]
+        if self.erasing.exists():
+            found.append("An erasure is not finished yet. It goes on by itself; `clawmini logs` says what holds it up.")
+        return found
+
     # One file
 
     def _note_damage(self, file: File) -> None:

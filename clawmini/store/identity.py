@@ -25,6 +25,10 @@ class Identity(msgspec.Struct, frozen=True):
     key: str
 
 
+class NewerStore(SettingsError):
+    pass
+
+
 class _Format(msgspec.Struct):
     """All that can be assumed of a newer version's file."""
 
@@ -35,7 +39,7 @@ def _read(path: Path) -> Identity:
     data = path.read_bytes()
     try:
         if (found := msgspec.json.decode(data, type=_Format).format) > FORMAT_VERSION:
-            raise SettingsError(f"A newer clawmini wrote this workspace (format {found}). Upgrade this one.")
+            raise NewerStore(f"A newer clawmini wrote this workspace (format {found}). Upgrade this one.")
         return msgspec.json.decode(data, type=Identity)
     except msgspec.DecodeError:
         raise SettingsError(f"{path} is damaged, and the log cannot be read without it. Restore it.") from None

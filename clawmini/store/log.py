@@ -268,9 +268,9 @@ class Log:
                 if len(links) == count:
                     return links
                 after = max(archived, links[-1].position) if links else archived
-            block = ("BLOCK", max(1, int(wait * 1000))) if wait and not links else ()
-            read = ("COUNT", count - len(links), *block, "STREAMS", self._feed, f"{after}-{_HIGHEST_FRACTION}")
-            found = await self.redis.call("XREAD", *read, blocks_for=wait)
+            block: tuple[Argument, ...] = ("BLOCK", max(1, int(wait * 1000))) if wait and not links else ()
+            source = ("STREAMS", self._feed, f"{after}-{_HIGHEST_FRACTION}")
+            found = await self.redis.call("XREAD", "COUNT", count - len(links), *block, *source, blocks_for=wait)
             fresh = _links(found[0][1]) if found else []
             if (fresh and fresh[0].position == after + 1) or self.archive.end() <= after:
                 return links + fresh

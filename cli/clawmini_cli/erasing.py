@@ -20,9 +20,7 @@ def _tell_what_stays(found: dict[str, Any], tell: Callable[[str], None]) -> None
     for copy in found["unreached"]:
         tell(f"- {copy}")
     if found["repeats"]:
-        tell(
-            f"Other events hold the same text. To erase those too: clawmini audit erase {shlex.join(found['repeats'])}"
-        )
+        tell(f"Other events repeat some of it. Erase those too: clawmini audit erase {shlex.join(found['repeats'])}")
 
 
 def erase(client: Client, path: str, body: dict[str, Any], question: str | None) -> Any:

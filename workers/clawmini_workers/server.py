@@ -33,6 +33,7 @@ from clawmini.store.locks import locked
 from clawmini.store.presence import Presence, Process
 from clawmini.store.private_redis import PrivateRedis, choose_redis, note_outside_redis
 from clawmini.store.roster import Report
+from clawmini.store.shortfall import shortfall
 from clawmini_workers import logs
 from clawmini_workers import roles as role_blocks
 from clawmini_workers.adapter_role import AdapterGaveUp, keep_adapters
@@ -66,13 +67,13 @@ def serve(
     if set(roles) <= set(ADAPTERS) - settings.adapters.keys():
         unset = f"The {roles[0]} adapter has no settings. Run `clawmini adapters add {roles[0]}`."
         raise Refused(settings.broken_adapters.get(roles[0], unset))
+    identity, presence = load_identity(workspace), Presence(workspace)  # A newer store is refused before any write.
     workspace.note_start()
     _raise_descriptor_limit()
     with locked(workspace.run / "refresh.lock"):
         for step in setup.refresh(workspace):
             if step.action == "skip":
                 say(f"Warning: {step.path} was edited or is not ours, so it is left alone.")
-    identity, presence = load_identity(workspace), Presence(workspace)
     private = choose_redis(workspace)
     redis = Connection.to(private.url if private else os.environ[URL_VARIABLE], identity.id)
     try:
@@ -217,6 +218,9 @@ class _Server:
         if self._private is None:
             note_outside_redis(self._runtime.workspace)
         self._runtime.start_warnings += await self._runtime.redis.durability_warnings()
+        if lacking := await shortfall(self._runtime.log, self._runtime.journal.checkpoints):
+            logger.error("redis_behind", cause=lacking)
+            self._say(f"Warning: {lacking}")
 
     async def _report(self) -> None:
         process = self._process

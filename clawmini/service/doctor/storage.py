@@ -15,11 +15,15 @@ from clawmini.core.errors import Refused
 from clawmini.sandbox import programs
 from clawmini.service.doctor.findings import Finding, cause_and_fix, fault, ok, warning
 from clawmini.service.systemd import variables_file
+from clawmini.store.blobs import Blobs
+from clawmini.store.checkpoints import Checkpoints
 from clawmini.store.connection import URL_VARIABLE, Connection
-from clawmini.store.identity import load_identity
+from clawmini.store.identity import NewerStore, Sealer, load_identity
+from clawmini.store.log import Log
 from clawmini.store.presence import Presence
 from clawmini.store.private_redis import PrivateRedis, choose_redis
 from clawmini.store.roster import Roster
+from clawmini.store.shortfall import shortfall
 
 _LEAST_ROOM_BYTES = 100 * limits.MIB
 _AMPLE_ROOM_BYTES = limits.REDIS_MEMORY_BYTES  # Redis writes a second copy of its data to compact it.
@@ -40,6 +44,8 @@ def redis(workspace: Workspace) -> Iterator[Finding]:
         prefix = load_identity(workspace).id if has_log else "doctor"
     except Refused as refusal:
         yield fault("log.key", *cause_and_fix(refusal, "Restore it from a backup."))
+        if isinstance(refusal, NewerStore):  # Even the write that tries Redis would change it.
+            return
         prefix = "doctor"
     private: PrivateRedis | None = None
     was_running = True
@@ -52,6 +58,8 @@ def redis(workspace: Workspace) -> Iterator[Finding]:
             workspace.state.mkdir(mode=0o700, exist_ok=True)
             private.ensure(lambda _: None)
         yield from asyncio.run(_try_redis(private.url if private else os.environ[URL_VARIABLE], prefix))
+        if prefix != "doctor":
+            yield asyncio.run(_log_is_whole(workspace, private.url if private else os.environ[URL_VARIABLE]))
     except Refused as refusal:
         yield fault("redis.write", *cause_and_fix(refusal, "Mend what Redis complains of, or restore its data."))
     finally:
@@ -81,6 +89,18 @@ async def _try_redis(url: str, prefix: str) -> list[Finding]:
     elif not risks:
         found.append(fault("redis.persistence", "The write did not reach Redis's file.", "Look at its log and disk."))
     return [*found, *(warning("redis.memory", *cause_and_fix(shortage, "")) for shortage in shortages)]
+
+
+async def _log_is_whole(workspace: Workspace, url: str) -> Finding:
+    identity = load_identity(workspace)
+    log = Log(Connection.to(url, identity.id), Sealer(identity.key), Blobs(workspace.state / "blobs"))
+    try:
+        lacking = await shortfall(log, Checkpoints(workspace.state / "checkpoints"))
+    finally:
+        await log.redis.close()
+    if lacking:
+        return fault("log.whole", *cause_and_fix(lacking, ""))
+    return ok("log.whole", "Each stream reaches as far as its checkpoint.")
 
 
 def modes(workspace: Workspace) -> list[Finding]:

@@ -5,7 +5,7 @@ import click
 from clawmini.config import chat_files
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
-from clawmini_cli import completions
+from clawmini_cli import completions, erasing
 from clawmini_cli.client import Client, route
 from clawmini_cli.output import json_option, say, show_list
 
@@ -43,10 +43,17 @@ def add(chat_id: str, agent: str | None) -> None:
 
 @chats.command()
 @click.argument("chat_id", metavar="ID", shell_complete=completions.chats)
-def delete(chat_id: str) -> None:
-    """Delete a chat, stop its turns and cancel its requests. The log keeps its events."""
+@click.option("--erase", is_flag=True, help="Also remove all that was said and run in it from the log, for good.")
+@erasing.yes_option
+def delete(chat_id: str, erase: bool, yes: bool) -> None:
+    """Delete a chat, stop its turns and cancel its requests. Without --erase, the log keeps what was said."""
     client = Client()
     client.workspace.chat_file(chat_id)
+    if erase and client.has_log():
+        question = None if yes else f"Delete the chat {chat_id}, and erase all of its content for good?"
+        report = erasing.erase(client, route("/api/chats/{}/erase", chat_id), {}, question)
+        erasing.show(f"The chat {chat_id} is deleted, and its content is erased.", report)
+        return
     if client.has_log():
         client.call("DELETE", route("/api/chats/{}", chat_id))
     else:

@@ -2,7 +2,7 @@
 
 import click
 
-from clawmini_cli.commands.audit import bundles, explaining, integrity, moments, replaying, timeline, trying
+from clawmini_cli.commands.audit import archive, bundles, explaining, integrity, moments, replaying, timeline, trying
 
 
 @click.group()
@@ -18,6 +18,9 @@ audit.add_command(trying.what_if)
 
 audit.add_command(bundles.export)
 audit.add_command(bundles.key)
+
+audit.add_command(archive.archive)
+audit.add_command(archive.erase)
 
 audit.add_command(integrity.verify)
 audit.add_command(integrity.rebuild)

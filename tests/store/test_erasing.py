@@ -1,0 +1,177 @@
+import contextlib
+import gzip
+import json
+
+import pytest
+
+from clawmini.core import turns
+from clawmini.core.content import Action, File, Message
+from clawmini.core.events import MessageReceived
+from clawmini.service import erasing
+from clawmini.store import erasure
+from clawmini.store.log import Erased
+from clawmini_workers.archivist import Archivist
+from tests.store.histories import archive
+from tests.store.story import MAIN, OTHER, USER, ask, say, verify
+from tests.store.test_archive import Crash, crash_at, on_a_real_server
+from tests.support.redis_server import RedisServer
+
+SECRET = "Qz7#kW9-vX2pL4"
+
+
+def holders(folder, secret=SECRET):
+    """The files that have the secret, as they are or once decompressed."""
+    found = []
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        with contextlib.suppress(FileNotFoundError):
+            data = path.read_bytes()
+            if secret.encode() in (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data):
+                found.append(path)
+    return found
+
+
+async def erase(runtime, *events):
+    return await erasing.erase_events(runtime, USER, list(events), lambda _: None)
+
+
+async def test_content_goes_from_every_process_and_what_needed_it_is_closed(store):
+    runtime, other = store.process(), store.process()
+    await ask(runtime)
+    queued = await say(runtime, SECRET)
+    await runtime.journal.decide(MAIN, USER, lambda chat: turns.enqueue(chat, queued, "main", "default"))
+    await archive(runtime)
+    kept = await say(runtime, f"you said {SECRET}")
+    assert (await other.log.content_at(MAIN.name, queued, Message)).text == SECRET
+
+    report = await erase(runtime, f"main/{queued}", "chat:main/5")
+
+    assert report.closed == [f"Turn {queued} was stopped.", "Request AAAAAA was cancelled."]
+    assert report.repeats == [f"chat:main/{kept}"]
+    for process in (runtime, other):
+        for seq, kind in ((queued, Message), (5, Action)):
+            with pytest.raises(Erased, match="was erased"):
+                await process.log.content_at(MAIN.name, seq, kind)
+        assert SECRET in (await process.log.content_at(MAIN.name, kept, Message)).text
+        state = await process.journal.state(MAIN)
+        assert (state.queued, state.requests) == ([], {})
+    head = await runtime.log.feed_head()
+    await erase(runtime, f"main/{queued}")
+    assert await runtime.log.feed_head() == head
+    assert (await verify(other)).ok
+
+
+@on_a_real_server
+async def test_a_blob_goes_with_the_last_event_that_needs_it(store):
+    runtime = store.process()
+    file = File("note.txt", len(SECRET), runtime.blobs.put(SECRET.encode()))
+    for stream, text in ((MAIN, f"{SECRET} " * 5000), (OTHER, "see the file")):
+        message = Message(text, files=(file,))
+        await runtime.journal.decide(stream, USER, lambda chat, it=message: chat.emit(MessageReceived("a", "b"), it))
+    assert len(holders(store.workspace.state)) == 2
+
+    assert "chat:other/1 needs" in (await erase(runtime, "main/1")).unreached[0]
+    assert holders(store.workspace.state) == [runtime.blobs.path(file.digest)]
+    await erase(runtime, "other/1")
+    assert holders(store.workspace.state) == []
+    assert (await verify(runtime)).ok
+
+
+@on_a_real_server
+async def test_content_that_goes_without_an_erasure_or_returns_after_one_fails_verify(store):
+    await say(runtime := store.process(), SECRET)
+    await archive(runtime)
+    [file] = runtime.log.archive.files()
+    path = runtime.log.archive.folder / file.name
+    original = path.read_bytes()
+
+    await erasure._strip(runtime.log.archive, file, {MAIN.name: [(2, 2)]}, set())
+    assert "no erasure is logged" in (await verify(runtime)).findings[0].problem
+
+    path.write_bytes(original)
+    assert (await verify(runtime)).ok
+    await erase(runtime, "main/2")
+    path.write_bytes(original)
+    assert "is back" in (await verify(runtime)).findings[0].problem
+    await erase(runtime, "main/2")
+    assert (await verify(runtime)).ok
+
+
+@on_a_real_server
+@pytest.mark.parametrize("step", range(1, 18))
+async def test_an_erasure_that_a_crash_cuts_short_is_finished_by_the_scheduler(store, step):
+    await say(dying := store.process(), SECRET)
+    await say(dying, SECRET * 5000)
+    with pytest.MonkeyPatch.context() as patch:
+        crash_at(step, dying, patch)
+        with pytest.raises(Crash):
+            await erase(dying, "main/2", "main/3")
+    assert (await verify(store.process())).ok
+
+    await Archivist(runtime := store.process()).look()
+
+    assert holders(store.workspace.state) == []
+    assert store.raw.xlen(store.key("chat:main")) == 0
+    assert runtime.log.archive.warnings() == []
+    assert (await verify(runtime)).ok
+
+
+@on_a_real_server
+async def test_nothing_lingers_in_redis_beside_an_event_that_arrives_during_the_erasure(store, monkeypatch):
+    store.raw.config_set("rdbcompression", "no")
+    await say(runtime := store.process(), SECRET)
+    move = erasure.Mover.move
+
+    async def overtaken(mover, until):
+        await say(store.process(), "meanwhile")
+        await move(mover, until)
+        assert SECRET.encode() in store.raw.dump(store.key("chat:main"))
+
+    monkeypatch.setattr(erasure.Mover, "move", overtaken)
+    await erase(runtime, "main/2")
+
+    assert SECRET.encode() not in store.raw.dump(store.key("chat:main"))
+    assert await say(runtime) == 5
+    assert (await verify(runtime)).ok
+
+
+def test_the_commands_leave_no_byte_of_it_in_the_workspaces_own_folder(unconfined):
+    claw = unconfined
+    with claw.redis() as client:
+        client.config_set("rdbcompression", "no")  # So that a search of its files means something.
+    claw.add_agent("other")
+    pasted = claw.send(f"echo {SECRET!r}")["id"]
+    claw.reply("echo second-secret; seq 10000", "other")
+    assert any("redis" in path.parts for path in holders(claw.folder))
+
+    assert "--yes" in claw.run("audit", "erase", f"main/{pasted}", code=1).stderr
+    assert "no content" in claw.run("audit", "erase", "-y", "main/1", code=1).stderr
+    assert "no event" in claw.run("audit", "erase", "-y", "main/999", code=1).stderr
+    said = claw.run("audit", "erase", "--yes", f"main/{pasted}").stdout
+    assert "Backups" in said
+    claw.run(*said.partition("too: clawmini ")[2].split(), "--yes")
+
+    assert holders(claw.folder) == []
+    assert [line["content"].endswith("was erased.") for line in claw.transcript()] == [True, True]
+    assert len(holders(claw.folder, "second-secret")) == 2
+    claw.run("chats", "delete", "other", "--erase", "--yes")
+    assert holders(claw.folder, "second-secret") == []
+    assert claw.reply("echo on") == "on"
+    assert claw.json("audit", "archive", "--all")["left"] == 0
+    assert claw.transcript()[-1]["content"] == "on"
+    assert len(claw.events("ContentErased")) == 3
+    claw.run("audit", "verify")
+
+
+def test_an_outside_redis_that_will_not_rewrite_its_files_is_named(empty, tmp_path):
+    server = RedisServer(tmp_path / "redis").start()
+    try:
+        with server.client() as client:
+            client.execute_command("ACL", "SETUSER", "default", "-bgrewriteaof")
+        empty.env["CLAWMINI_REDIS_URL"] = server.url
+        claw = empty.init("none").up()
+        report = claw.json("audit", "erase", "--yes", f"main/{claw.send(f': {SECRET}')['id']}")
+        assert holders(server.folder)
+        assert "may still hold it" in json.dumps(report["unreached"])
+        claw.run("down")
+    finally:
+        server.kill()
