@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import jobs, subagents
+from clawmini.api import jobs, observers, subagents
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -78,6 +78,9 @@ async def fetch_pending(request: web.Request) -> web.Response:
 @routes.get("/api/agent/history")
 async def history(request: web.Request) -> web.Response:
     return answer(await agent_calls.history(*_call(request), number(request, "limit", 20), request.query.get("before")))
+
+
+routes.get("/api/agent/observations")(observers.list_observations)
 
 
 @routes.get("/api/agent/policies")

@@ -6,7 +6,7 @@ from typing import cast, get_args
 import msgspec
 from aiohttp import web
 
-from clawmini.api import archive, audit, inquiry, jobs, observers, subagents
+from clawmini.api import archive, audit, inquiry, jobs, observers, routines, subagents
 from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number, refusals
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_agent_id, check_chat_id
@@ -60,6 +60,7 @@ def application(runtime: Runtime) -> web.Application:
     app.add_routes(audit.routes)
     app.add_routes(inquiry.routes)
     app.add_routes(observers.routes)
+    app.add_routes(routines.routes)
     app.add_routes(subagents.user_routes)
     app.add_routes(jobs.for_user())
     return app

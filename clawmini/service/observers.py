@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import re
 from typing import Any
 
@@ -21,7 +22,7 @@ from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 
-_LOOK_SECONDS = 0.02
+_FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.002, 0.1
 
 
 class ObserverInfo(msgspec.Struct, rename="camel"):
@@ -77,13 +78,14 @@ async def poll_now(runtime: Runtime, name: str | None) -> list[ObserverInfo]:
     calls = {each: await runtime.polls.call_for(each) for each in names}
     try:
         async with asyncio.timeout(2 * limits.POLL_SECONDS + limits.REDIS_CALL_SECONDS):
-            while True:
+            for look in itertools.count(1):
+                await asyncio.sleep(min(_FIRST_LOOK_SECONDS * (1 + look // 10), _LAST_LOOK_SECONDS))
                 polls = await runtime.polls.last(names)
                 if all(each in polls and polls[each].serves >= call for each, call in calls.items()):
-                    return [info for info in await listing(runtime) if info.name in calls]
-                await asyncio.sleep(_LOOK_SECONDS)
+                    break
     except TimeoutError:
         raise Unavailable("No worker has polled in time. See `clawmini status`.") from None
+    return [info for info in await listing(runtime) if info.name in calls]
 
 
 async def add_git(runtime: Runtime, actor: e.Actor, path: str, name: str | None, ignored: list[str]) -> ObserverInfo:

@@ -10,7 +10,7 @@ from clawmini.config.agents import Agent
 from clawmini.config.schema import resolved
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.content import Action, JobOrders, Message, Output, Result, Text
+from clawmini.core.content import Action, File, JobOrders, Message, Output, Result, Text
 from clawmini.core.errors import Refused
 from clawmini.core.state import Turn
 from clawmini.sandbox.files import Confined
@@ -41,8 +41,12 @@ class Outcome(msgspec.Struct, rename="camel"):
 
 
 class Prompt(NamedTuple):
+    """`voice` has its voice notes. A `source` is more exact than the turn's own."""
+
     text: str
     env: dict[str, str]
+    voice: tuple[File, ...] = ()
+    source: e.Source | None = None
 
 
 def timestamp(milliseconds: int) -> str:
@@ -138,7 +142,7 @@ async def _job_prompt(runtime: Runtime, entry: Entry, fired: e.JobFired) -> Prom
     orders = await runtime.log.content_at(entry.record.stream, fired.added, JobOrders)
     gathered = runtime.log.content(entry, Text).text if entry.envelope.content else ""
     env = {**resolved(orders.env, runtime.host_variables), "CLAW_JOB_ID": fired.job}
-    return Prompt("\n\n".join(filter(None, [orders.message, gathered])), env)
+    return Prompt("\n\n".join(filter(None, [orders.message, gathered])), env, source="observer" if gathered else None)
 
 
 async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) -> list[Prompt]:
@@ -159,5 +163,6 @@ async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) ->
             prompts.append(await _job_prompt(runtime, entry, entry.record.event))
         else:
             message = runtime.log.content(entry, Message)
-            prompts.append(Prompt(message.text if message.prompt is None else message.prompt, message.env))
+            voice = tuple(message.files[at] for at in message.voice)
+            prompts.append(Prompt(message.text if message.prompt is None else message.prompt, message.env, voice))
     return prompts

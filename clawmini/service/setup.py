@@ -29,6 +29,8 @@ _GITIGNORE = """\
 !/policies.*
 !/policy-scripts/
 !/commands/
+!/routines/
+!/profiles/
 !/environments/
 !/templates/
 !/agents/

@@ -15,7 +15,7 @@ from clawmini.service.stage import Stage
 _COMPLAINT_BYTES = 500
 
 
-async def transcripts(stage: Stage, command: str, notes: list[File]) -> str:
+async def transcripts(stage: Stage, command: str, notes: tuple[File, ...]) -> str:
     """What to add to the agent's message. A note that fails is told to the chat, and the agent still has its file."""
     runtime, turn, found = stage.runtime, stage.caller.turn, []
     for number, note in enumerate(notes):

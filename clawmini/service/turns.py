@@ -136,7 +136,8 @@ async def _read_prompt(runtime: Runtime, stream: str, turn: Turn, agent: Agent) 
         raise
     if len(prompts) == 1:
         return prompts[0], callback
-    return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}), None
+    voice = tuple(note for prompt in prompts for note in prompt.voice)
+    return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}, voice), None
 
 
 async def _work(
@@ -155,6 +156,11 @@ async def _work(
         ):
             external_id = chat.external_id(turn.agent, turn.session)
             stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief)
+            if prompt.voice and (command := runtime.settings.current().file.transcribe):
+                from clawmini.service.transcribing import transcripts
+
+                prompt = prompt._replace(text=prompt.text + await transcripts(stage, command, prompt.voice))
+                stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief)
             if callback:
                 attempt = await attempts.callback(stage, callback)
             else:
@@ -181,7 +187,7 @@ def _stage(
     if len(message) > limits.MESSAGE_IN_VARIABLE_BYTES:
         in_variable = f"The message is too long for this variable. Read it from the file {path_inside}"
 
-    above = {**prompt.env, "CLAW_MESSAGE_FILE": path_inside, "CLAW_MESSAGE_SOURCE": caller.turn.source}
+    above = {**prompt.env, "CLAW_MESSAGE_FILE": path_inside, "CLAW_MESSAGE_SOURCE": prompt.source or caller.turn.source}
     if external_id and not caller.is_read_only:  # A read-only command's home is new, so there is nothing to resume.
         above["SESSION_ID"] = external_id
     if caller.turn.subagent:

@@ -19,6 +19,8 @@ Usage: clawmini-lite COMMAND
                               Print a job's coming slots
   jobs delete|run|pause|resume ID
                               For a job that you added. The last two take --all
+  observations list [-n N] [--new] [--json]
+                              Read what the user's observers have seen. Other people wrote it
   requests list [--json]      List the policies that you can ask for
   requests show NAME          Show a policy and its script
   requests cancel ID          Withdraw a request
@@ -445,6 +447,16 @@ def _jobs(client: Client, words: list[str]) -> int:
     return 0
 
 
+def _observations(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {"-n": "limit", "--limit": "limit"}, ("--new", "--json"))
+    _expect(rest, 1 if rest == ["list"] else -1, "observations list [-n N] [--new] [--json]")
+    limit, only_new = ["20", *options["limit"]][-1], "true" if options["--new"] else "false"
+    found = client._call(f"observations?limit={_escaped(limit)}&new={only_new}")
+    lines = ["\n    ".join([f"- {one['time']} {one['observer']}: {one['summary']}", *one["details"]]) for one in found]
+    print(json.dumps(found, indent=2) if options["--json"] else "\n".join(lines) or "There are no observations.")
+    return 0
+
+
 _COMMANDS = {
     "reply": _reply,
     "log": _reply,
@@ -452,6 +464,7 @@ _COMMANDS = {
     "fetch-pending": _fetch_pending,
     "history": _history,
     "jobs": _jobs,
+    "observations": _observations,
     "requests": _requests,
     "request": _request,
     "subagents": _subagents,

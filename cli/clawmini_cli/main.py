@@ -1,6 +1,5 @@
 """The `clawmini` command. It is a thin client, so a command imports only what it uses."""
 
-import gc
 import importlib
 import os
 import sys
@@ -29,6 +28,7 @@ _MODULES = {
     "observers": "observers",
     "policies": "setup",
     "requests": "requests",
+    "routines": "routines",
     "secrets": "secrets",
     "serve": "server",
     "service": "service",

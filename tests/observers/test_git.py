@@ -132,7 +132,8 @@ def test_a_repositorys_settings_run_nothing_on_the_host_and_nothing_is_written(s
 
 def test_ten_thousand_commits_in_a_bare_repository_are_one_bounded_observation(shared, tmp_path):
     site = Watched(shared, tmp_path / "big.git", "--bare").watch()
-    commit = "commit refs/heads/main\ncommitter A <a@example.com> {0} +0000\ndata 5\n{1:05}\nM 644 inline f{2}\ndata 6\n{1:05}\n\n"
+    commit = "commit refs/heads/main\ncommitter A <a@example.com> {0} +0000\ndata 5\n{1:05}\n"
+    commit += "M 644 inline f{2}\ndata 6\n{1:05}\n\n"
     site.git("fast-import", stdin="".join(commit.format(1_700_000_000 + n, n, n % 100) for n in range(10_000)))
 
     [seen] = site.poll()

@@ -26,7 +26,6 @@ from clawmini.core.state import Chat, evolve
 from clawmini.core.streams import chat_stream
 from clawmini.service.bundles import layout, signing
 from clawmini.service.bundles.layout import ChatListing, Line, Manifest
-from clawmini.service.inquiry import wording
 from clawmini.service.inquiry.places import is_event_id, place_of
 from clawmini.service.inquiry.steps import Player
 from clawmini.service.inquiry.times import parse_time

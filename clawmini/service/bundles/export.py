@@ -19,7 +19,6 @@ from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
 from clawmini.store.checkpoints import Head
 from clawmini.store.entries import Entry, Flaw
-from clawmini.store.log import Erased, Lost
 from clawmini.store.states import Loaded
 
 _PIECE_BYTES = limits.MIB

@@ -1,6 +1,5 @@
 """What every question needs: finding an event by what the user typed, and reading a stretch of the log."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -17,7 +16,7 @@ from clawmini.service.inquiry.times import Span, parse_time
 from clawmini.service.inquiry.wording import Json
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry, Flaw
-from clawmini.store.log import PAGE, Erased, Lost
+from clawmini.store.log import Lost
 
 
 class Reading:
