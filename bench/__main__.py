@@ -4,12 +4,13 @@ import sys
 
 import click
 
-from bench import agents, audit, jobs, measurements, network
+from bench import agents, audit, jobs, measurements, network, observers
 
 ALL = {
     **measurements.ALL,
     "audit": audit.audit,
     "jobs": jobs.many_jobs,
+    "observers": observers.unchanged_repository,
     "tunnel": network.tunnel,
     "agent-cli": agents.real_cli,
 }
