@@ -28,6 +28,7 @@ _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minut
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LONGEST_SECONDS = 10 * 365 * 86400
 _HOURS = re.compile(r"\s*([01]?\d|2[0-4]):([0-5]\d)\s*[-\u2013]\s*([01]?\d|2[0-4]):([0-5]\d)\s*")
+TIME_OF_DAY = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -78,6 +79,8 @@ def check_member(key: str, value: Any) -> None:
         seconds(value)
     if key in ("healthcheckUrl", "apiBase") and value and not re.fullmatch(r"https?://[^\s/]+(/\S*)?", value):
         raise ValueError("this is no web address. Write it like https://example.com/path")
+    if key == "at" and not re.fullmatch(TIME_OF_DAY, str(value)):
+        raise ValueError(f'{value!r} is not a time of day. Write it like "03:00"')
     if key == "quietHours" and value:
         quiet_minutes(value)
     if key == "sessionTimeout":
@@ -161,6 +164,14 @@ class GitSource(Section, frozen=True):
     ignore_emails: list[str] = []
 
 
+class Backup(Section, frozen=True):
+    to: Annotated[str, Meta(min_length=1)]
+    keep: Annotated[int, Meta(ge=1)] = 7
+    at: str = "03:00"
+    passphrase_file: str | None = None
+    exclude: list[str] = []
+
+
 class WorkspaceFile(Section, frozen=True):
     default_agent: AgentFile | None = None
     chats: Chats = field(default_factory=Chats)
@@ -175,6 +186,7 @@ class WorkspaceFile(Section, frozen=True):
     git_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     transcribe: str | None = None
     healthcheck_url: str | None = None
+    backup: Backup | None = None
     timezone: str | None = None
     quiet_hours: str | None = None
     session_timeout: Duration | bool | None = None

@@ -88,6 +88,8 @@ def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
             return _with_delivery(adapter, event, record.seq)
         case e.CardUpdated() if event.closed:
             return replace(adapter, cards=without(adapter.cards, event.request))
+        case e.WorkspaceRestored():  # Catching up from the old marks would hear answers and messages a second time.
+            return replace(adapter, began_at=record.time, marks={}, progress=Progress())
         case e.PositionReached():
             return replace(adapter, position=event.position)
     return adapter

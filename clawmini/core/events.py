@@ -19,7 +19,7 @@ SubagentOutcome = Literal["completed", "failed", "stopped"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["session", "always"]
-CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "erased", "subagent_stopped"]
+CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped"]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
 CatchUp = Literal["latest", "skip"]
@@ -557,6 +557,26 @@ class SettingsChanged(Event, frozen=True):
     after: str
 
 
+class BackupStarted(Event, frozen=True):
+    """A nightly backup, under the settings whose digest is `plan`."""
+
+    plan: str
+
+
+class BackupEnded(Event, frozen=True):
+    """`incomplete` counts the files that it does not hold whole, and `pruned` the old backups that made way."""
+
+    succeeded: bool
+    events: int = 0
+    bytes: int = 0
+    incomplete: int = 0
+    pruned: int = 0
+
+
+class WorkspaceRestored(Event, frozen=True):
+    """All before this came from a backup. What happened after that was made is not known."""
+
+
 class LossAccepted(Event, frozen=True):
     """The user chose to go on without these ranges of this stream's events, each given as first and last."""
 
@@ -633,6 +653,9 @@ AnyEvent = (
     | DirectoryTaken
     | HealthChanged
     | SettingsChanged
+    | BackupStarted
+    | BackupEnded
+    | WorkspaceRestored
     | LossAccepted
     | ContentErased
 )

@@ -28,4 +28,6 @@ def evolve_observations(state: Observations, record: e.Record) -> Observations:
             return replace(state, waiting=waiting, passed_over=state.passed_over + (len(waiting) == len(state.waiting)))
         case e.ObservationsHanded():
             return replace(state, waiting=(), passed_over=0, handed=record.seq)
+        case e.WorkspaceRestored():  # What was waiting, and what has happened since, may have been told already.
+            return Observations(handed=state.handed)
     return state

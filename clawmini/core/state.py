@@ -173,9 +173,16 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
             return _with_grants(chat, event.agent, event.session, grants)
         case e.SettingsWarned():
             return replace(chat, warned=event.digest)
-        case e.LossAccepted():
-            return replace(chat, last_loss=record.seq, grants={})  # What ended a grant may be among the lost.
+        case e.LossAccepted() | e.WorkspaceRestored():
+            return _after_gap(chat, record)
     return chat
+
+
+def _after_gap(chat: Chat, record: e.Record) -> Chat:
+    """What ended a grant may be among the events that are lost, or that came after the backup. So may a timeout."""
+    if isinstance(record.event, e.LossAccepted):
+        return replace(chat, last_loss=record.seq, grants={})
+    return replace(chat, grants={}, timetable=replace(chat.timetable, spoken={}))
 
 
 def _with_link(chat: Chat, link: Link) -> Chat:

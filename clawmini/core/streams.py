@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from clawmini.core.adapters import Adapter, evolve_adapter
+from clawmini.core.backups import Backups, evolve_backups
 from clawmini.core.decision import Stream
 from clawmini.core.events import DirectoryTaken, HealthChanged, Record, SettingsChanged
 from clawmini.core.observations import Observations, evolve_observations
@@ -24,6 +25,7 @@ class Directory(Struct, frozen=True):
 
 class System(Struct, frozen=True):
     digests: dict[str, str] = {}
+    backups: Backups = Backups()
 
 
 class Health(Struct, frozen=True):
@@ -44,8 +46,8 @@ def _evolve_directory(state: Directory, record: Record) -> Directory:
 def _evolve_system(state: System, record: Record) -> System:
     if isinstance(record.event, SettingsChanged):
         digests = {**state.digests, record.event.file: record.event.after}
-        return System({file: digest for file, digest in digests.items() if digest})
-    return state
+        return System({file: digest for file, digest in digests.items() if digest}, state.backups)
+    return System(state.digests, evolve_backups(state.backups, record))
 
 
 SYSTEM = Stream("system", System(), _evolve_system)

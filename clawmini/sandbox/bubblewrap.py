@@ -18,7 +18,7 @@ _HOME = "/home/agent"
 SHARED = "/run/clawmini"
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # Not all of /etc: it holds keys and passwords, which a server that runs as root could read.
 _FROM_ETC = ("alternatives", "ld.so.cache", "passwd", "group", "localtime", "ssl/certs")
 _ISOLATION = ("--unshare-user", "--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
@@ -70,13 +70,13 @@ def python_inside() -> tuple[str, tuple[str, ...]]:
 @functools.cache
 def _system(private: tuple[Path, ...]) -> list[str]:
     options = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    for path in _SYSTEM:
+    for path in SYSTEM:
         if os.path.islink(path):
             options += ["--symlink", os.readlink(path), path]
         elif os.path.isdir(path):
             options += ["--ro-bind", path, path]
     for folder in private:  # A workspace or a home may lie among the system's files, as in /usr/src.
-        if folder.is_dir() and any(folder.is_relative_to(shown) and str(folder) != shown for shown in _SYSTEM):
+        if folder.is_dir() and any(folder.is_relative_to(shown) and str(folder) != shown for shown in SYSTEM):
             options += ["--tmpfs", str(folder)]
     for path in (*(f"/etc/{name}" for name in _FROM_ETC), *python_inside()[1]):
         if os.path.exists(path):

@@ -16,6 +16,7 @@ from clawmini.core.errors import Damaged, Refused
 from clawmini.core.roles import ROLES
 from clawmini.core.streams import HEALTH, Health, adapter_stream, chat_stream
 from clawmini.service import status
+from clawmini.service.backups import nightly
 from clawmini.service.runtime import Runtime
 from clawmini.service.status import Status
 from clawmini.store.journal import Transaction
@@ -118,6 +119,8 @@ class Monitor:
             conditions["disk"] = Condition(status.low_disk(free))
         for shortage in await self._runtime.redis.memory_warnings():
             conditions["memory"] = Condition(shortage, may_pass=True)
+        if cause_and_fix := await nightly.overdue(self._runtime):
+            conditions["backup"] = Condition(cause_and_fix, may_pass=True)
         return conditions
 
     async def _tell(

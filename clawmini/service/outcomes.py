@@ -20,6 +20,7 @@ from clawmini.store.entries import Entry
 _CANCELLED = {
     "withdrawn": "the agent withdrew it",
     "chat_deleted": "its chat was deleted",
+    "restored": "the workspace was restored from a backup, and it may have run since that was made",
     "log_damaged": "the log was damaged",
     "erased": "what it would run was erased",
     "subagent_stopped": "its subagent was stopped",
@@ -99,7 +100,8 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
             lasting = "from now on" if event.scope == "always" else "for this session"
             status, verdict = "approved", f"{subject} approved. That holds {lasting}."
         elif isinstance(event, e.RequestCancelled):
-            status, verdict = "cancelled", f"{subject} cancelled, because {_CANCELLED[event.reason]}. Nothing ran."
+            ending = "It will not run now." if event.reason == "restored" else "Nothing ran."
+            status, verdict = "cancelled", f"{subject} cancelled, because {_CANCELLED[event.reason]}. {ending}"
         else:
             status, verdict = "expired", f"{subject} expired before it was answered. Nothing ran."
         # The proxy files a request for the network, so its id means nothing to the agent.

@@ -149,7 +149,9 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [
                 _system("router", content(entry, Text).text, messageId=message, turnId=message) | marks(event.subagent)
             ]
-        case e.SettingsWarned() | e.HealthChanged() if event != e.SettingsWarned(""):
+        case e.SettingsWarned() | e.HealthChanged() | e.WorkspaceRestored() if (
+            entry.envelope.content and event != e.SettingsWarned("")
+        ):
             return [_system("other", content(entry, Text).text)]
         case e.VoiceTranscribed():
             said = content(entry, Text).text

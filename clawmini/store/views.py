@@ -102,6 +102,7 @@ class Views:
             record
             for _, record in records
             if isinstance(record.event, e.ChatCreated | e.ChatDeleted | e.MessageReceived)
+            or (isinstance(record.event, e.LineImported) and record.event.role == "user")
         ]
         return [*await self._project_requests(about_requests), *await self._project_chats(about_chats)]
 
@@ -142,7 +143,10 @@ class Views:
                 chats[name] = None
             else:
                 before = chats[name] or ChatSummary(record.time)
-                chats[name] = ChatSummary(before.created_at, record.time, before.messages + 1)
+                time = record.event.at if isinstance(record.event, e.LineImported) else record.time
+                chats[name] = ChatSummary(
+                    before.created_at, max(time, before.last_message_at or 0), before.messages + 1
+                )
         changes: list[Argument] = []
         for name, summary in chats.items():
             changes += ["HSET" if summary else "HDEL", _CHATS, name, msgspec.json.encode(summary)]

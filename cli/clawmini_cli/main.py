@@ -12,6 +12,7 @@ from clawmini.core.errors import Refused
 _MODULES = {
     "agents": "agents",
     "audit": "audit",
+    "backup": "backup",
     "chat": "chat",
     "chats": "chats",
     "completion": "completion",
@@ -29,6 +30,7 @@ _MODULES = {
     "policies": "setup",
     "requests": "requests",
     "routines": "routines",
+    "restore": "backup",
     "secrets": "secrets",
     "serve": "server",
     "service": "service",

@@ -119,7 +119,7 @@ async def test_every_shape_comes_back_as_it_was_and_nothing_runs(old):
     assert (counts.lines, skips) == (len(SHAPES), [])
     assert not any("clawmini import" in warning for warning in old.api("GET", "/api/status")["warnings"])
     lines = [json.loads(line) for line in old.run("messages", "tail", "-c", "shapes", "--json").stdout.splitlines()]
-    for shape, line in zip(SHAPES, lines, strict=True):
+    for shape, line in zip((shape for shape in SHAPES if "subagentId" not in shape), lines, strict=True):
         expected = {
             **shape,
             "timestamp": TIME,
@@ -129,6 +129,7 @@ async def test_every_shape_comes_back_as_it_was_and_nothing_runs(old):
         assert {name: line[name] for name in expected} == expected
     events = old.events(chat="shapes")
     assert {event["type"] for event in events} == {"ChatCreated", "LineImported", "TranscriptImported"}
+    assert SHAPES[-2] in [event["content"]["fields"] for event in events if event["content"]]
     assert "first version" not in json.dumps([event["event"] for event in events])
     assert min(event["time"] for event in events) > TIME
     assert "[AGENT] an old reply" in old.run("messages", "tail", "-c", "shapes").stdout
@@ -248,3 +249,30 @@ async def test_a_request_is_pinned_to_todays_policy_and_waits_for_an_answer(old)
     old.api("DELETE", "/api/chats/asks")
     old.api("POST", "/api/chats", {"id": "asks"}, 201)
     assert (await imported(old))[0].requests == 0
+
+
+async def test_jobs_go_on_with_their_next_slot_and_timeouts_are_dropped(old):
+    schedules = {
+        "daily": {"cron": "0 9 * * *"},
+        "poll": {"every": "4h"},
+        "later": {"at": "2099-01-01T00:00:00.000Z"},
+        "raw": {"at": "3650d"},
+        "overdue": {"at": TIME},
+        "raw-overdue": {"at": "20m"},
+        "never-ran": {"every": "30s"},
+        "broken": {"cron": "soon"},
+        "__session_timeout__default": {"at": "2099-01-01T00:00:00.000Z"},
+    }
+    fields = {"message": "touch fired", "createdAt": TIME, "env": {"MODE": "quick"}, "session": {"type": "new"}}
+    old_chat(old, "timed", jobs=[*({"id": name, "schedule": when, **fields} for name, when in schedules.items()), 5])
+
+    counts, skips = await imported(old)
+
+    assert (counts.jobs, counts.dropped_timeouts, len(skips)) == (4, 1, 5)
+    listed = {job["id"]: job for job in old.api("GET", "/api/chats/timed/cron")}
+    assert list(listed) == ["daily", "poll", "later", "raw"]
+    assert listed["poll"].items() >= {**fields, "schedule": {"every": "4h"}, "catchUp": "skip"}.items()
+    assert listed["raw"]["schedule"] == {"at": "2035-03-02T05:06:07.089Z"}
+    old.api("DELETE", "/api/chats/timed/cron/daily")
+    assert (await imported(old))[0].jobs == 0
+    assert old.events("JobFired") == []

@@ -18,6 +18,7 @@ from clawmini.core.imports import IMPORTER
 from clawmini.core.streams import adapter_stream
 from clawmini.service.importing import old_files
 from clawmini.service.importing.intake import Counts, Intake, Skip, without_path
+from clawmini.service.importing.jobs import import_jobs
 from clawmini.service.importing.requests import import_requests
 from clawmini.service.importing.sessions import import_sessions
 from clawmini.service.importing.transcripts import import_transcript
@@ -27,6 +28,7 @@ from clawmini.store.blobs import Blobs
 from clawmini.store.connection import Connection
 from clawmini.store.identity import Identity
 from clawmini.store.locks import try_lock
+from clawmini.store.mover import Mover
 
 Progress = Callable[[int, int], None]
 
@@ -85,7 +87,10 @@ async def _import_chats(intake: Intake, sizes: dict[str, int], progress: Progres
     total, done = sum(sizes.values()), 0
 
     async def advanced(offset: int) -> None:
-        await intake.runtime.journal.flush()
+        if not intake.dry_run:
+            await intake.runtime.journal.flush()
+            with contextlib.suppress(Refused):  # With no server, nothing else keeps years of lines from filling Redis.
+                await Mover(intake.runtime.journal).archive()
         progress(min(done + offset, total), total)
 
     for folder in sorted(workspace.chats.glob("*")):
@@ -102,6 +107,7 @@ async def _import_chats(intake: Intake, sizes: dict[str, int], progress: Progres
                 document = documents.read(settings)
                 written = document.data if document else {}
                 await import_sessions(intake, chat_id, written.get("sessions"), transcript)
+                await import_jobs(intake, chat_id, written.get("jobs"))
         counts.chats += before != (counts.lines, counts.sessions, counts.jobs)
         done += sizes.get(workspace.relative(transcript), 0)
 
