@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.adapters.rig import SILENT
-from tests.support.processes import eventually, is_alive
+from tests.support.processes import eventually, is_alive, kill
 
 
 def paragraphs(fake, count):
@@ -16,11 +16,13 @@ def paragraphs(fake, count):
 
 def turns(rig, chat):
     rig.claw.settle(chat)
-    return len(rig.claw.events("turn_started", chat))
+    return len(rig.claw.events("TurnStarted", chat))
 
 
 def outcomes(rig, channel):
-    return [event["outcome"] for event in rig.claw.events("delivery_ended") if event["channel"] == channel][1:]
+    """Of the deliveries to a channel, from the answer to its /chat on."""
+    ended = [record["event"] for record in rig.claw.events("DeliveryEnded")]
+    return [event["outcome"] for event in ended if event["channel"] == channel]
 
 
 # Inbound
@@ -31,7 +33,7 @@ def test_a_message_gets_its_reply_and_is_known_by_its_door(rig, fake):
     room.say("echo hello there")
     assert room.shows("hello").text == "hello there"
     assert [message.text for message in room.posted] == ["hello there"]
-    actor = rig.claw.events("message_received", room.chat)[0]["actor"]
+    actor = rig.claw.events("MessageReceived", room.chat)[0]["actor"]
     assert (actor["kind"], actor["door"], actor["id"]) == ("user", fake.name, fake.user)
 
 
@@ -64,6 +66,16 @@ def test_a_message_that_comes_again_is_one_turn_even_without_a_reply(rig, fake):
     room.say("next")
     assert room.heard("next") == ["once", "next"]
     assert turns(rig, room.chat) == 2
+
+
+def test_a_message_that_comes_while_redis_is_dead_is_stored_once_it_is_back(rig):
+    rooms = [rig.room(fake) for fake in rig.fakes.values()]
+    kill(rig.claw.redis_pid())
+    for room in rooms:
+        room.say("echo survived")
+    for room in rooms:
+        room.shows("survived")
+        assert turns(rig, room.chat) == 1
 
 
 def test_a_stranger_changes_nothing_and_fills_no_log(rig, fake):
@@ -136,18 +148,16 @@ def test_chat_and_agent_bind_channels_and_list_the_choices(rig, fake):
 
 
 def test_show_hide_and_debug(rig, fake):
-    room = rig.room(fake)
+    room = rig.room(fake, "cat >&2")
     room.say("/show command")
     room.shows("showing")
-    room.say("true first")
-    room.shows("true first")
+    room.say("first")
+    room.shows("$ cat")
     room.say("/hide all")
     room.shows("default")
-    room.say("true second")
-    room.heard("second")
-    rig.claw.settle(room.chat)
+    rig.claw.send("second", room.chat)
     room.say("/debug 1")
-    assert room.shows("true second").text.startswith("[command]")
+    assert room.shows("second").text.startswith("[command]")
 
 
 # Outbound
@@ -174,6 +184,18 @@ def test_a_rate_limit_in_the_middle_of_a_reply_is_waited_out(rig, fake):
     assert again - refused >= 2
 
 
+def test_a_passing_failure_is_tried_again_after_growing_waits(rig):
+    chat = rig.new_chat()
+    rooms = [rig.room(fake, chat=chat) for fake in rig.fakes.values()]
+    for room in rooms * 2:
+        room.fake.inject("send", "error", room.channel)
+    rooms[0].answer("at last")
+    for room in rooms:
+        assert room.shows("at last").text.endswith("at last")
+        _, first, second, third = room.fake.times("send", room.channel)
+        assert (second - first >= 1, third - second >= 2, len(room.posted)) == (True, True, 1)
+
+
 def test_a_kill_in_the_middle_of_a_reply_repeats_no_earlier_piece(rig, fake):
     room, parts = rig.room(fake), paragraphs(fake, 3)
     fake.inject("send", "limit", room.channel, after=1, seconds=1)
@@ -190,7 +212,7 @@ def test_a_send_with_no_answer_is_recorded_as_unknown_and_a_repeat_says_so(rig, 
     room = rig.room(fake)
     fake.inject("send", "drop", room.channel)
     room.answer("important")
-    eventually(lambda: outcomes(rig, room.channel) == ["unknown", "delivered"])
+    eventually(lambda: outcomes(rig, room.channel) == ["delivered", "unknown", "delivered"])
     first, *repeats = room.posted
     assert first.text == "important"
     assert all("may be a repeat" in message.text for message in repeats)
@@ -200,14 +222,14 @@ def test_a_send_with_no_answer_is_recorded_as_unknown_and_a_repeat_says_so(rig, 
 def test_a_refused_connection_is_simply_retried_and_delays_no_other_adapter(rig, fake):
     room = rig.room(fake)
     (other,) = [rig.room(one, chat=room.chat) for one in rig.fakes.values() if one is not fake]
-    eventually(lambda: any(event["channel"] == room.channel for event in rig.claw.events("delivery_ended")))
+    eventually(lambda: outcomes(rig, room.channel))
     fake.go_down()
     room.answer("patient")
     other.shows("patient")
     assert not room.posted
     fake.come_back()
     assert room.shows("patient").text == "patient"
-    eventually(lambda: outcomes(rig, room.channel) == ["delivered"])
+    eventually(lambda: outcomes(rig, room.channel) == ["delivered"] * 2)
 
 
 def test_a_channel_that_declines_shows_in_status_and_the_reply_is_not_lost(rig, fake):
@@ -226,7 +248,7 @@ def test_two_copies_post_once_and_the_second_takes_over(rig, fake):
     second = rig.claw.serve(fake.name)
     room.say("echo one")
     room.shows("one")
-    eventually(lambda: outcomes(rig, room.channel) == ["delivered"])
+    eventually(lambda: outcomes(rig, room.channel) == ["delivered"] * 2)
     rig.kill(fake.name)
     rig.pids[fake.name] = second
     room.say("echo two")
@@ -250,7 +272,7 @@ def test_a_very_long_reply_and_the_agents_files_arrive_as_files(rig, fake):
     assert eventually(lambda: [one.files for one in room.posted if one.files]) == [{"reply.md": whole.encode()}]
     (room.directory / "résumé 1.bin").write_bytes(b"\0\xff")
     rig.claw.reply("clawmini-lite reply here -f résumé*", room.chat)
-    eventually(lambda: room.posted[-1].files == {"résumé 1.bin": b"\0\xff"})
+    assert eventually(lambda: [one.files for one in room.posted if one.files][1:]) == [{"résumé 1.bin": b"\0\xff"}]
 
 
 def test_typing_stops_however_the_turn_ends(rig):
@@ -290,8 +312,8 @@ def test_a_card_shows_all_the_arguments_before_buttons_that_work_after_a_restart
     assert all(word in shown for word in [*words, "@everyone <@&5> ```*<b>"])
     assert [message for message in room.posted if message.buttons] == [card] == room.posted[-1:]
     assert len(room.posted) > 1
-    assert list(card.buttons) == ["approve", "reject"]
-    eventually(lambda: len(outcomes(rig, room.channel)) == len(room.posted))
+    assert set(card.buttons) - {"reason"} == {"approve", "reject"}
+    eventually(lambda: len(outcomes(rig, room.channel)) > len(room.posted))
     rig.kill(fake.name)
     rig.start(fake.name)
     rig.until(fake, "connected")
@@ -350,7 +372,7 @@ def test_a_request_approved_on_two_doors_at_once_runs_once_and_all_three_show_it
     eventually(lambda: all("succeeded" in card.text and "counted" in card.text for card in cards))
     assert counter.read_text() == "ran\n"
     assert not any(card.buttons for card in cards)
-    door = rig.claw.events("request_approved", chat)[0]["actor"]["door"]
+    door = rig.claw.events("RequestApproved", chat)[0]["actor"]["door"]
     assert all(f"in {door.title()}" in card.text for card in cards)
     told = [eventually(lambda r=room, at=at: r.fake.answers[at:])[0] for room, at in zip(rooms, answers, strict=True)]
     assert told.count(f"Request {request} approved.") == 1
@@ -373,7 +395,7 @@ def test_a_wrong_token_is_one_error_with_the_fix_and_the_right_one_starts_afresh
     assert all(f"adapters add {name}" in doctor for name in rig.fakes)
     assert is_alive(server)
     assert [fake.logins for fake in rig.fakes.values()] == [1, 1]
-    assert len(rig.claw.events("adapter_failed")) == 2
+    assert len(rig.claw.events("AdapterFailed")) == 2
 
     for fake in rig.fakes.values():
         rig.configure(fake, authorizedUserId=int(fake.user))
