@@ -29,7 +29,7 @@ x-role: &role
   <<: *clawmini
   entrypoint: [with-redis]
   env_file:
-    - { path: .env, required: false } # Keys for agents. A sandboxed one gets only those that its settings name.
+    - { path: .env, required: false } # Keys and bots' tokens. A sandboxed agent gets only those that it names.
   volumes: ["workspace:/workspace", "secrets:/secrets:ro"]
   depends_on:
     redis: { condition: service_healthy }
@@ -111,6 +111,19 @@ services:
     <<: *role
     command: [clawmini, serve, --only, scheduler]
     healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, scheduler] }
+
+  # Each starts once its name is in COMPOSE_PROFILES, in .env. Run `clawmini adapters add NAME` first.
+  discord:
+    <<: *role
+    profiles: [discord]
+    command: [clawmini, serve, --only, discord]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, discord] }
+
+  telegram:
+    <<: *role
+    profiles: [telegram]
+    command: [clawmini, serve, --only, telegram]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, telegram] }
 
 volumes:
   workspace:

@@ -4,10 +4,11 @@ import sys
 
 import click
 
-from bench import agents, audit, jobs, measurements, network, observers
+from bench import adapters, agents, audit, jobs, measurements, network, observers
 
 ALL = {
     **measurements.ALL,
+    **adapters.ALL,
     "audit": audit.audit,
     "jobs": jobs.many_jobs,
     "observers": observers.unchanged_repository,

@@ -15,3 +15,5 @@ services:
   policies: *on-host
   projector: *on-host
   scheduler: *on-host
+  discord: *on-host
+  telegram: *on-host

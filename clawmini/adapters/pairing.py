@@ -13,6 +13,7 @@ from typing import Any
 from clawmini.adapters.platform import Heard, Passing, Platform, Press
 from clawmini.config.workspace import Workspace
 
+NOBODY = "0"  # The user in a platform's settings while there is none yet.
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _CODE = re.compile(r"pair(-[a-z0-9]{4}){3}", re.IGNORECASE)
 _RETRY_SECONDS = 1

@@ -139,6 +139,9 @@ class Ear(Protocol):
     async def marks(self) -> tuple[Mapping[str, str], int]:
         """For catching up: each known channel's last message, or "", and the time in ms of the first start ever."""
 
+    async def moved(self, old: str, new: str) -> None:
+        """The platform gave a channel a new id. If the old one has a chat, the new one takes it over."""
+
     async def hear(self, heard: Heard) -> None:
         """Return once the message is on disk or needs nothing, however long Redis is away. A repeat does nothing."""
 

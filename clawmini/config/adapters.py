@@ -71,6 +71,11 @@ class AdapterSettings:
         """Empty if it is to come from a variable that this process lacks: only the adapter's own needs it."""
         return resolve_token(self.file.bot_token)
 
+    @property
+    def token_variable(self) -> str | None:
+        found = _VARIABLE.fullmatch(self.file.bot_token.strip())
+        return (found[1] or found[2]) if found else None
+
 
 def resolve_token(written: str) -> str:
     found = _VARIABLE.fullmatch(written.strip())

@@ -30,6 +30,7 @@ _LONGEST_SECONDS = 10 * 365 * 86400
 _HOURS = re.compile(r"\s*([01]?\d|2[0-4]):([0-5]\d)\s*[-\u2013]\s*([01]?\d|2[0-4]):([0-5]\d)\s*")
 TIME_OF_DAY = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+WEB_ADDRESS = re.compile(r"https?://[^\s/]+(/\S*)?")
 
 
 def seconds(duration: Duration) -> float:
@@ -77,7 +78,7 @@ def check_member(key: str, value: Any) -> None:
         raise ValueError("this holds a NUL character. Remove it")
     if key in ("timeout", "silenceTimeout", "expiresAfter") and value is not None:
         seconds(value)
-    if key in ("healthcheckUrl", "apiBase") and value and not re.fullmatch(r"https?://[^\s/]+(/\S*)?", value):
+    if key in ("healthcheckUrl", "apiBase") and value and not WEB_ADDRESS.fullmatch(value):
         raise ValueError("this is no web address. Write it like https://example.com/path")
     if key == "at" and not re.fullmatch(TIME_OF_DAY, str(value)):
         raise ValueError(f'{value!r} is not a time of day. Write it like "03:00"')

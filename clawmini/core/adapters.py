@@ -32,7 +32,9 @@ class Adapter(Struct, frozen=True):
     """
 
     worker: str = ""
+    user: str = ""
     began_at: int = 0
+    started_at: int = 0
     position: int | None = None
     progress: Progress = Progress()
     channels: dict[str, e.Binding] = {}
@@ -65,10 +67,11 @@ class Adapter(Struct, frozen=True):
 def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
     match event := record.event:
         case e.AdapterStarted():
-            began_at = adapter.began_at or record.time
-            return replace(
-                adapter, worker=event.worker, began_at=began_at, is_connected=False, fails_for_good=False, refusal=0
-            )
+            if adapter.user not in ("", event.user):  # Nothing more may go to the channels of the user before.
+                adapter = Adapter(filters=adapter.filters, map_file=adapter.map_file)
+            now = record.time
+            adapter = replace(adapter, user=event.user, began_at=adapter.began_at or now, started_at=now)
+            return replace(adapter, worker=event.worker, is_connected=False, fails_for_good=False, refusal=0)
         case e.AdapterFailed():
             return replace(adapter, is_connected=False, failure=record.seq, fails_for_good=event.permanent)
         case e.AdapterConnected():

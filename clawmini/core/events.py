@@ -430,9 +430,10 @@ class Binding(Stored, frozen=True):
 
 
 class AdapterStarted(Event, frozen=True):
-    """From here on, this worker alone delivers."""
+    """From here on, this worker alone delivers, and this user alone is heard."""
 
     worker: str
+    user: str = ""
 
 
 class AdapterFailed(Event, frozen=True):

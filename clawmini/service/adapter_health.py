@@ -22,6 +22,7 @@ class AdapterHealth(msgspec.Struct, rename="camel"):
     problem: str = ""
     refusal: str = ""
     channels: dict[str, str] = {}
+    started_at: int = 0
 
 
 async def of_all(runtime: Runtime, alive: list[Report]) -> dict[str, AdapterHealth]:
@@ -45,6 +46,7 @@ async def _health(runtime: Runtime, name: str, workers: set[str]) -> AdapterHeal
         return "The cause is no longer in the log."
 
     health = AdapterHealth("connected" if adapter.is_connected and adapter.worker in workers else "starting")
+    health.started_at = adapter.started_at
     health.channels = {channel: binding.chat for channel, binding in adapter.channels.items() if binding.chat}
     if adapter.failure and adapter.fails_for_good:
         health.state = "failed"

@@ -93,7 +93,7 @@ WantedBy=default.target
 
 def _wanted_variables(settings: Settings) -> set[str]:
     """Those that the server takes from its own environment, for itself or for an agent."""
-    names = set(_CARRIED_OVER)
+    names = {*_CARRIED_OVER, *filter(None, (adapter.token_variable for adapter in settings.adapters.values()))}
     for agent in settings.agents.values():
         names.update(agent.access.variables)
         for plan in plans.distinct(agent.file):

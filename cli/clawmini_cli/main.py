@@ -10,6 +10,7 @@ from clawmini import __version__
 from clawmini.core.errors import Refused
 
 _MODULES = {
+    "adapters": "adapters",
     "agents": "agents",
     "audit": "audit",
     "backup": "backup",

@@ -49,6 +49,7 @@ class FakeTelegram(Fake):
         self.conflicts = 0
         self.has_webhook = False
         self.refuses_markup = False
+        self.keeps_pace = True
         self.repeats_token = False  # In the description of an error, as a proxy might.
         self.migrated = {}
         self.files = {}  # By id: the path that getFile gives, and the bytes.
@@ -207,7 +208,7 @@ class FakeTelegram(Fake):
         wait = fault.seconds if fault and fault.failure == "limit" else 0
         if wait:
             self._held_until[chat] = now + wait
-        elif kind != "typing" and not self.check(self._pace_rules(chat, now)):
+        elif self.keeps_pace and kind != "typing" and not self.check(self._pace_rules(chat, now)):
             wait = 1
         if wait:
             raise Refusal(429, f"Too Many Requests: retry after {wait}", retry_after=wait)
@@ -277,29 +278,23 @@ class FakeTelegram(Fake):
         self._require(len(data) <= _UPLOAD_BYTES, "the file is too large")
         return await self._send(request, fields, "caption", {name: data})
 
-    async def _edit(self, request, fields, key):
+    async def _do_edit_message_text(self, request, fields):
         wanted = (str(fields["message_id"]), str(fields["chat_id"]))
         message = next((one for one in self.posted if (one.id, one.channel.partition(":")[0]) == wanted), None)
         if message is None:
             raise Refusal(400, "Bad Request: message to edit not found")
-        if key not in self.objects[message.id]:
-            raise Refusal(400, f"Bad Request: there is no {key} in the message to edit")
+        if "text" not in self.objects[message.id]:
+            raise Refusal(400, "Bad Request: there is no text in the message to edit")
         _, fault = self._admit("edit", fields, message.channel)
-        content = self._content(fields, key)
+        content = self._content(fields, "text")
         if content == (message.raw, message.text, message.buttons):
             raise Refusal(400, "Bad Request: message is not modified: specified new message content is the same")
         self._sent_at[int(fields["chat_id"])].append(time.monotonic())
         message.raw, message.text, message.buttons = content
         message.edits += 1
-        self.objects[message.id][key] = message.text
+        self.objects[message.id]["text"] = message.text
         await self.withhold(request, fault)
         return self.objects[message.id]
-
-    async def _do_edit_message_text(self, request, fields):
-        return await self._edit(request, fields, "text")
-
-    async def _do_edit_message_caption(self, request, fields):
-        return await self._edit(request, fields, "caption")
 
     async def _do_send_chat_action(self, request, fields):
         self._require(fields["action"] == "typing", "wrong parameter action in request")

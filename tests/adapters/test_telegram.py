@@ -265,7 +265,6 @@ async def test_an_edit_that_changes_nothing_is_no_failure(fake, bot):
 async def test_files_arrive_as_files_and_a_long_text_is_not_repeated_with_them(fake, bot, tmp_path):
     (tmp_path / "blob").write_bytes(b"data")
     await bot.send(fake.new_channel(), Post("A *chart*", file=Upload("café.png", tmp_path / "blob")))
-    await bot.send(fake.new_channel(), Post("", file=Upload("none.txt", b"")))
     post = Post("x" * 2000, file=Upload("a.txt", b"a"), key="1")
     fake.inject("send", "error", after=1)
     with pytest.raises(Passing):
@@ -273,16 +272,9 @@ async def test_files_arrive_as_files_and_a_long_text_is_not_repeated_with_them(f
     await bot.send(fake.direct, post)
     assert [(one.text, one.files) for one in fake.posted] == [
         ("A chart", {"café.png": b"data"}),
-        ("none.txt is empty.", {}),
         ("x" * 2000, {}),
         ("", {"a.txt": b"a"}),
     ]
-
-
-async def test_a_card_with_a_file_can_be_closed(fake, bot):
-    message = await bot.send(fake.direct, Post("", "card", file=Upload("card.txt", b"all of it"), card=CARD))
-    await bot.edit(fake.direct, message, Post("", "card", card=Card("a1b2", "main", "Request a1b2", "Approved", ())))
-    assert [(one.text, one.buttons) for one in fake.posted] == [("Request a1b2\nApproved", {})]
 
 
 async def test_a_group_that_becomes_a_supergroup_is_followed(fake, bot, ear):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from clawmini.adapters import pairing
 from clawmini.adapters.kit import commands, downloads
 from clawmini.adapters.kit.ledger import Ledger
 from clawmini.adapters.kit.troubles import Troubles
@@ -52,6 +53,10 @@ class Inbox:
         mapped = {channel: "" for channel, binding in adapter.channels.items() if binding.chat}
         return {**mapped, **adapter.marks}, adapter.began_at
 
+    async def moved(self, old: str, new: str) -> None:
+        if chat := (await self._ledger.fresh_state()).chat_in(old):
+            await self._ledger.record(e.ChannelBound(new, chat))
+
     async def press(self, press: Press) -> str:
         if not self.is_user(press.author):
             return "Only this assistant's owner can answer."
@@ -67,7 +72,7 @@ class Inbox:
         return f"Request {requests.normal_id(press.request)} approved."
 
     async def hear(self, heard: Heard) -> None:
-        if self.is_user(heard.author):
+        if self.is_user(heard.author) and not pairing.is_code(heard.text):
             async with self._turnstile:
                 await self._ledger.patiently(functools.partial(self._hear, heard))
 

@@ -5,9 +5,11 @@ import contextlib
 import functools
 import importlib
 import time
+from pathlib import Path
 
 import structlog
 
+from clawmini.adapters import pairing
 from clawmini.adapters.kit.courier import Courier
 from clawmini.adapters.kit.inbox import Inbox
 from clawmini.adapters.kit.ledger import Ledger, Superseded
@@ -22,6 +24,7 @@ from clawmini.core.adapters import Adapter
 from clawmini.core.decision import Decision
 from clawmini.service import runs, status
 from clawmini.service.runtime import Runtime
+from clawmini.store.locks import is_locked
 
 _STAND_BY_SECONDS = 0.5
 _MAP_SECONDS = 1
@@ -55,17 +58,18 @@ async def run(runtime: Runtime, settings: AdapterSettings) -> str:
 
 async def _claim(ledger: Ledger) -> None:
     """A copy that failed for good gives way, since this one may have what it lacked."""
-    runtime, has_said = ledger.runtime, False
+    runtime, user, has_said = ledger.runtime, ledger.settings.user, False
     while True:
         seen = await ledger.fresh_state()
         alive = {report.id for report in await runs.persistently(lambda: status.living(runtime))}
         if seen.worker not in alive - {runtime.worker} or seen.fails_for_good:
             pending, end = [], None
-            if seen.position is None:
+            if seen.position is None or seen.user != user:
                 await runs.persistently(runtime.views.catch_up)
                 end = await runs.persistently(runtime.views.position)
                 pending = sorted(await runs.persistently(runtime.views.pending))
-            if await ledger.decide(functools.partial(_take_over, runtime.worker, seen.worker, end, pending)):
+            started = e.AdapterStarted(runtime.worker, user)
+            if await ledger.decide(functools.partial(_take_over, started, seen.worker, end, pending)):
                 return
         elif not has_said:
             logger.info("adapter_standing_by", adapter=ledger.settings.name)
@@ -73,11 +77,13 @@ async def _claim(ledger: Ledger) -> None:
         await asyncio.sleep(_STAND_BY_SECONDS)
 
 
-def _take_over(worker: str, holder: str, end: int | None, pending: list[str], adapter: Decision[Adapter]) -> bool:
+def _take_over(
+    started: e.AdapterStarted, holder: str, end: int | None, pending: list[str], adapter: Decision[Adapter]
+) -> bool:
     """A first start shows nothing of the past but the requests that still wait."""
-    if adapter.state.worker not in (holder, worker):
+    if adapter.state.worker not in (holder, started.worker):
         return False
-    adapter.emit(e.AdapterStarted(worker))
+    adapter.emit(started)
     if adapter.state.position is None and end is not None:
         adapter.emit(e.PositionReached(end))
         for request in pending:
@@ -93,11 +99,11 @@ async def _serve(ledger: Ledger) -> None:
     # The import takes long enough to delay turns.
     module = await asyncio.to_thread(importlib.import_module, f"clawmini.adapters.{settings.name}.platform")
     platform: Platform = module.create(settings)
-    troubles = Troubles(ledger)
+    troubles, pairing_lock = Troubles(ledger), pairing.lock_file(ledger.runtime.workspace, settings.name)
     try:
         async with asyncio.TaskGroup() as parts:
             parts.create_task(troubles.watch())
-            parts.create_task(_listen(platform, Inbox(ledger, troubles), troubles))
+            parts.create_task(_listen(platform, Inbox(ledger, troubles), troubles, pairing_lock))
             await troubles.has_connected.wait()
             parts.create_task(Outbox(ledger, platform, Courier(ledger, platform, troubles)).run())
             parts.create_task(Typing(ledger, platform).run())
@@ -114,16 +120,20 @@ async def _take_channel_map(ledger: Ledger) -> None:
         await ledger.record(found)
 
 
-async def _listen(platform: Platform, inbox: Inbox, troubles: Troubles) -> None:
+async def _listen(platform: Platform, inbox: Inbox, troubles: Troubles, pairing_lock: Path) -> None:
     """Only a connection that has lasted starts the waits again: a platform may ban a bot that keeps logging in."""
     waits = back_off()
     while True:
+        while is_locked(pairing_lock):
+            await asyncio.sleep(_STAND_BY_SECONDS)
         began, least = time.monotonic(), 0
         try:
             await platform.listen(inbox)
         except Fatal:
             raise
         except Trouble as trouble:
+            if is_locked(pairing_lock):  # It was pushed aside by `clawmini adapters add`.
+                continue
             troubles.note("listening", str(trouble))
             least = getattr(trouble, "wait", 0)
         if time.monotonic() - began > _STEADY_SECONDS:

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style, Upload
+from clawmini.adapters import pairing
+from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style
 from clawmini.adapters.splitting import utf16_units
 from clawmini.adapters.telegram import buttons, rendering
 from clawmini.adapters.telegram.api import BotApi, Migrated
@@ -49,7 +49,7 @@ class Telegram:
     async def listen(self, ear: Ear) -> None:
         bot = msgspec.convert(await self._api.call("getMe"), Party)
         poller = Poller(self._api, bot, ear, lambda channel, fields: self._post("sendMessage", channel, [fields]))
-        if not self._user:
+        if self._user == pairing.NOBODY:
             return await poller.look()
         with contextlib.suppress(Passing, Declined):  # Commands work without their menu.
             menu = [{"command": name, "description": description} for name, description in _MENU.items()]
@@ -60,8 +60,6 @@ class Telegram:
         self._offset = offset
 
     async def send(self, channel: str, post: Post) -> str:
-        if post.file and _is_empty(post.file):  # Telegram takes no empty file.
-            post = replace(post, file=None, note=post.note if post.text else f"{post.file.name[:60]} is empty.")
         common = {"disable_notification": post.quiet, "reply_markup": buttons.keyboard(post.card)}
         if post.file is None:
             return await self._post("sendMessage", channel, _texts(post), **common)
@@ -112,12 +110,7 @@ class Telegram:
         try:
             await self._paced("editMessageText", chat, _texts(post), **fields)
         except Declined as refusal:
-            if "no text in the message" in str(refusal):
-                caption = rendering.render(post, rendering.CAPTION_UNITS)
-                is_whole = utf16_units(caption.plain) <= rendering.CAPTION_UNITS
-                caption = caption if is_whole else rendering.render(replace(post, text=""), rendering.CAPTION_UNITS)
-                await self._paced("editMessageCaption", chat, caption.forms("caption", "caption_entities"), **fields)
-            elif "not modified" not in str(refusal):
+            if "not modified" not in str(refusal):
                 raise
 
     async def show_typing(self, channel: str) -> None:
@@ -144,12 +137,6 @@ def _address(channel: str) -> tuple[int, int | None]:
 
 def _texts(post: Post) -> list[dict[str, Any]]:
     return rendering.render(post).forms("text", "entities")
-
-
-def _is_empty(file: Upload) -> bool:
-    if isinstance(file.source, bytes):
-        return not file.source
-    return file.source.is_file() and not file.source.stat().st_size
 
 
 def create(settings: AdapterSettings) -> Platform:

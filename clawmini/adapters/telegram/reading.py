@@ -41,7 +41,7 @@ class Reader:
         if not (words or mentions or extras or attachments or (source and quotes)):
             return None
         return Heard(
-            id=str(album[-1].message_id),
+            id=f"{self.bot.id}-{album[-1].message_id}",  # Another bot counts from 1 again, in the same channel.
             channel=first.channel,
             author=str(first.sender.id),
             text=words,
