@@ -13,9 +13,9 @@ import msgspec
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.content import Action
-from clawmini.core.errors import NotFound
+from clawmini.core.errors import Damaged, NotFound
 from clawmini.core.state import Request
-from clawmini.core.streams import chat_of, is_chat
+from clawmini.core.streams import chat_of, chat_stream, is_chat
 from clawmini.service import cards, pinning, requests
 from clawmini.service.inquiry import deliveries, wording
 from clawmini.service.inquiry.deliveries import Delivery
@@ -144,6 +144,12 @@ class _Explanation:
         if entry:
             self._sources.setdefault(entry.record.seq, (what, entry))
 
+    async def _still_waits(self, stream: str, turn: int) -> bool:
+        with contextlib.suppress(Damaged):
+            chat = await self._runtime.journal.state(chat_stream(chat_of(stream)))
+            return any(waiting.id == turn for waiting in chat.queued)
+        return False
+
     async def _course(self, stream: str, turn: int) -> _Course:
         """Empty if the event `turn` called for none: a turn is queued in the same append as that event."""
         course, log = _Course(), self._runtime.log
@@ -161,6 +167,8 @@ class _Explanation:
                     continue
                 if isinstance(event, e.TurnQueued):
                     course.queued = entry
+                    if await self._still_waits(stream, turn):
+                        return course
                 elif isinstance(event, e.TurnStarted):
                     course.started = entry
                 elif isinstance(event, e.RequestOpened):

@@ -25,7 +25,7 @@ def _state(state: Json) -> str:
 def _ask() -> str:
     click.echo(_PROMPT, nl=False, err=True)
     try:
-        return click.getchar().lower()
+        return click.getchar()[:1].lower()
     except EOFError:
         return "q"
     finally:
