@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from clawmini.agents.drivers import DRIVERS
 from clawmini.core import events as e
 from clawmini.core.content import HttpRequest
 from clawmini.core.errors import SettingsError
@@ -12,6 +13,7 @@ from tests.chats.shared import Chat
 from tests.network.conftest import site, sites  # noqa: F401
 
 API = "api.example.com:443"
+PROVIDER = DRIVERS["claude"].providers[0].hosts[0]
 GET_DOCS = {"methods": ["GET"], "pathPrefixes": ["/docs"]}
 AS_ME = {"headers": {"X-Team": "mine"}}
 
@@ -75,6 +77,7 @@ def test_real_requests_and_connections_are_decided_again_and_a_rejected_one_stan
         (sandbox(), API, "not_listed", None, sandbox("*.example.com"), "allowed"),
         (sandbox(), "127.0.0.1:6379", "own_listener", None, sandbox("127.0.0.1:6379"), None),
         (sandbox(), "[secret]:443", "not_listed", None, sandbox(), "held a secret"),
+        (sandbox(PROVIDER), PROVIDER, PROVIDER, None, sandbox(), "allowed by the model in use"),
         (sandbox(API), API, "local_address", None, sandbox(API), None),
         (sandbox(API), API, "local_address", None, sandbox(API, "10.0.0.1:443"), "the address that the name led to"),
         (sandbox(API, "10.0.0.1:443"), API, API, None, sandbox(API), "the address that the name led to"),

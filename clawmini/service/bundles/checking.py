@@ -298,7 +298,11 @@ class Bundle:
                 chat = evolve(chat, held.record)
                 continue
             player = player or Player(chat, self.zone)
-            yield player.step(*held)
+            try:
+                step = player.step(*held)
+            except (KeyError, TypeError, AttributeError):
+                raise _Bad(f"the content of event {held.record.id} has no shape that clawmini writes") from None
+            yield step
 
 
 @contextlib.contextmanager

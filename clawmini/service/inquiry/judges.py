@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from clawmini.agents.drivers import DRIVERS
 from clawmini.config.agents import Agent
 from clawmini.config.policies import Policy
 from clawmini.config.settings import Settings
 from clawmini.core import events as e
-from clawmini.core import network, requests, text
+from clawmini.core import network, requests, subagents, text
 from clawmini.core.content import HttpRequest
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, NotFound, Refused
@@ -31,6 +32,10 @@ from clawmini.store.log import Lost
 
 ASK, UNASKED, NO_POLICY, ALLOWED, REFUSED = "ask", "unasked", "no_such_policy", "allowed", "refused"
 UNKNOWN = "unknown"
+
+_PROVIDERS_HOSTS = {
+    host for driver in DRIVERS.values() for each in driver.providers for host in (*each.hosts, *each.login_hosts)
+}
 
 
 class Lacking(Exception):
@@ -186,9 +191,12 @@ def _decide_connection(trial: Trial, chat: Chat, entry: Entry, event: e.Connecti
     turn = chat.turns.get(event.turn)
     if turn is None:
         raise Lacking("its turn is lost, and with it the session whose grants counted")
-    grants, destination = chat.grants_of(turn.agent, turn.session), _destination(event.destination)
+    grants = chat.grants_of(turn.agent, subagents.users_session(chat, turn))
+    destination = _destination(event.destination)
     rules = trial.network_now(turn.agent, grants.allowed)
     if not _is_reachable(rules, destination):
+        if event.allowed and event.rule in _PROVIDERS_HOSTS:
+            raise Lacking("a provider's host is allowed by the model in use, and that turn's may not be today's")
         return Ruling(REFUSED)
     then = msgspec.convert(trial.rules_then(event.rules).get("network", {}), Rules)
     if not network.without_lookup(destination.host):

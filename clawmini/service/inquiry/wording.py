@@ -17,7 +17,7 @@ from clawmini.store.entries import WAS_ERASED
 Json = dict[str, Any]
 
 _GIST_CHARACTERS = 100
-_LEFT_TO_JSON = ("type", "rules", "worker", "expiresAt", "digest")
+_LEFT_TO_JSON = ("type", "rules", "worker", "expiresAt", "digest", "subagent")
 _WORD = re.compile(r"[A-Z][a-z]*")
 _LINE_BREAKS = re.compile(r"(\r?\n)+")
 _LASTING = {"session": " for the session", "always": " for good"}
@@ -90,6 +90,8 @@ def _of_a_chat(event: e.AnyEvent) -> str | None:
             return f"message for {event.agent}"
         case e.NoticePosted():
             return "notice"
+        case e.LineImported():
+            return f"imported {event.role} line"
         case e.SettingsWarned():
             return "problem in the settings" if event.digest else "the settings are well again"
         case e.SessionStarted():
@@ -103,6 +105,43 @@ def _of_a_chat(event: e.AnyEvent) -> str | None:
         case e.ConnectionsRepeated():
             return f"turn {event.turn} repeated {text.count(sum(count for _, count in event.repeats), 'connection')}"
     return None
+
+
+def _of_a_job(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.JobAdded():
+            return f"job {event.job} added ({event.schedule.kind} {event.schedule.value})"
+        case e.JobFired():
+            return f"job {event.job} {'run by hand' if event.slot is None else 'fired'}"
+        case e.JobMissed():
+            return f"job {event.job} missed {text.count(event.count, 'run')} ({event.reason})"
+        case e.JobPaused():
+            return f"job {event.job} paused ({event.reason})"
+        case e.JobResumed():
+            return f"job {event.job} resumed"
+        case e.JobRemoved():
+            return f"job {event.job} removed"
+        case e.Observed():
+            return f"{event.observer} observed {event.kind}"
+    return None
+
+
+def _of_a_subagent(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.SubagentSpawned():
+            return f"spawned by {event.owner}, as {event.profile or event.agent}"
+        case e.SubagentPrompted():
+            return f"prompted by turn {event.turn}"
+        case e.SubagentEnded():
+            return event.outcome
+        case e.SubagentDeleted():
+            return f"subagent {event.id} deleted"
+    return None
+
+
+def _spans(ranges: tuple[tuple[int, int], ...]) -> str:
+    listed = ", ".join(str(first) if first == last else f"{first} to {last}" for first, last in ranges)
+    return text.shorten(listed, _GIST_CHARACTERS)
 
 
 def _of_the_rest(event: e.AnyEvent) -> str | None:
@@ -123,7 +162,11 @@ def _of_the_rest(event: e.AnyEvent) -> str | None:
             change = "changed" if event.before and event.after else "added" if event.after else "removed"
             return f"{event.file} {change}"
         case e.LossAccepted():
-            return "accepted the loss of events " + ", ".join(f"{first} to {last}" for first, last in event.ranges)
+            return f"accepted the loss of events: {_spans(event.ranges)}"
+        case e.ContentErased():
+            return f"ERASED the content of events: {_spans(event.ranges)}"
+        case e.HealthChanged():
+            return f"{event.condition} is {'FAILING' if event.failing else 'well again'}"
     return None
 
 
@@ -138,8 +181,10 @@ def _by_its_fields(event: e.AnyEvent) -> str:
 
 
 def headline(record: e.Record) -> str:
-    worded = (word(record.event) for word in (_of_a_turn, _of_a_request, _of_a_chat, _of_the_rest))
-    return text.visible(next(filter(None, worded), None) or _by_its_fields(record.event))
+    event, subagent = record.event, getattr(record.event, "subagent", None)
+    kinds = (_of_a_turn, _of_a_request, _of_a_chat, _of_a_job, _of_a_subagent, _of_the_rest)
+    words = next(filter(None, (word(event) for word in kinds)), None) or _by_its_fields(event)
+    return text.visible(f"subagent {subagent.id}: {words}" if isinstance(subagent, e.SubagentRef) else words)
 
 
 def _files(label: str, files: list[Json]) -> list[str]:
@@ -164,6 +209,12 @@ def passages(content: Json) -> list[str]:
     elif "name" in content and ("payload" in content or "output" in content):
         said = content.get("payload", content.get("output"))
         found = [f"{content['name']} {said if isinstance(said, str) else msgspec.json.encode(said).decode()}"]
+    elif "fields" in content:
+        found = [str(content["fields"].get("content") or "")]
+    elif "summary" in content:
+        found = [content["summary"], *content.get("details", ())]
+    elif "message" in content:
+        found = [content["message"], content.get("reply", "")]
     elif content.keys() & {"stdout", "stderr", "error", "reply"}:
         stdout = [content["reply"]] if content.get("reply") else _output("stdout", content.get("stdout", {}))
         found = [content.get("error", ""), *stdout, *_output("stderr", content.get("stderr", {}))]

@@ -58,7 +58,13 @@ def _request(request: Json) -> Iterator[Section]:
     yield "Request", _event(request["opened"])
     yield "Policy", _policy(request)
     yield "Command", [text.command_line(request["command"])] if request["command"] else []
-    yield "Files", [f"{text.quote(file['path'])}, SHA-256 {file['digest']}" for file in request["files"]]
+    yield (
+        "Files",
+        [
+            f"{text.quote(file['path'])}, {text.size(file['size'])}, SHA-256 {file['digest']}"
+            for file in request["files"]
+        ],
+    )
     unshown = "nothing, since nobody was asked" if request["rule"] in _UNASKED else "the card cannot be built again"
     yield "Shown", quoted(request["card"] or "", 0) or [unshown]
     yield "Edited to", quoted(request["editedCard"] or "", 0)
@@ -83,7 +89,7 @@ def _sections(receipt: Json) -> Iterator[Section]:
         yield "Rules", [f"SHA-256 {event['event']['rules']}"]
     yield "Earlier", _each(receipt["earlier"])
     if turn:
-        yield "Message", _each(turn["messages"], in_full=True)
+        yield "Message", _each([message for message in turn["messages"] if message != event], in_full=True)
         yield "Turn", _each([*filter(None, (turn["queued"], turn["started"], request and turn["ended"]))])
     if request:
         yield from _request(request)

@@ -30,7 +30,10 @@ def show_findings(findings: list[dict[str, Any]]) -> None:
 @public_key_option
 @json_option
 def verify(bundle: Path | None, public_key: str | None, as_json: bool) -> int:
-    """Check every seal, the order, the stored files and the checkpoints. Exits 1 and names the first bad event."""
+    """Check every seal, the order, the stored files and the checkpoints. Exits 1 and names the first bad event.
+
+    With --bundle and --public-key, check a bundle instead.
+    """
     if bundle:
         return bundles.verify(bundle, public_key, as_json)
     if public_key:
