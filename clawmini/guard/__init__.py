@@ -1,0 +1,1 @@
+"""The rules that hold on every backend: deny lists, shell commands, and the gateway to integrations."""
