@@ -272,7 +272,7 @@ def test_a_very_long_reply_and_the_agents_files_arrive_as_files(rig, fake):
     assert eventually(lambda: [one.files for one in room.posted if one.files]) == [{"reply.md": whole.encode()}]
     (room.directory / "résumé 1.bin").write_bytes(b"\0\xff")
     rig.claw.reply("clawmini-lite reply here -f résumé*", room.chat)
-    assert eventually(lambda: [one.files for one in room.posted if one.files][1:]) == [{"résumé 1.bin": b"\0\xff"}]
+    assert eventually(lambda: [one.files for one in room.posted if one.files][1:]) == [{"résumé_1.bin": b"\0\xff"}]
 
 
 def test_typing_stops_however_the_turn_ends(rig):

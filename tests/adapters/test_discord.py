@@ -95,6 +95,26 @@ def test_a_channel_that_requires_a_mention_hears_only_what_addresses_the_bot(rig
     assert [line["content"].splitlines()[-1] for line in lines] == ["by name", "by role", "by reply"]
 
 
+def test_what_was_ignored_is_not_caught_up_on_once_the_channel_is_heard(rig, fake):
+    witness, chat = rig.room(fake, SILENT), rig.new_chat(SILENT)
+    unbound, muted, state = fake.new_channel(), rig.room(fake, SILENT), ".clawmini/adapters/discord/state.json"
+    entry = {"chatId": muted.chat, "requireMention": True}
+    rig.claw.write(state, {"channelChatMap": {muted.channel: entry}})
+    eventually(lambda: muted.channel in str(rig.claw.events("ChannelMapRead")))
+    fake.say("chatter", unbound)
+    muted.say("chatter")
+    witness.say("passed")
+    witness.heard("passed")
+    rig.kill("discord")
+    rig.claw.write(state, {"channelChatMap": {muted.channel: muted.chat, unbound: chat}})
+    rig.start("discord")
+    rig.until(fake, "connected")
+    fake.say("meant", unbound)
+    muted.say("meant")
+    assert muted.heard("meant") == ["meant"]
+    eventually(lambda: [line["content"] for line in rig.claw.transcript(chat, "user")] == ["meant"])
+
+
 def test_the_command_writes_a_placeholder_and_exits_1_on_a_bad_config_or_login(stopped, server):
     def run(*arguments):
         command = [sys.executable, "-c", "from clawmini_cli.adapter_discord import main; main()", *arguments]

@@ -18,7 +18,6 @@ _REQUEST = _Option("policy_id", "The request's id", required=True)
 _KIND = _Option("name", "A kind of message, or all")
 _DESCRIPTIONS = {
     **{name: purpose.replace("`", "") for name, (_, purpose) in COMMANDS.items()},
-    "status": "Show the system's health",
     "chat": "Bind this channel to a chat",
     "agent": "Bind this channel to a new chat with an agent",
     "show": "Show a kind of message that is hidden",

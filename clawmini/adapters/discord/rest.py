@@ -81,9 +81,9 @@ class Rest:
         client = discord.Client(intents=intents, max_messages=None, max_ratelimit_timeout=30, http_trace=trace)
         async with contextlib.AsyncExitStack() as unless_it_works:
             await unless_it_works.enter_async_context(client)
-            async with self._attempting(_Attempt("login")):
-                bot = await client.http.static_login(self._token)
-            self.bot = dict(bot)
+            async with self._attempting(attempt := _Attempt("login")):
+                await client.http.static_login(self._token)
+            self.bot = json.loads(attempt.answer or b"{}")
             unless_it_works.pop_all()
         return client
 

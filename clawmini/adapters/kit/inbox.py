@@ -78,10 +78,13 @@ class Inbox:
 
     async def _hear(self, heard: Heard) -> None:
         adapter = await self._ledger.fresh_state()
-        if adapter.has_heard(heard.channel, heard.id) or not self._is_meant(adapter, heard):
+        if adapter.has_heard(heard.channel, heard.id):
             return
+        # What is ignored is noted too. Otherwise catching up would act on it, once the channel is bound or unmuted.
         try:
-            if answer := await commands.answer(self._ledger, adapter, heard.channel, heard.text):
+            if not self._is_meant(adapter, heard):
+                await self._answer(heard, "")
+            elif answer := await commands.answer(self._ledger, adapter, heard.channel, heard.text):
                 await self._answer(heard, *answer)
             elif chat := adapter.chat_in(heard.channel):
                 await self._pass_on(heard, chat, binds=False)
@@ -89,6 +92,8 @@ class Inbox:
                 await self._pass_on(heard, self._ledger.home, binds=True)
             elif heard.is_direct or heard.addresses_bot or heard.text.lstrip().startswith("/"):
                 await self._answer(heard, _HINT)
+            else:
+                await self._answer(heard, "")
         except Unavailable:
             raise
         except Refused as refusal:
