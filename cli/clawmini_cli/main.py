@@ -1,5 +1,6 @@
 """The `clawmini` command. It is a thin client, so a command imports only what it uses."""
 
+import gc
 import importlib
 import os
 import sys
@@ -91,4 +92,6 @@ def run(command: click.Command, name: str) -> int:
 
 
 def main() -> None:
-    sys.exit(run(cli, "clawmini"))
+    code = run(cli, "clawmini")
+    gc.freeze()  # Python would look through every object for cycles as it exits, which is a tenth of a command's time.
+    sys.exit(code)
