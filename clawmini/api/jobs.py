@@ -74,7 +74,8 @@ def for_user() -> web.RouteTableDef:
         from clawmini.service.jobs import Jobs
 
         runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
-        await chats.require(runtime, chat_id)
+        if not (request.method == "POST" and request.match_info.keys() == {"chat"}):  # A new job makes its chat.
+            await chats.require(runtime, chat_id)
         return Jobs(runtime, chat_id, USER)
 
     routes = _routes("/api/chats/{chat}/cron", jobs_of, may_wait=True)

@@ -132,7 +132,7 @@ def test_agents_and_chats_are_made_changed_and_deleted(shared):
         shared.api("DELETE", path)
         shared.api("GET", path, status=404)
     assert shared.api("GET", "/api/chats/main/cron") == []
-    assert shared.api("POST", "/api/chats/main/cron", {}, 501)["code"] == "not_supported"
+    assert shared.api("POST", "/api/chats/main/cron", {}, 400)["code"] == "refused"
 
 
 def test_a_message_of_one_mib_is_taken_and_a_longer_one_is_refused(shared):

@@ -74,6 +74,9 @@ def test_the_commands_from_adding_a_job_to_deleting_it(claw):
     assert "Put quotes" in jobs("add", "x", "--cron", "0", "9", code=1).stderr
     assert "deleted" in jobs("delete", "brief").stdout
     assert listed(chat) == []
+    told = [event["summary"] for event in claw.events(chat=chat.id) if event["type"].startswith("Job")]
+    assert told[0] == f"job brief added (cron 30 7 1 1 *): {prompt}"
+    assert told[1:] == [f"job brief {what}" for what in ("run by hand", "paused (asked)", "resumed", "removed")]
 
 
 def test_bad_input_is_refused_with_the_fix_and_stores_nothing(claw):
@@ -98,6 +101,8 @@ def test_bad_input_is_refused_with_the_fix_and_stores_nothing(claw):
     assert listed(chat) == []
     claw.api("POST", f"/api/chats/{chat.id}/cron/absent/run", status=404)
     claw.api("GET", "/api/chats/absent/cron", status=404)
+    claw.api("POST", "/api/chats/absent/cron", {"id": "first", "schedule": {"at": "52w"}}, 201)
+    assert [job["id"] for job in claw.api("GET", "/api/chats/absent/cron")] == ["first"]
 
 
 def test_an_agent_schedules_a_job_that_runs_in_the_sandbox_though_that_is_off(claw):
