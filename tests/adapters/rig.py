@@ -5,7 +5,7 @@ import itertools
 from tests.adapters.fake_discord import FakeDiscord
 from tests.adapters.fake_telegram import FakeTelegram
 from tests.support.installation import Installation
-from tests.support.processes import eventually, kill, tree
+from tests.support.processes import eventually, kill
 
 FAKES = {"discord": FakeDiscord, "telegram": FakeTelegram}
 SILENT = "true"
@@ -42,7 +42,7 @@ class Rig:
         self.pids[role] = self.claw.serve(role)
 
     def kill(self, role):
-        kill(*tree(self.pids.pop(role)))
+        kill(self.pids.pop(role))  # Not its children: Redis is one, if this process has started it again.
 
     def health(self, fake):
         return self.claw.api("GET", "/api/status")["adapters"].get(fake.name, {"state": None})
