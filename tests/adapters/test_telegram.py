@@ -20,6 +20,7 @@ CARD = Card("a1b2", "main", "Request a1b2", "Waiting for you", ("approve", "alwa
 class Ear:
     def __init__(self, user):
         self.user = user
+        self.is_connected = False
         self.got = asyncio.Queue()
         self.may_return = asyncio.Event()
         self.may_return.set()
@@ -28,7 +29,7 @@ class Ear:
         return author == self.user
 
     def connected(self):
-        pass
+        self.is_connected = True
 
     async def moved(self, old, new):
         self.got.put_nowait((old, new))
@@ -199,9 +200,9 @@ async def test_an_album_is_one_message_though_its_parts_come_late(fake, monkeypa
 
 
 async def test_a_download_is_bounded_whatever_size_was_claimed(fake, ear):
-    for data, most in ((b"x" * 101, 100), (bytes(20_000_001), 25 << 20)):
+    for data, most, refusal in ((b"x" * 101, 100, TooLarge), (bytes(20_000_001), 25 << 20, Declined)):
         fake.deliver(document={**fake.store(data), "file_size": 1})
-        with pytest.raises(TooLarge):
+        with pytest.raises(refusal, match=r"100 bytes|20 MB"):
             await (await ear.next()).attachments[0].fetch(most)
 
 
@@ -313,12 +314,20 @@ async def test_each_failure_has_its_kind_and_none_shows_the_token(fake, bot):
     assert type(await trouble(identify(fake.token, fake.api_base))) is Passing
 
 
-async def test_a_second_poller_is_explained(fake, bot):
+async def test_a_second_poller_is_explained_and_counts_as_trouble_until_a_whole_poll_passes(fake, bot, monkeypatch):
     first = asyncio.create_task(bot.listen(Ear(fake.user)))
     await until(lambda: fake.is_heard)
     async with listening(fake):
         with pytest.raises(Passing, match="Another program polls"):
             await first
+
+    monkeypatch.setattr(polling, "_POLL_SECONDS", 0.2)
+    ear = Ear(fake.user)
+    fake.say("hello")
+    again = asyncio.create_task(bot.listen(ear))
+    assert ((await ear.next()).text, ear.is_connected) == ("hello", False)
+    await until(lambda: ear.is_connected)
+    again.cancel()
 
 
 @pytest.mark.parametrize(("chats", "seconds", "most"), [([1], 10, 15), ([-1], 60, 20), (range(1, 200), 1, 30)])

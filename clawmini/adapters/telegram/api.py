@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import stat
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,10 @@ class Migrated(Declined):
     def __init__(self, chat: int) -> None:
         super().__init__("The Telegram group became a supergroup, and its earlier messages cannot be changed.")
         self.chat = chat
+
+
+class Contested(Passing):
+    """Another program polls with the same token."""
 
 
 class _Parameters(msgspec.Struct):
@@ -120,7 +125,7 @@ class BotApi:
             path = (await self.call("getFile", file_id=file_id)).get("file_path", "")
         except Declined as refusal:
             if "too big" in str(refusal):
-                raise TooLarge("Telegram lets bots fetch files of up to 20 MB.") from None
+                raise Declined("Telegram lets a bot fetch only files of up to 20 MB.") from None
             raise
         if path.startswith("/"):
             with contextlib.suppress(FileNotFoundError):  # Then a web server may stand in front of that folder.
@@ -175,7 +180,7 @@ def _conflict(said: str) -> Trouble:
             "https://api.telegram.org/botTOKEN/deleteWebhook and run `clawmini adapters restart telegram`."
         )
     cause = "Another program polls Telegram with this bot's token. Stop that one, or give each a bot of its own."
-    return Passing(cause, _SECOND_POLLER_SECONDS)
+    return Contested(cause, _SECOND_POLLER_SECONDS)
 
 
 def _json(fields: dict[str, Any]) -> aiohttp.BytesPayload:
@@ -190,6 +195,6 @@ def _form(fields: dict[str, Any], upload: Upload, files: contextlib.ExitStack) -
         source = upload.source if isinstance(upload.source, bytes) else files.enter_context(upload.source.open("rb"))
     except OSError as error:
         raise Declined(f"The file {upload.name} cannot be read ({error.strerror}).") from None
-    name = text.safe_file_name(upload.name)
+    name = re.sub(r'[\x00-\x1f\x7f"\\/]', "_", upload.name) or "file"  # It stands in a header.
     form.add_field("document", source, filename=name, content_type="application/octet-stream")
     return form

@@ -10,7 +10,7 @@ from clawmini.adapters import pairing
 from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style
 from clawmini.adapters.splitting import utf16_units
 from clawmini.adapters.telegram import buttons, rendering
-from clawmini.adapters.telegram.api import BotApi, Migrated
+from clawmini.adapters.telegram.api import BotApi, Contested, Migrated
 from clawmini.adapters.telegram.pace import Pace
 from clawmini.adapters.telegram.polling import Poller
 from clawmini.adapters.telegram.updates import Party, address
@@ -40,6 +40,7 @@ class Telegram:
         self._api = BotApi(settings.token, settings.file.api_base)
         self._pace = Pace()
         self._offset: int | None = None
+        self._is_contested = False
         self._successors: dict[int, int] = {}
         self._text_sent_for = ""
 
@@ -54,7 +55,12 @@ class Telegram:
         with contextlib.suppress(Passing, Declined):  # Commands work without their menu.
             menu = [{"command": name, "description": description} for name, description in _MENU.items()]
             await self._api.call("setMyCommands", commands=menu)
-        return await poller.run(self._advance, self._offset)
+        was_contested, self._is_contested = self._is_contested, False
+        try:
+            return await poller.run(self._advance, self._offset, is_contested=was_contested)
+        except Contested:
+            self._is_contested = True
+            raise
 
     def _advance(self, offset: int | None) -> None:
         self._offset = offset

@@ -38,10 +38,14 @@ class Poller:
         found = await self._api.call("getUpdates", offset=offset, timeout=seconds, limit=_BATCH, allowed_updates=_KINDS)
         return [_update(item) for item in found]
 
-    async def run(self, advance: Callable[[int | None], None], offset: int | None) -> None:
-        """`advance` is told each new offset, for the next run."""
+    async def run(self, advance: Callable[[int | None], None], offset: int | None, *, is_contested: bool) -> None:
+        """`advance` is told each new offset, for the next run.
+
+        The newest poll always wins, so after a contest only one that runs to its end shows that the other has gone.
+        """
         updates = await self._fetch(offset, 0)
-        self._ear.connected()
+        if not is_contested:
+            self._ear.connected()
         while True:
             groups = [list(group) for _, group in groupby(updates, key=_album)]
             if groups and isinstance(_album(updates[-1]), str):
@@ -57,7 +61,8 @@ class Poller:
                 advance(offset := group[-1].update_id + 1)
             if not updates:
                 advance(offset := None)  # After a quiet week, ids start again anywhere.
-            updates = await self._fetch(offset, _POLL_SECONDS)
+            if not (updates := await self._fetch(offset, _POLL_SECONDS)):
+                self._ear.connected()
 
     async def look(self) -> None:
         """Pass messages on and leave them with Telegram, for the adapter. Only a full page is given up."""
