@@ -3,6 +3,7 @@
 from typing import Any
 
 from clawmini.core import events as e
+from clawmini.core import turns
 from clawmini.core.decision import Decision
 from clawmini.core.state import Chat
 
@@ -18,10 +19,13 @@ def erase(stream: Decision[Any], ranges: tuple[tuple[int, int], ...]) -> list[st
 
     closed = []
     for turn in chat.turns.values():
-        if turn.stop is None and is_erased(*turn.prompts, turn.callback):
-            stream.emit((e.StopRequested if turn.worker else e.TurnDropped)(turn.id, "stopped"), cause=erased)
+        if turn == stream.state.turns.get(turn.id) and turn.stop is None and is_erased(*turn.prompts, turn.callback):
+            if subagent := chat.subagents.by_id.get(turn.subagent.id if turn.subagent else ""):
+                turns.stop_subagent(stream, subagent, erased, tells_parent=True)
+            else:
+                stream.emit((e.StopRequested if turn.worker else e.TurnDropped)(turn.id, "stopped"), cause=erased)
             closed.append(f"Turn {turn.id} was stopped.")
-    for request in chat.requests.values():
+    for request in stream.state.requests.values():
         if request.status != "running" and is_erased(request.opened, request.pinned):
             stream.emit(e.RequestCancelled(request.id, "erased"), cause=erased)
             closed.append(f"Request {request.id} was cancelled.")

@@ -17,7 +17,7 @@ from clawmini.core.bounded import with_newest
 from clawmini.core.events import ContentErased
 from clawmini.store.archive_file import NAME, Index, Line, Opened, name_for, raise_unless_damage, read_index
 from clawmini.store.blobs import writing_to_disk
-from clawmini.store.entries import Entry, open_entry
+from clawmini.store.entries import Entry
 from clawmini.store.identity import Sealer
 from clawmini.store.locks import try_lock
 
@@ -62,8 +62,10 @@ class Archive:
         """A folder's time is too coarse to show every change, so each also adds a byte to a file."""
         folder, changes = self._watched
         seen = (0, 0)
-        if os.access(folder, os.F_OK):
-            seen = os.stat(folder).st_mtime_ns, os.stat(changes).st_size if os.access(changes, os.F_OK) else 0
+        if self._files or os.access(folder, os.F_OK):
+            with contextlib.suppress(FileNotFoundError):
+                seen = os.stat(folder).st_mtime_ns, 0
+                seen = seen[0], os.stat(changes).st_size
         if seen != self._seen:
             names = os.listdir(folder) if seen != (0, 0) else []
             self.forget()
@@ -263,7 +265,7 @@ class Archive:
         for index in filter(None, map(self.index, self.files())):
             for stream, seq in index.erasures:
                 for line in self.lines(stream, seq, seq, 1):
-                    entry = open_entry(self.sealer, stream, line.raw())
+                    entry = line.open(self.sealer)
                     if isinstance(entry, Entry) and isinstance(entry.record.event, ContentErased):
                         found.setdefault(stream, []).extend(entry.record.event.ranges)
         return found

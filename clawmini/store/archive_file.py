@@ -20,7 +20,7 @@ from clawmini.core import limits
 from clawmini.core.errors import Unavailable
 from clawmini.core.events import FORMAT_VERSION
 from clawmini.store.blobs import digest_of
-from clawmini.store.entries import RawEntry, WithoutContent
+from clawmini.store.entries import Entry, Flaw, RawEntry, WithoutContent, open_fields
 from clawmini.store.identity import Sealer
 
 ERASED = b"erased"
@@ -42,6 +42,11 @@ class Line(msgspec.Struct, gc=False):
     seal: bytes
     event: bytes
     content: bytes
+
+    def open(self, sealer: Sealer) -> Entry | Flaw:
+        erased = self.content == ERASED
+        content = None if erased else self.content or None
+        return open_fields(sealer, self.stream, self.seq, self.event, self.previous, self.seal, content, erased)
 
     def raw(self) -> RawEntry:
         fields = {b"event": self.event, b"previous": self.previous, b"seal": self.seal}

@@ -113,6 +113,9 @@ class Chain:
 
     def flaws_at(self, item: Entry | Flaw) -> list[Flaw]:
         stream, seq = self._stream, self._seq
+        if type(item) is Entry and item.previous == self._seal and item.record.seq == seq + 1:
+            self._seq, self._seal = seq + 1, item.seal
+            return []
         # A flawed entry comes before the gap that a forgery's wild number leaves, since it is the thing to name.
         at, flaws = (item.first, [item]) if isinstance(item, Flaw) else (item.record.seq, [])
         if at > seq + 1:
@@ -149,10 +152,24 @@ def seal_entry(sealer: Sealer, record: Record, content: Content | None, previous
 def open_entry(sealer: Sealer, stream: str, raw: RawEntry) -> Entry | Flaw:
     entry_id, fields = raw
     number, _, fraction = entry_id.partition(b"-")
-    seq = int(number)
-    stored, previous, seal = fields.get(b"event", b""), fields.get(b"previous", b""), fields.get(b"seal", b"")
-    expected = sealer.seal(previous, stream, seq, stored)
-    if fraction != b"0" or not fields.keys() <= _FIELDS or not hmac.compare_digest(seal, expected):
+    is_well_formed = fraction == b"0" and fields.keys() <= _FIELDS
+    stored, previous = fields.get(b"event", b""), fields.get(b"previous", b"")
+    seal = fields.get(b"seal", b"") if is_well_formed else b""
+    erased = type(fields) is WithoutContent
+    return open_fields(sealer, stream, int(number), stored, previous, seal, fields.get(b"content"), erased)
+
+
+def open_fields(
+    sealer: Sealer,
+    stream: str,
+    seq: int,
+    stored: bytes,
+    previous: bytes,
+    seal: bytes,
+    content: bytes | None,
+    erased: bool,
+) -> Entry | Flaw:
+    if not hmac.compare_digest(seal, sealer.seal(previous, stream, seq, stored)):
         return Flaw(stream, seq, seq, "its seal does not match, so it was changed or clawmini did not write it")
     try:
         envelope = _decode(stored)
@@ -160,8 +177,7 @@ def open_entry(sealer: Sealer, stream: str, raw: RawEntry) -> Entry | Flaw:
         envelope = None
     if envelope is None or envelope.v > FORMAT_VERSION:
         return Flaw(stream, seq, seq, FROM_A_NEWER_VERSION)
-    content = fields.get(b"content")
     if content is not None and digest_of(content) != envelope.content:
         return Flaw(stream, seq, seq, "its content was changed")
     record = Record(stream, seq, envelope.time, envelope.actor, envelope.event, envelope.cause)
-    return Entry(record, envelope, previous, seal, content, type(fields) is WithoutContent)
+    return Entry(record, envelope, previous, seal, content, erased)

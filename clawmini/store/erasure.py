@@ -16,7 +16,7 @@ from clawmini.store import scrubbing
 from clawmini.store.archive import Archive, File, Ranges
 from clawmini.store.archive_file import ERASED, Line, assemble, pack, read_index
 from clawmini.store.blobs import writing_to_disk
-from clawmini.store.entries import Entry, open_entry
+from clawmini.store.entries import Entry
 from clawmini.store.history import History
 from clawmini.store.journal import Journal
 from clawmini.store.log import Log
@@ -84,7 +84,7 @@ async def _strip(archive: Archive, file: File, erasures: dict[str, Ranges], doom
         lines = list(archive.block(file, number) or ())
         for at, line in enumerate(lines):
             if _overlaps(erasures.get(line.stream, []), line.seq, line.seq):
-                entry = open_entry(archive.sealer, line.stream, line.raw())
+                entry = line.open(archive.sealer)
                 if isinstance(entry, Entry) and entry.envelope.content:
                     doomed.update(entry.content_blobs())
                     if not entry.erased:
@@ -117,7 +117,7 @@ async def _remove_blobs(log: Log, doomed: set[str], remains: Remains, began: int
     for lines in log.archive.every_block():
         for line in lines:
             if b'"blobs":' in line.event:
-                spare_those_of(open_entry(log.sealer, line.stream, line.raw()))
+                spare_those_of(line.open(log.sealer))
         await asyncio.sleep(0)
     async for _, item in History(log).read(log.archive.end()):
         spare_those_of(item)

@@ -163,7 +163,7 @@ class Log:
 
     def archived_request(self, request_id: str) -> list[Record]:
         """Those of a request's events that have reached the archive."""
-        items = (open_entry(self.sealer, line.stream, line.raw()) for line in self.archive.request_lines(request_id))
+        items = (line.open(self.sealer) for line in self.archive.request_lines(request_id))
         records = (item.record for item in items if isinstance(item, Entry))
         return [r for r in records if isinstance(r.event, RequestEvent) and r.event.request == request_id]
 
@@ -222,7 +222,7 @@ class Log:
                     yield item
             end = f"({raw[-1][0].decode()}"
         while lines := self.archive.lines_backwards(stream, last, page):
-            for item in (open_entry(self.sealer, stream, line.raw()) for line in lines):
+            for item in (line.open(self.sealer) for line in lines):
                 if isinstance(item, Entry):
                     yield item
             last = lines[-1].seq - 1

@@ -4,6 +4,7 @@ A move writes a file, reads it back, and only then trims Redis, in one script. R
 have an event, so a crash at any point loses and repeats nothing, and the next move completes the trim.
 """
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 
@@ -13,7 +14,7 @@ from clawmini.core.errors import Unavailable
 from clawmini.core.events import ContentErased, RequestEvent
 from clawmini.core.streams import SYSTEM, stream_named
 from clawmini.store.archive import Archive, File
-from clawmini.store.archive_file import Draft, Line
+from clawmini.store.archive_file import Draft, Index, Line
 from clawmini.store.connection import Argument, Script
 from clawmini.store.entries import Flaw, RawEntry, open_entry
 from clawmini.store.history import History
@@ -152,10 +153,9 @@ class Mover:
             sync_directory(archive.folder)
             sync_directory(archive.folder.parent)
             archive.forget()
-            index = archive.index(file)
-            if index is None or not all(archive.block(file, number) for number in range(len(index.blocks))):
+            if (index := await _read_back(archive, file)) is None:
                 raise Unavailable(
-                    f"Nothing more is archived, since {archive.damaged[file.name]}. Redis still holds its events: "
+                    f"Nothing more is archived, since {file.name} does not read back. Redis still holds its events: "
                     f"remove that file from {archive.folder}, and any after it, and check the disk."
                 )
             streams = sorted({stream for block in index.blocks for stream in block.streams})
@@ -164,6 +164,15 @@ class Mover:
             arguments: list[Argument] = [f"{file.last + 1}-0", *(f"{index.heads[name][0]}-1" for name in streams)]
             arguments += {request for block in index.blocks for request in block.requests.split()}
             await redis.run(_TRIM, keys, arguments)
+
+
+async def _read_back(archive: Archive, file: File) -> Index | None:
+    index = archive.index(file)
+    for number in range(len(index.blocks) if index else 0):
+        if archive.block(file, number) is None:
+            return None
+        await asyncio.sleep(0)
+    return index
 
 
 def _ends_well(archive: Archive) -> bool:

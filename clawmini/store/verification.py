@@ -79,7 +79,7 @@ class Inspection:
         for lines in self._archive.every_block():
             for line in lines:
                 proof = self.proofs.get(line.stream) or self.proof(line.stream)
-                self.take(proof, open_entry(sealer, line.stream, line.raw()))
+                self.take(proof, line.open(sealer))
                 if line.position and line.seq == proof.linked + 1:
                     proof.linked = line.seq
                 elif line.position:
@@ -89,16 +89,16 @@ class Inspection:
     def take(self, proof: _Proof, item: Entry | Flaw) -> None:
         for flaw in proof.chain.flaws_at(item):
             note(proof.flaws, flaw)
-        if isinstance(item, Flaw):
+        if type(item) is not Entry:  # This runs for every event, and `isinstance` is slow to say no.
             return
         self._findings.events += 1
         record, envelope = item.record, item.envelope
         seq = proof.head = record.seq
         if seq in proof.witnesses and proof.witnesses[seq] != {item.seal}:
             self._fault(item, "it is not the event that was checkpointed")
-        if isinstance(record.event, LossAccepted):
+        if type(record.event) is LossAccepted:
             proof.accepted += record.event.ranges
-        elif isinstance(record.event, ContentErased):
+        elif type(record.event) is ContentErased:
             self._findings.erasures += 1
         if item.erased or (proof.erased and envelope.content):
             is_ordered = any(first <= seq <= last for first, last in proof.erased)

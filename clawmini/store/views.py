@@ -22,6 +22,7 @@ from clawmini.store.log import PAGE, Link
 
 _NAMES = ("position", "requests", "request-order", "pending", "chats")
 _POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS = range(len(_NAMES))
+_ABOUT_CHATS = {e.ChatCreated, e.ChatDeleted, e.MessageReceived}
 
 # Apply the changes, drop the oldest requests and move the position, unless another projector has moved it.
 _COMMIT = Script("""
@@ -101,8 +102,8 @@ class Views:
         about_chats = [
             record
             for _, record in records
-            if isinstance(record.event, e.ChatCreated | e.ChatDeleted | e.MessageReceived)
-            or (isinstance(record.event, e.LineImported) and record.event.role == "user")
+            if type(record.event) in _ABOUT_CHATS
+            or (type(record.event) is e.LineImported and record.event.role == "user")
         ]
         return [*await self._project_requests(about_requests), *await self._project_chats(about_chats)]
 
@@ -137,9 +138,9 @@ class Views:
         chats = {name: _summary(value) for name, value in zip(names, stored, strict=True)}
         for record in records:
             name = chat_of(record.stream)
-            if isinstance(record.event, e.ChatCreated):
+            if type(record.event) is e.ChatCreated:
                 chats[name] = ChatSummary(record.time)
-            elif isinstance(record.event, e.ChatDeleted):
+            elif type(record.event) is e.ChatDeleted:
                 chats[name] = None
             else:
                 before = chats[name] or ChatSummary(record.time)

@@ -4,13 +4,15 @@ import json
 
 import pytest
 
-from clawmini.core import turns
+from clawmini.core import subagents, turns
 from clawmini.core.content import Action, File, Message
-from clawmini.core.events import MessageReceived
+from clawmini.core.erasure import erase as erase_rule
+from clawmini.core.events import JobAdded, MessageReceived, Schedule
 from clawmini.service import erasing
 from clawmini.store import erasure
 from clawmini.store.log import Erased
 from clawmini_workers.archivist import Archivist
+from tests.core.story import Given, queued, started
 from tests.store.histories import archive
 from tests.store.story import MAIN, OTHER, USER, ask, say, verify
 from tests.store.test_archive import Crash, crash_at, on_a_real_server
@@ -37,27 +39,41 @@ async def erase(runtime, *events):
 async def test_content_goes_from_every_process_and_what_needed_it_is_closed(store):
     runtime, other = store.process(), store.process()
     await ask(runtime)
-    queued = await say(runtime, SECRET)
-    await runtime.journal.decide(MAIN, USER, lambda chat: turns.enqueue(chat, queued, "main", "default"))
+    pasted = await say(runtime, SECRET)
+    await runtime.journal.decide(MAIN, USER, lambda chat: turns.enqueue(chat, pasted, "main", "default"))
     await archive(runtime)
     kept = await say(runtime, f"you said {SECRET}")
-    assert (await other.log.content_at(MAIN.name, queued, Message)).text == SECRET
+    assert (await other.log.content_at(MAIN.name, pasted, Message)).text == SECRET
 
-    report = await erase(runtime, f"main/{queued}", "chat:main/5")
+    report = await erase(runtime, f"main/{pasted}", "chat:main/5")
 
-    assert report.closed == [f"Turn {queued} was stopped.", "Request AAAAAA was cancelled."]
+    assert report.closed == [f"Turn {pasted} was stopped.", "Request AAAAAA was cancelled."]
     assert report.repeats == [f"chat:main/{kept}"]
     for process in (runtime, other):
-        for seq, kind in ((queued, Message), (5, Action)):
+        for seq, kind in ((pasted, Message), (5, Action)):
             with pytest.raises(Erased, match="was erased"):
                 await process.log.content_at(MAIN.name, seq, kind)
         assert SECRET in (await process.log.content_at(MAIN.name, kept, Message)).text
         state = await process.journal.state(MAIN)
         assert (state.queued, state.requests) == ([], {})
     head = await runtime.log.feed_head()
-    await erase(runtime, f"main/{queued}")
+    await erase(runtime, f"main/{pasted}")
     assert await runtime.log.feed_head() == head
     assert (await verify(other)).ok
+
+
+def test_a_job_and_a_subagent_do_not_outlive_their_prompts():
+    chat = Given(queued(2), started(2), JobAdded("digest", Schedule("every", "1h", "UTC"), 1000))
+    caller = chat.state.turns[2]
+    chat.when(subagents.spawn, caller, "scout", "main", "its own")
+    chat.when(subagents.prompt, caller, chat.answer, Message(SECRET), waits=False)
+
+    chat.when(erase_rule, ((4, chat.seq),))
+
+    assert chat.state.timetable.jobs == {}
+    assert chat.state.subagents.by_id["scout"].outcome == "stopped"
+    assert not any(turn.subagent for turn in chat.state.turns.values())
+    assert chat.state.turns[2].stop is None
 
 
 @on_a_real_server
@@ -152,7 +168,8 @@ def test_the_commands_leave_no_byte_of_it_in_the_workspaces_own_folder(unconfine
 
     assert holders(claw.folder) == []
     assert [line["content"].endswith("was erased.") for line in claw.transcript()] == [True, True]
-    assert len(holders(claw.folder, "second-secret")) == 2
+    places = {path.relative_to(claw.workspace.state).parts[0] for path in holders(claw.folder, "second-secret")}
+    assert places == {"archive", "blobs"}
     claw.run("chats", "delete", "other", "--erase", "--yes")
     assert holders(claw.folder, "second-secret") == []
     assert claw.reply("echo on") == "on"

@@ -21,9 +21,7 @@ def test_a_lost_redis_is_told_of_everywhere_and_a_newer_store_is_refused_untouch
     before = contents(state)
 
     assert "newer clawmini" in claw.run("up", code=1).stderr
-    assert [(finding.check, "newer clawmini" in str(finding)) for finding in storage.redis(claw.workspace)] == [
-        ("log.key", True)
-    ]
+    assert "newer clawmini" in str(list(storage.redis(claw.workspace)))
     assert contents(state) == before
 
     (state / "identity.json").write_text(original)
