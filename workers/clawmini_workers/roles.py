@@ -125,8 +125,8 @@ def _one_at_a_time(kind: str, work: Callable[[str, str], Awaitable[None]]) -> Ca
 
 
 def scheduler(runtime: Runtime, spawn: Spawn) -> None:
-    from clawmini_workers.archivist import Archivist
     from clawmini.service.backups.nightly import Nightly
+    from clawmini_workers.archivist import Archivist
     from clawmini_workers.dispatcher import Dispatcher
     from clawmini_workers.reaper import Reaper
     from clawmini_workers.settings_watch import watch_settings
