@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import stat
 from pathlib import Path
 from typing import Any
@@ -195,6 +194,6 @@ def _form(fields: dict[str, Any], upload: Upload, files: contextlib.ExitStack) -
         source = upload.source if isinstance(upload.source, bytes) else files.enter_context(upload.source.open("rb"))
     except OSError as error:
         raise Declined(f"The file {upload.name} cannot be read ({error.strerror}).") from None
-    name = re.sub(r'[\x00-\x1f\x7f"\\/]', "_", upload.name) or "file"  # It stands in a header.
+    name = text.safe_file_name(upload.name)
     form.add_field("document", source, filename=name, content_type="application/octet-stream")
     return form
