@@ -91,6 +91,8 @@ async def _plan(runtime: Runtime, typed: list[str]) -> tuple[Plan, list[Entry]]:
     entries = {entry.record.id: entry for entry in [await _entry(runtime, event) for event in typed]}
     repeats = {event: None for entry in entries.values() for event in await _repeats(runtime, entry)}
     unreached = ["Other events that quote or reword it, such as the agent's reply.", *_OUT_OF_REACH]
+    if any(entry.record.actor.door == "import" for entry in entries.values()):
+        unreached.append("The TypeScript clawmini's own files, such as the chat's chat.jsonl in .clawmini/chats.")
     return Plan(list(entries), [event for event in repeats if event not in entries], unreached), list(entries.values())
 
 
