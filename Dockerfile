@@ -8,7 +8,7 @@ FROM python:3.13-slim
 
 # nano is for editing the settings, and for `clawmini requests approve --edit`.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap curl git libstdc++6 nano tzdata \
+    && apt-get install -y --no-install-recommends bubblewrap curl fd-find git libstdc++6 nano ripgrep tzdata \
     && rm -rf /var/lib/apt/lists/*
 
 # Under /usr, where the sandbox sees them.

@@ -82,6 +82,7 @@ def _read(reader: Reader, path: Path) -> Profile:
     if found is None or "\0" in found[0]:
         raise SettingsError(f"{path}: it is not text with front matter. {_EXAMPLE}")
     written = "\n" * found[1].count("\n") + found[2]  # So that a finding has the file's own line.
+    written = written.replace("\u00a0", " ")  # Text that was copied from a web page has such spaces.
     if not written.strip():
         raise SettingsError(f"{path}: its front matter is empty. {_EXAMPLE}")
     document = documents.parse(path, written)

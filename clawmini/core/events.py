@@ -377,6 +377,7 @@ class JobAdded(JobEvent, frozen=True):
     catch_up: CatchUp = "latest"
     agent: str | None = None
     routine: str | None = None
+    restrictions: Restrictions | None = None
 
 
 class JobRemoved(JobEvent, frozen=True):

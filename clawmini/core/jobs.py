@@ -1,5 +1,7 @@
 """The rules of jobs: who may change one, when it may fire, and what its firing does."""
 
+from msgspec.structs import replace
+
 from clawmini.core import events as e
 from clawmini.core import limits, text, turns
 from clawmini.core.content import JobOrders, Text
@@ -45,7 +47,8 @@ def add(chat: Decision[Chat], added: e.JobAdded, orders: JobOrders, cause: int |
     elif chat.actor.kind == "agent" and sum(bool(job.owner) for job in jobs.values()) >= limits.AGENT_JOBS:
         raise Full(f"Agents may have {limits.AGENT_JOBS} jobs in a chat. Delete one first.")
     _check_agents_pace(chat)
-    chat.emit(added, orders, cause=cause)
+    asking = chat.state.turns.get(cause or 0)
+    chat.emit(replace(added, restrictions=asking.restrictions if asking else None), orders, cause=cause)
 
 
 def remove(chat: Decision[Chat], name: str, cause: int | None = None) -> bool:
@@ -114,7 +117,7 @@ def fire(chat: Decision[Chat], firing: e.JobFired, agent: str, orders: JobOrders
         turns.stop(chat, fired)
     again = _interrupt(chat, firing.session, fired) if orders.action == "interrupt" else []
     if orders.action != "stop" and (orders.message or gathered):
-        chat.emit(e.TurnQueued(fired, agent, firing.session, "job", (fired,)), cause=fired)
+        chat.emit(e.TurnQueued(fired, agent, firing.session, "job", (fired,), None, job.restrictions), cause=fired)
     elif firing.due is None:
         chat.emit(e.JobRemoved(firing.job), cause=fired)
     for queued in again:

@@ -38,6 +38,7 @@ class Job(Struct, frozen=True, array_like=True, omit_defaults=True):
     result_at: int | None = None
     failures: int = 0
     missed: int = 0
+    restrictions: e.Restrictions | None = None
 
 
 class Spoken(Struct, frozen=True):
@@ -121,6 +122,7 @@ def _evolve_job(job: Job | None, record: e.Record) -> Job | None:
     if isinstance(event, e.JobAdded):
         owner = event.agent if by_agent else None
         new = Job(record.seq, event.schedule, event.due, event.catch_up, event.agent, owner, event.routine)
+        new = replace(new, restrictions=event.restrictions)
         if job is None:
             return new
         new = replace(new, fired=job.fired, result=job.result, result_at=job.result_at)

@@ -1,10 +1,13 @@
 """The rules of a chat's queue: who waits, who may start, and how a turn is stopped and closed."""
 
+import functools
+
 from clawmini.core import events as e
 from clawmini.core import limits, subagents
 from clawmini.core.content import TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, Full
+from clawmini.core.restrictions import combined
 from clawmini.core.state import Chat, Turn
 from clawmini.core.subagent_state import Subagent
 
@@ -134,7 +137,8 @@ def interrupt(chat: Decision[Chat], message: int, agent: str, session: str, *, h
         raise Full("Too many messages have been combined already. Wait for the turn, or end it with /stop.")
     if prompts:
         check_room(chat.state)
-        chat.emit(e.TurnQueued(message, agent, session, "user", tuple(prompts)), cause=message)
+        restrictions = functools.reduce(combined, (turn.restrictions for turn in turns if turn.source == "user"), None)
+        chat.emit(e.TurnQueued(message, agent, session, "user", tuple(prompts), None, restrictions), cause=message)
     return bool(prompts)
 
 

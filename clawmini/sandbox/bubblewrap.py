@@ -14,6 +14,7 @@ from clawmini.sandbox import programs
 from clawmini.sandbox.diagnosis import explain
 from clawmini.sandbox.runner import Launch
 
+_NOBODY = "65534"
 _HOME = "/home/agent"
 SHARED = "/run/clawmini"
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
@@ -85,10 +86,22 @@ def _system(private: tuple[Path, ...]) -> list[str]:
 
 
 def launch(
-    program: str, argv: list[str], env: dict[str, str], mounts: list[Mount], directory: str, private: tuple[Path, ...]
+    program: str,
+    argv: list[str],
+    env: dict[str, str],
+    mounts: list[Mount],
+    directory: str,
+    private: tuple[Path, ...],
+    *,
+    never_root: bool = False,
 ) -> Launch:
-    """Bubblewrap itself gets no variables, and reads the agent's from a descriptor, to set them only inside."""
+    """Bubblewrap itself gets no variables, and reads the agent's from a descriptor, to set them only inside.
+
+    Root without capabilities cannot start a sandbox within this one, as Codex does to keep to reading.
+    """
     options = [*_ISOLATION, *_system(private)]
+    if never_root and os.getuid() == 0:
+        options += ["--uid", _NOBODY, "--gid", _NOBODY]
     for mount in mounts:
         if mount.source is None:
             options += ["--tmpfs", mount.target, "--remount-ro", mount.target]

@@ -206,7 +206,9 @@ class Confinement:
             argv = [*egress.relay(support.inside(agent), own.inside(agent)), *argv]
         mounts += [Mount(folder.path, folder.inside(agent)) for folder in folders]
         start = str(directory or agent.directory)
-        launch = bubblewrap.launch(self._bubblewrap, argv, env, mounts, start, self._private)
+        launch = bubblewrap.launch(
+            self._bubblewrap, argv, env, mounts, start, self._private, never_root=reach.read_only
+        )
         return replace(launch, argv=resources.outside(agent.access, launch.argv))
 
     def _on_macos(

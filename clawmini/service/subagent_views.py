@@ -1,11 +1,13 @@
 """The user's side of subagents: how each is getting on, what it has done, and stopping it."""
 
 import contextlib
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from clawmini.config.settings import Settings
 from clawmini.core import subagents, text, turns
 from clawmini.core.content import Message, ToolCall
 from clawmini.core.decision import Decision
@@ -15,6 +17,7 @@ from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.core.subagent_state import Subagent
 from clawmini.core.subagent_wording import in_full, in_short
+from clawmini.sandbox.bubblewrap import SEARCH_PATH
 from clawmini.service import transcript
 from clawmini.service.handling import Handling, saying
 from clawmini.service.outcomes import timestamp
@@ -189,6 +192,17 @@ async def stop(runtime: Runtime, actor: Actor, chat_id: str | None, typed: str) 
     return {"id": subagent_id, "chatId": name, "stopped": stopped}
 
 
+def _missing_programs(settings: Settings) -> list[str]:
+    """Two of the CLIs would download these, which their sandbox does not allow."""
+    drivers = {str(agent.file.driver) for agent in settings.agents.values() if agent.environment.kind == "bubblewrap"}
+    needs = [("ripgrep", ("rg",), {"opencode", "pi"}), ("fd-find", ("fd", "fdfind"), {"pi"})]
+    return [
+        f"Without the package {package}, {' and '.join(sorted(drivers & users))} cannot search. Install it."
+        for package, names, users in needs
+        if drivers & users and not any(shutil.which(name, path=SEARCH_PATH) for name in names)
+    ]
+
+
 def profiles(runtime: Runtime) -> dict[str, Any]:
     settings = runtime.settings.current()
     loaded = settings.profiles
@@ -202,7 +216,8 @@ def profiles(runtime: Runtime) -> dict[str, Any]:
         }
         for profile in (loaded.by_name.values() if loaded else ())
     ]
-    return {"enabled": bool(loaded), "profiles": listed, "problems": list(loaded.broken.values()) if loaded else []}
+    problems = [*loaded.broken.values(), *_missing_programs(settings)] if loaded else []
+    return {"enabled": bool(loaded), "profiles": listed, "problems": problems}
 
 
 async def _overview(runtime: Runtime, chat_id: str) -> str:

@@ -386,7 +386,7 @@ def _subagent_lists(client: Client, verb: str, words: list[str]) -> int:
             print(json.dumps(line, ensure_ascii=False) if options["--json"] else f"[{tag}] {said}")
         return 0
     found = client._call("profiles" if verb == "profiles" else f"subagents?blocking={len(options['--blocking'])}")
-    row = "- {name}: {description}" if verb == "profiles" else "- {id} ({status}; {phase}): {task}"
+    row = "- {name}: {description}" if verb == "profiles" else "- {id} ({phase}): {task}"
     none = "Research profiles are off." if verb == "profiles" else "You have no subagents."
     listed = "\n".join(row.format(**item) for item in found) or none
     print(json.dumps(found, ensure_ascii=False) if options["--json"] else listed)

@@ -4,7 +4,9 @@ import json
 
 from tests.chats.shared import WAIT_AT_GATE
 from tests.subagents.shared import LITE, Family, spawning
+from tests.support.installation import CLAWMINI
 from tests.support.processes import eventually
+from tests.terminal.pseudo_terminal import Terminal
 
 
 def test_its_result_comes_as_a_message_and_its_lines_stay_apart(shared):
@@ -168,3 +170,17 @@ def test_after_kill_9_a_scout_runs_again_and_a_turn_that_could_write_is_reported
     assert "scout completed.</notification>\n\n<subagent_output>\nfound\n" in scouted
     assert "writer failed." in written
     assert chat.reply(f"{LITE} send writer -p 'wc -l <runs'").endswith("<subagent_output>\n1\n</subagent_output>")
+
+
+def test_the_terminal_shows_it_at_work_and_its_end_but_none_of_its_lines(shared):
+    chat = Family(shared)
+    (chat.directory / "task").write_text(f"clawmini-lite tool Grep x; {WAIT_AT_GATE}; clawmini-lite reply aside")
+    chat.spawn("sh task >/dev/null")
+    chat.until_file()
+
+    with Terminal([CLAWMINI, "chat", "--chat", chat.id], shared.root, shared.env) as terminal:
+        terminal.expect(rf"↳ kid \({chat.id}\): using Grep · \d+ s · 1 tool call")
+        chat.release()
+        terminal.expect("^· Subagent kid completed.")
+        assert "aside" not in terminal.text
+        assert "Used Grep" not in terminal.text

@@ -49,14 +49,14 @@ def test_a_scout_and_its_child_can_read_and_do_nothing_else(enabled, tmp_path, m
     )
     (chat.directory / "connect.py").write_text(connecting % model.server_port)
     tries = f"cat notes; touch new {tmp_path}/new ~/planted; clawmini-lite request unasked --then 'touch new'"
-    tries += "; no_proxy= NO_PROXY= python3 connect.py"
+    tries += "; clawmini-lite jobs add later --every 1h -m 'touch new'; no_proxy= NO_PROXY= python3 connect.py"
 
     said = chat.result(f"{tries}; {spawning(tries, 'child')}", "--profile")
     later = chat.reply(f"{LITE} send kid -p 'touch new'; ls ~/planted; true")
 
     assert said.count("the answer") == 2
     assert said.count("Read-only file system") == 4
-    assert said.count("no right to requests or jobs") == 2
+    assert said.count("no right to requests or jobs") == 4
     assert said.count("may not ask for more destinations") == 2
     assert "Read-only file system" in later
     assert "No such file" in later
@@ -65,6 +65,18 @@ def test_a_scout_and_its_child_can_read_and_do_nothing_else(enabled, tmp_path, m
     assert enabled.api("GET", f"/api/requests?status=all&chat={chat.id}") == []
     assert chat.subagent()["profile"] == "scout"
     assert chat.reply("touch new; ls new") == "new"
+
+
+def test_a_domain_that_a_plain_subagent_asked_for_is_allowed_to_its_session_and_later_subagents(enabled, model):
+    chat = Family(enabled)
+    fetch = f"curl -s --noproxy '' -o /dev/null -w %{{http_code}} -d {{}} http://{model.authority}/nothing"
+
+    assert chat.result(fetch) == "403\nexit 0"
+    assert f"the subagent kid of the agent {chat.id} asks to reach" in chat.card()["content"]
+    enabled.approve(chat.card()["requestId"])
+
+    assert "approved" in chat.notifications()[0]
+    assert chat.result(fetch, subagent_id="second") == "404\nexit 0"
 
 
 def test_turning_the_sandbox_off_does_not_reach_a_subagent(enabled):
@@ -104,6 +116,7 @@ def load(root, content, settings='{"researchProfiles": true}'):
         codecs.BOM_UTF8 + LIBRARIAN.replace("\n", "\r\n").encode(),
         LIBRARIAN.encode("utf-16"),
         LIBRARIAN.encode("cp1252"),
+        LIBRARIAN.replace(": ", ":\u00a0").encode(),
         ("\n" + LIBRARIAN.replace("---\n", "--- \n").replace("name:", "# Mine\nname:").rstrip()).encode(),
         LIBRARIAN.replace("Read, Bash, glob", "\n  - read_file\n  - write\n  - find").encode(),
         LIBRARIAN.replace("Read, Bash, glob", "{grep: false, list: false, write: true}").encode(),

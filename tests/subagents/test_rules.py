@@ -3,8 +3,8 @@
 import pytest
 
 from clawmini.core import events as e
-from clawmini.core import limits, requests, subagents, turns
-from clawmini.core.content import Message, TurnResult
+from clawmini.core import jobs, limits, requests, subagents, turns
+from clawmini.core.content import JobOrders, Message, TurnResult
 from clawmini.core.errors import Forbidden, Full
 from clawmini.core.restrictions import RESEARCH, combined
 from tests.core.story import ACTION, AGENT, WORKER, Given, opened, queued, started
@@ -112,6 +112,15 @@ def test_children_results_outcomes_and_retries_all_keep_a_turns_restrictions():
     assert (
         combined(e.Restrictions(tools=()), RESEARCH).tools == combined(RESEARCH, e.Restrictions(tools=())).tools == ()
     )
+
+
+def test_a_job_keeps_the_restrictions_of_the_turn_that_added_it():
+    story, orders = Story(FEW_TOOLS), JobOrders(message="work")
+    story.when(jobs.add, e.JobAdded("j", e.Schedule("every", "1h", "UTC"), 0, agent="main"), orders, 2, actor=AGENT)
+
+    fired = story.when(jobs.fire, e.JobFired("j", story.seq, "s", 0, 1), "main", orders, actor=WORKER)
+
+    assert fired[-1].restrictions == FEW_TOOLS
 
 
 def test_a_scout_that_keeps_crashing_fails_in_the_end():

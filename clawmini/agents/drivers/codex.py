@@ -8,27 +8,23 @@ from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of,
 
 _PROFILE = "clawmini"
 # A profile lies over the user's config.toml. A provider of our own is the only way to cap the retries.
-_SETTINGS = """\
-# clawmini writes this file before each turn. Put your own settings in config.toml.
-model_provider = "clawmini"
-check_for_update_on_startup = false
-allow_login_shell = false
-analytics.enabled = false
-shell_environment_policy.inherit = "all"
-shell_environment_policy.ignore_default_excludes = true
-
-[features]
-plugins = false
-apps = false
-remote_plugin = false
-shell_snapshot = false
-unbounded_connection_retries = false
-
-[model_providers.clawmini]
-wire_api = "responses"
-request_max_retries = 1
-stream_max_retries = 1
-"""
+_SETTINGS: dict[str, str | bool | int] = {
+    "model_provider": "clawmini",
+    "check_for_update_on_startup": False,
+    "allow_login_shell": False,
+    "analytics.enabled": False,
+    "shell_environment_policy.inherit": "all",
+    "shell_environment_policy.ignore_default_excludes": True,
+    "features.plugins": False,
+    "features.apps": False,
+    "features.remote_plugin": False,
+    "features.shell_snapshot": False,
+    "features.unbounded_connection_retries": False,
+    "model_providers.clawmini.wire_api": "responses",
+    "model_providers.clawmini.request_max_retries": 1,
+    "model_providers.clawmini.stream_max_retries": 1,
+}
+_HEADING = "# clawmini writes this file before each turn. Put your own settings in config.toml."
 _TOOLS = ("command_execution", "mcp_tool_call", "file_change", "web_search")
 
 
@@ -71,19 +67,34 @@ class _Reader(Reader):
             self._tool_returns(item["id"], output or (item.get("error") or {}).get("message"), failed=failed)
 
 
-def _reading(tools: tuple[str, ...]) -> list[str]:
-    """Its only way to read is its shell, which its own sandbox then keeps from writing and from the network."""
-    features = ["multi_agent", "image_generation", "hooks", *([] if tools else ["shell_tool", "view_image"])]
-    disabled = [word for feature in features for word in ("--disable", feature)]
-    return [
-        "--sandbox",
-        "read-only",
-        "--ignore-user-config",
-        "--ignore-rules",
-        "-c",
-        'web_search="disabled"',
-        *disabled,
+def _settings(call: Call) -> list[str]:
+    """As lines of TOML."""
+    provider: dict[str, str | bool] = {"name": "baseUrl" if call.base_url else "OpenAI"}
+    if call.key or call.base_url:
+        provider["base_url"] = call.base_url or "https://api.openai.com/v1"
+        provider |= {"env_key": call.key} if call.key else {}
+    else:
+        provider["requires_openai_auth"] = True
+    settings = _SETTINGS | {f"model_providers.clawmini.{key}": value for key, value in provider.items()}
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
+
+
+def _only_reading(call: Call) -> list[str]:
+    """Its only way to read is its shell, which its own sandbox then keeps from writing and from the network.
+
+    Leaving out the user's MCP servers leaves out our profile too, so its settings become arguments.
+    """
+    unwanted = [
+        "multi_agent",
+        "image_generation",
+        "hooks",
+        "goals",
+        *([] if call.tools else ["shell_tool", "view_image"]),
     ]
+    settings = [*_settings(call), 'approval_policy="never"', 'web_search="disabled"']
+    settings += [f"features.{name}=false" for name in unwanted]
+    overrides = [word for setting in settings for word in ("-c", setting)]
+    return ["--sandbox", "read-only", "--ignore-user-config", "--ignore-rules", *overrides]
 
 
 class Codex(Driver):
@@ -95,9 +106,11 @@ class Codex(Driver):
     reader = _Reader
 
     def arguments(self, call: Call) -> list[str]:
-        rights = ["--dangerously-bypass-approvals-and-sandbox"] if call.tools is None else _reading(call.tools)
+        rights = ["--dangerously-bypass-approvals-and-sandbox", "-p", _PROFILE]
+        if call.tools is not None:
+            rights = _only_reading(call)
         fixed = ["exec", "--json", "--skip-git-repo-check", *rights]
-        return [*fixed, "-p", _PROFILE, *option("-m", call.model), *option("resume", call.session), "-"]
+        return [*fixed, *option("-m", call.model), *option("resume", call.session), "-"]
 
     def variables(self, call: Call) -> dict[str, str]:
         # Its index of sessions holds absolute paths, and outside the sandbox the home has another.
@@ -105,11 +118,4 @@ class Codex(Driver):
         return {"CODEX_SQLITE_HOME": f"{call.home_inside}/.codex/unconfined"} if is_outside else {}
 
     def write_files(self, call: Call) -> None:
-        provider: dict[str, str | bool] = {"name": "baseUrl" if call.base_url else "OpenAI"}
-        if call.key or call.base_url:
-            provider["base_url"] = call.base_url or "https://api.openai.com/v1"
-            provider |= {"env_key": call.key} if call.key else {}
-        else:
-            provider["requires_openai_auth"] = True
-        lines = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in provider.items())
-        home.put(call.home, f".codex/{_PROFILE}.config.toml", _SETTINGS + lines)
+        home.put(call.home, f".codex/{_PROFILE}.config.toml", "\n".join([_HEADING, *_settings(call), ""]))
