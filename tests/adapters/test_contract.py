@@ -165,6 +165,7 @@ def test_show_hide_and_debug(rig, fake):
 
 def test_replies_made_while_the_adapter_is_down_come_once_in_order_and_with_no_typing(rig, fake):
     room = rig.room(fake)
+    eventually(lambda: outcomes(rig, room.channel))
     rig.kill(fake.name)
     for word in ("one", "two", "three"):
         room.answer(word)
