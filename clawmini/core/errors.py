@@ -38,7 +38,7 @@ class Damaged(Refused):
 
     def __init__(self, stream: str, finding: str) -> None:
         super().__init__(
-            f"The log is damaged: {finding}. Nothing runs in {stream} until you restore Redis's data, "
+            f"The log is damaged: {finding}. Nothing runs in {stream} until you put the data back, "
             "or look with `clawmini audit verify` and go on with `clawmini audit accept-loss`."
         )
         self.stream = stream

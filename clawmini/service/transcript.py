@@ -195,7 +195,8 @@ async def lines_of(runtime: Runtime, entry: Entry) -> list[Line]:
     try:
         lines = await _lines(runtime, entry)
     except Lost as lost:
-        lines = [_system("other", str(lost))]
+        speaker = "user" if isinstance(entry.record.event, e.MessageReceived) else "agent"
+        lines = [_system("other", str(lost), speaker)]
     seq, time = entry.record.seq, outcomes.timestamp(entry.record.time)
     return [
         {"id": f"{seq}.{at}" if at else str(seq), **line, "timestamp": line.get("timestamp", time)}

@@ -16,7 +16,8 @@ yes_option = click.option("-y", "--yes", is_flag=True, help="Erase without askin
 
 
 def _tell_what_stays(found: dict[str, Any], tell: Callable[[str], None]) -> None:
-    tell("These copies are out of its reach, so change any password that was in it:")
+    if found["unreached"]:
+        tell("These copies are out of its reach, so change any password that was in it:")
     for copy in found["unreached"]:
         tell(f"- {copy}")
     if found["repeats"]:
@@ -24,15 +25,17 @@ def _tell_what_stays(found: dict[str, Any], tell: Callable[[str], None]) -> None
 
 
 def erase(client: Client, path: str, body: dict[str, Any], question: str | None) -> Any:
+    """The report, without the copies that the user was told of when asked."""
+    plan = client.post(path, {**body, "dryRun": True}) if question else {"unreached": []}
     if question:
-        plan = client.post(path, {**body, "dryRun": True})
         if not sys.stdin.isatty():
             raise Refused("An erasure cannot be undone, and there is no terminal to ask in. Add --yes to go ahead.")
         warn("An erasure cannot be undone.")
         _tell_what_stays(plan, warn)
         if not click.confirm(question, err=True):
             raise Refused("Nothing was erased.")
-    return with_progress(client, "Erasing", path, body)
+    report = with_progress(client, "Erasing", path, body)
+    return {**report, "unreached": [copy for copy in report["unreached"] if copy not in plan["unreached"]]}
 
 
 def show(done: str, report: dict[str, Any]) -> None:

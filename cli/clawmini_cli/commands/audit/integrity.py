@@ -48,7 +48,7 @@ def verify(bundle: Path | None, public_key: str | None, as_json: bool) -> int:
     else:
         say(f"The log is damaged. The first bad event is {verdict['findings'][0]['event']}.")
         show_findings(verdict["findings"])
-        say("Nothing runs in these streams until you restore Redis's data or run `clawmini audit accept-loss`.")
+        say("Nothing runs in these streams until you put the data back or run `clawmini audit accept-loss`.")
     return int(not verdict["ok"])
 
 
