@@ -21,7 +21,12 @@ async def _opened(request: web.Request, content_type: str) -> web.StreamResponse
     return response
 
 
-async def server_sent(request: web.Request, items: AsyncGenerator[dict[str, Any], None]) -> web.StreamResponse:
+def as_event(item: dict[str, Any]) -> bytes:
+    identity = f"id: {item['id']}\n".encode() if "id" in item else b""
+    return identity + b"data: " + msgspec.json.encode(item) + b"\n\n"
+
+
+async def server_sent(request: web.Request, items: AsyncGenerator[dict[str, Any] | bytes, None]) -> web.StreamResponse:
     """Each item is read only once the last is written, so a slow subscriber holds up nothing but itself."""
     response = await _opened(request, "text/event-stream")
 
@@ -35,8 +40,7 @@ async def server_sent(request: web.Request, items: AsyncGenerator[dict[str, Any]
     try:
         async with contextlib.aclosing(items):
             async for item in items:
-                identity = f"id: {item['id']}\n".encode() if "id" in item else b""
-                await response.write(identity + b"data: " + msgspec.json.encode(item) + b"\n\n")
+                await response.write(item if isinstance(item, bytes) else as_event(item))
     except ConnectionError:
         pass
     finally:

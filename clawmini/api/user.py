@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from clawmini.api import archive, audit, inquiry, jobs, observers, routines, subagents
+from clawmini.api.audience import Audiences
 from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number, refusals
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_agent_id, check_chat_id
@@ -21,6 +22,8 @@ from clawmini.service.runtime import Runtime
 _SMALL_BODY = limits.MIB
 _MESSAGE_BODY = 7 * limits.MESSAGE_BYTES  # JSON spells a control character in six bytes.
 _EDIT_BODY = 2 * limits.REQUEST_FILES * limits.REQUEST_FILE_BYTES
+
+_AUDIENCES = web.AppKey("audiences", Audiences)
 
 routes = web.RouteTableDef()
 
@@ -55,6 +58,7 @@ class Rejection(msgspec.Struct, rename="camel"):
 def application(runtime: Runtime) -> web.Application:
     app = web.Application(middlewares=[refusals])
     app[RUNTIME] = runtime
+    app[_AUDIENCES] = Audiences()
     app.add_routes(routes)
     app.add_routes(archive.routes)
     app.add_routes(audit.routes)
@@ -180,7 +184,7 @@ async def stream_transcript(request: web.Request) -> web.StreamResponse:
     runtime, chat_id = request.app[RUNTIME], _chat(request)
     last = request.headers.get("Last-Event-ID") or request.query.get("since")
     after = transcript.place_of(last) if last else await transcript.end_of(runtime, chat_id)
-    return await server_sent(request, transcript.follow(runtime, chat_id, after))
+    return await server_sent(request, request.app[_AUDIENCES].follow(runtime, chat_id, after))
 
 
 @routes.get("/api/chats/{chat}/typing")
