@@ -101,7 +101,7 @@ def follow_the_readmes_quick_start(copy, env):
         assert terminal.process.wait() == 0
     assert (copy / "workspace/shared/note.txt").read_text() == f"hello from {copy}/workspace/main\n"
     shown = run("sh", "-ec", afterwards, cwd=copy, env=env).stdout
-    assert re.search(r"RequestApproved[\s\S]*The log is intact[\s\S]*has stopped", shown)
+    assert re.search(r"request \w{6} approved\n[\s\S]*The log is intact[\s\S]*has stopped", shown)
 
 
 def test_scripts_start_from_a_fresh_copy_as_in_the_readme_and_with_and_without_namespaces(tmp_path):
