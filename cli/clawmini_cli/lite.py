@@ -38,6 +38,7 @@ Usage: clawmini-lite COMMAND
   subagents list [--json] [--blocking]
   subagents tail ID [-n LINES] [--json]
   subagents profiles [--json] List the research profiles
+  hook CLI                    For a CLI's pre-tool hook: read the call as JSON, and exit 0 to allow it or 2 to deny it
 
 The same file is a Python module:
 
@@ -58,6 +59,8 @@ if TYPE_CHECKING:
     from typing import Any, Iterable, Mapping  # noqa: UP035
 
 __all__ = ["Client", "Error"]
+
+_HOOK_PATIENCE_SECONDS = 570  # More than a command waits for a yes, and less than a CLI waits for its hook.
 
 
 class Error(Exception):
@@ -202,7 +205,10 @@ class Client:
             data = b"" if body is None else json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
         except (TypeError, ValueError):
             raise Error("Some of that is not valid UTF-8 text or JSON. Put it in a file, and pass the file.") from None
-        head = f"{'GET' if body is None else 'POST'} /api/agent/{path} HTTP/1.0\r\n"
+        return self._send("GET" if body is None else "POST", path, data)
+
+    def _send(self, method: str, path: str, data: bytes) -> Any:
+        head = f"{method} /api/agent/{path} HTTP/1.0\r\n"
         head += f"Authorization: Bearer {self._token}\r\nContent-Length: {len(data)}\r\n\r\n"
         try:
             connection = self._connect()
@@ -485,7 +491,33 @@ def _run(words: list[str]) -> int:
     return _COMMANDS[command](Client(), words[1:])
 
 
+def _deny(reason: object) -> None:
+    try:
+        posix.write(2, f"{reason}\n".encode(errors="replace"))
+    finally:
+        posix._exit(2)
+
+
+def _hook(words: list[str]) -> None:
+    """Most CLIs run the tool unless their hook exits with 2. So every end but the server's yes is that one."""
+    try:
+        signal = __import__("_signal")  # The module `signal` would import enum.
+        for name in ("ALRM", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "XCPU"):
+            cause = "took too long" if name == "ALRM" else "was interrupted"
+            signal.signal(getattr(signal, f"SIG{name}"), lambda *_, cause=cause: _deny(f"Not run: its check {cause}."))
+        signal.alarm(_HOOK_PATIENCE_SECONDS)
+        (cli,) = _expect(words, 1, "hook claude|codex|gemini|opencode|pi")
+        answer = Client()._send("POST", f"hook/{_escaped(cli)}", sys.stdin.buffer.read())
+        if answer["allowed"] is True:
+            posix._exit(0)
+        _deny(answer["reason"])
+    except BaseException as error:
+        _deny(f"Not run, because it could not be checked. {error if isinstance(error, Error) else repr(error)}")
+
+
 def main() -> None:
+    if sys.argv[1:2] == ["hook"]:
+        _hook(sys.argv[2:])
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         code = _run(sys.argv[1:])

@@ -1,0 +1,24 @@
+"""The route behind `clawmini-lite hook`, which an agent's CLI runs before each tool call."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+
+from clawmini.api.http import answer, body
+from clawmini.core import limits
+from clawmini.guard.tool_calls import ToolCall
+from clawmini.service import hook
+from clawmini.service.agent_calls import Caller
+from clawmini.service.runtime import Runtime
+
+
+def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.RouteTableDef:
+    routes = web.RouteTableDef()
+
+    @routes.post("/api/agent/hook/{cli}")
+    async def before_tool(request: web.Request) -> web.Response:
+        tool_call = await body(request, ToolCall, limits.AGENT_LINE_BYTES)
+        reason = await hook.objection(*call(request), request.match_info["cli"], tool_call)
+        return answer({"allowed": reason is None, "reason": reason or ""})
+
+    return routes
