@@ -18,6 +18,7 @@ SAFETY_KEYS = {
     "environments": "at the top of the workspace's settings.json",
     "maySpawn": "at the top of the workspace's settings.json",
     "policies": "in policies.json",
+    "integrations": "in integrations.json",
     "sandbox": "in sandbox.json",
     "requestPolicies": "in sandbox.json",
 }

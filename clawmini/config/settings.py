@@ -13,6 +13,7 @@ from clawmini.config.agents import DEFAULT, Agent
 from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, load_mappings
+from clawmini.config.integrations import IntegrationEntry, load_integrations
 from clawmini.config.policies import Defined, Policy, load_policies
 from clawmini.config.profiles import Profiles, load_profiles
 from clawmini.config.reader import Problem, Reader
@@ -35,6 +36,7 @@ class Settings:
     broken: dict[str, str]
     territory: Territory
     profiles: Profiles | None
+    integrations: dict[str, IntegrationEntry]
     problems: list[Problem]
     safety_digests: dict[str, str]
     adapters: dict[str, AdapterSettings]
@@ -165,6 +167,9 @@ def load_settings(reader: Reader) -> Settings:
     defined: dict[str, Defined] = {}
     with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
         defined = reader.keep("policies", lambda: load_policies(reader), fatal=True)
+    integrations: dict[str, IntegrationEntry] = {}
+    with contextlib.suppress(SettingsError):  # Likewise, no tool is offered.
+        integrations = reader.keep("integrations", lambda: load_integrations(reader), fatal=True)
     adapters, broken_adapters = load_adapters(reader)
     channel_maps = load_channel_maps(reader, list(adapters))
     profiles = load_profiles(reader) if file.research_profiles else None
@@ -192,6 +197,7 @@ def load_settings(reader: Reader) -> Settings:
         broken,
         territory,
         profiles,
+        integrations,
         reader.problems,
         reader.safety_digests,
         adapters,

@@ -22,6 +22,7 @@ class Workspace:
         self.folder = root / FOLDER
         self.settings_file = self.folder / "settings.json"
         self.policies_file = self.folder / "policies.json"
+        self.integrations_file = self.folder / "integrations.json"
         self.sandbox_file = self.folder / "sandbox.json"
         self.policy_scripts = self.folder / "policy-scripts"
         self.commands = self.folder / "commands"

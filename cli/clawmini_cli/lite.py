@@ -30,6 +30,10 @@ Usage: clawmini-lite COMMAND
       --then COMMAND          Run COMMAND with the outcome on its standard input, in place of a message
       --wait                  Block until the outcome is known, and print it
       --help                  Print the policy's own help
+  tools list [KEY] [--json]   List the tools of the user's integrations, with their arguments
+  tools call KEY TOOL [JSON] [--wait] [--json]
+                              Call one. JSON holds its arguments, and - reads them from standard input
+  mcp                         Serve those tools over MCP, on standard input and output
   subagents spawn PROMPT [-a AGENT] [-i ID] [--profile [NAME]] [--async]
                               Hand a task to a fresh session. With a profile (scout), it can only read
   subagents send ID -p PROMPT [--async]
@@ -168,6 +172,14 @@ class Client:
     def result(self, subagent_id: str) -> Any:
         """Block until a subagent has ended, and give its `status`, `output` and `error`."""
         return self._subagent(subagent_id, "wait", {})
+
+    def tools(self) -> Any:
+        """The `tools` that this turn may call, and the `problems` of integrations that gave none."""
+        return self._call("tools")
+
+    def call_tool(self, integration: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        """The tool's `content` and `isError`, as MCP has them. With a `request`, the user was asked instead."""
+        return self._call("tools/call", {"integration": integration, "tool": tool, "arguments": arguments or {}})
 
     def _subagent(self, subagent_id: str, action: str, body: Any = None) -> Any:
         return self._call(f"subagents/{_escaped(subagent_id)}/{action}", body)
@@ -463,10 +475,105 @@ def _observations(client: Client, words: list[str]) -> int:
     return 0
 
 
+def _list_tools(client: Client, keys: list[str], as_json: bool) -> int:
+    found = client.tools()
+    tools = [tool for tool in found["tools"] if not keys or tool["integration"] in keys]
+    lines = [
+        f"- {tool['integration']} {tool['name']}: {' '.join(tool['description'].split())}\n"
+        f"  Arguments: {json.dumps(tool['inputSchema'], ensure_ascii=False)}"
+        for tool in tools
+    ]
+    print(json.dumps(tools, ensure_ascii=False) if as_json else "\n".join(lines) or "There are no tools.")
+    sys.stderr.writelines(f"Warning: {problem}\n" for problem in found["problems"])
+    return 0
+
+
+def _tools(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {}, ("--json", "--wait"))
+    if rest[:1] == ["list"] and len(rest) <= 2:
+        return _list_tools(client, rest[1:], bool(options["--json"]))
+    usage = "tools list [KEY] [--json] | call KEY TOOL [JSON] [--wait] [--json]"
+    _, key, tool, text = _expect([*rest, "{}"] if len(rest) == 3 else rest, 4 if rest[:1] == ["call"] else -1, usage)
+    try:
+        arguments = json.loads(sys.stdin.buffer.read() if text == "-" else text)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise Error("""The arguments must be one JSON object, such as '{"query": "invoice"}'.""")
+    result = client.call_tool(key, tool, arguments)
+    if "request" in result and options["--wait"]:
+        outcome = client.wait(result["request"])
+        if outcome["status"] == "approved":  # It was for a grant, so nothing has run yet.
+            return _tools(client, ["call", key, tool, json.dumps(arguments), *options["--json"]])
+        said = outcome["stdout"] + outcome["stderr"] or outcome["verdict"]
+        result = {"content": [{"type": "text", "text": said}], "isError": outcome["status"] != "succeeded"}
+    texts = [block.get("text", f"[{block['type']}: see it with --json]") for block in result["content"]]
+    is_failure = result["isError"] and not options["--json"]
+    said = json.dumps(result, ensure_ascii=False) if options["--json"] else "\n".join(texts)
+    print(said, file=sys.stderr if is_failure else sys.stdout)
+    return int(result["isError"])
+
+
+def _mcp_answer(client: Client, method: Any, given: Any) -> dict[str, Any]:
+    if method == "initialize":
+        versions, asked = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"), given.get("protocolVersion")
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "clawmini", "version": "1"}}
+        return {"result": {"protocolVersion": asked if asked in versions else versions[0], **about}}
+    if method == "tools/list":
+        tools = [
+            {
+                "name": f"{tool['integration']}__{tool['name']}",
+                "description": tool["description"],
+                "inputSchema": tool["inputSchema"],
+                "annotations": {"readOnlyHint": tool["readOnly"]},
+            }
+            for tool in client.tools()["tools"]
+        ]
+        return {"result": {"tools": tools}}
+    if method == "tools/call":
+        key, _, tool = str(given.get("name")).partition("__")
+        try:
+            result = client.call_tool(key, tool, given.get("arguments"))
+        except Error as error:  # As a result, the model reads it.
+            result = {"content": [{"type": "text", "text": str(error)}], "isError": True}
+        result.pop("request", None)
+        return {"result": result}
+    return {"result": {}} if method == "ping" else {"error": {"code": -32601, "message": "Method not found"}}
+
+
+def _mcp(client: Client, words: list[str]) -> int:
+    import threading
+
+    _expect(words, 0, "mcp")
+    writing, room = threading.Lock(), threading.Semaphore(16)  # A turn may hold only so many connections.
+
+    def respond(line: bytes) -> None:
+        message: Any = {"id": None}
+        try:
+            read = json.loads(line)
+            if read.keys() and not read.keys() >= {"id", "method"}:
+                return  # A notification.
+            message["id"] = read["id"]
+            with room:
+                message.update(_mcp_answer(client, read["method"], read.get("params") or {}))
+        except Error as error:
+            message["error"] = {"code": -32603, "message": str(error)}
+        except (ValueError, LookupError, AttributeError, RecursionError):
+            message["error"] = {"code": -32600, "message": "This is not a JSON-RPC request."}
+        with writing:
+            print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+    for line in filter(bytes.strip, sys.stdin.buffer):
+        threading.Thread(target=respond, args=(line,)).start()
+    return 0
+
+
 _COMMANDS = {
     "reply": _reply,
     "log": _reply,
     "tool": _tool,
+    "tools": _tools,
+    "mcp": _mcp,
     "fetch-pending": _fetch_pending,
     "history": _history,
     "jobs": _jobs,

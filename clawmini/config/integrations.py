@@ -1,0 +1,95 @@
+"""integrations.json: the MCP servers and connectors that agents may use, and the lists that restrict their tools."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from clawmini.config.documents import Document
+from clawmini.config.jsonc import KeyPath
+from clawmini.config.reader import Reader
+from clawmini.config.schema import DriverName, Duration, EnvMap, Section
+from clawmini.config.validation import validate
+from clawmini.core import limits
+from clawmini.core.errors import Refused
+from clawmini.core.tools import StarterKind, check_key, check_pattern
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+
+_ADDRESS = re.compile(r"(https?://[^\s/]|\$\{\w+\})\S*")
+_HEADER = re.compile(r"[A-Za-z0-9_-]+")
+_WAYS = {"command": ("args", "env"), "url": ("headers",), "delegatedBackend": ("connector", "tools")}
+
+
+class IntegrationEntry(Section, frozen=True):
+    """It has one of `command`, `url` and `delegated_backend`.
+
+    `connector` is the backend's own name for a delegated one, by default its key, and `tools` are that connector's,
+    where the user has named them. A `denied_tools` of None was never set, which is not the same as an empty one.
+    """
+
+    type: Literal["stdio", "http"] | None = None  # It says nothing new, but entries copied from elsewhere have it.
+    command: str | None = None
+    args: list[str] = []
+    env: EnvMap = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    delegated_backend: DriverName | None = None
+    connector: str | None = None
+    tools: list[str] = []
+    kind: StarterKind | None = None
+    timeout: Duration | None = None
+    denied_tools: list[str] | None = None
+    ask_tools: list[str] = []
+    sensitive_tools: list[str] = []
+
+    def without_lists(self) -> "IntegrationEntry":
+        return msgspec.structs.replace(self, denied_tools=None, ask_tools=[], sensitive_tools=[])
+
+
+class IntegrationsFile(Section, frozen=True):
+    integrations: dict[str, IntegrationEntry] = {}
+
+
+def _faults(key: str, entry: dict[str, Any]) -> list[tuple[KeyPath, str]]:
+    ways = [way for way in _WAYS if entry.get(way)]
+    if len(ways) != 1:
+        return [((), "an integration needs one of command, url and delegatedBackend. Give exactly one.")]
+    faults: list[tuple[KeyPath, str]] = [
+        ((name,), f"this goes with {way}, not with {ways[0]}. Remove it.")
+        for way, names in _WAYS.items()
+        for name in names
+        if way != ways[0] and entry.get(name)
+    ]
+    if entry.get("url") and not _ADDRESS.fullmatch(entry["url"]):
+        faults.append((("url",), "this is no web address. Write it like https://example.com/mcp."))
+    if any("\0" in word for word in entry.get("args", ())):
+        faults.append((("args",), "this holds a NUL character. Remove it."))
+    for name, value in entry.get("headers", {}).items():
+        if not (_HEADER.fullmatch(name) and value.isascii() and value.isprintable()):
+            faults.append((("headers", name), "a header is a plain name and one line of ASCII text. Mend it."))
+    place: KeyPath = ()
+    try:
+        check_key(key)
+        for name in ("deniedTools", "askTools", "sensitiveTools", "tools"):
+            for index, pattern in enumerate(entry.get(name) or ()):
+                place = (name, index)
+                check_pattern(pattern, exact=name == "tools")
+    except Refused as error:
+        faults.append((place, str(error)))
+    return faults
+
+
+def entries_in(document: Document) -> dict[str, IntegrationEntry]:
+    entries = validate(document, IntegrationsFile, warn=None).integrations
+    if len(entries) > limits.INTEGRATIONS:
+        raise document.error(("integrations",), f"there may be {limits.INTEGRATIONS} of them. Remove some.")
+    for key in entries:
+        for place, fault in _faults(key, document.data["integrations"][key]):
+            raise document.error(("integrations", key, *place), fault)
+    return entries
+
+
+def load_integrations(reader: Reader) -> dict[str, IntegrationEntry]:
+    document = reader.document(reader.workspace.integrations_file, safety=True)
+    return entries_in(document) if document else {}
