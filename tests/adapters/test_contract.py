@@ -83,6 +83,7 @@ def test_a_stranger_changes_nothing_and_fills_no_log(rig, fake):
     request = room.ask("nothing")
     card = room.card()
     rig.claw.settle(room.chat)
+    eventually(lambda: len(outcomes(rig, room.channel)) == 2)  # A card shows before its delivery is recorded.
     events, logs, posted, answers = len(rig.claw.events()), rig.logs(), len(fake.posted), len(fake.answers)
     for text in ["echo intruder", f"/approve {request}", "/chat main"] * 10:
         room.say(text, author=fake.stranger, mention=True)
