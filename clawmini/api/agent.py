@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import hook, jobs, observers, subagents
+from clawmini.api import hook, jobs, observers, subagents, tiers
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -57,6 +57,7 @@ async def _known_callers_only(request: web.Request, handler: Handler) -> web.Str
 
 
 @routes.post("/api/agent/reply")
+@tiers.autonomous
 async def reply(request: web.Request) -> web.Response:
     call, given = _call(request), await body(request, Reply, _BODY)
     await agent_calls.reply(*call, given.text, given.files)
@@ -64,6 +65,7 @@ async def reply(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/agent/tool")
+@tiers.autonomous
 async def tool(request: web.Request) -> web.Response:
     call, given = _call(request), await body(request, Tool, _BODY)
     await agent_calls.tool(*call, given.name, given.payload)
@@ -71,40 +73,47 @@ async def tool(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/agent/fetch-pending")
+@tiers.autonomous
 async def fetch_pending(request: web.Request) -> web.Response:
     return answer({"messages": await agent_calls.fetch_pending(*_call(request))})
 
 
 @routes.get("/api/agent/history")
+@tiers.autonomous
 async def history(request: web.Request) -> web.Response:
     return answer(await agent_calls.history(*_call(request), number(request, "limit", 20), request.query.get("before")))
 
 
-routes.get("/api/agent/observations")(observers.list_observations)
+routes.get("/api/agent/observations")(tiers.autonomous(observers.list_observations))
 
 
 @routes.get("/api/agent/policies")
+@tiers.autonomous
 async def list_policies(request: web.Request) -> web.Response:
     policies = agent_requests.policies(*_call(request)).values()
     return answer([{"name": policy.name, "description": policy.description} for policy in policies])
 
 
 @routes.get("/api/agent/policies/{name}")
+@tiers.autonomous
 async def show_policy(request: web.Request) -> web.Response:
     return answer(await agent_requests.show_policy(*_call(request), request.match_info["name"]))
 
 
 @routes.post("/api/agent/requests")
+@tiers.approve
 async def ask(request: web.Request) -> web.Response:
     return answer(await agent_requests.ask(*_call(request), await body(request, agent_requests.Asking, _BODY)), 201)
 
 
 @routes.post("/api/agent/requests/{id}/wait")
+@tiers.autonomous
 async def wait(request: web.Request) -> web.Response:
     return answer(await agent_requests.wait(*_call(request), request.match_info["id"]))
 
 
 @routes.post("/api/agent/requests/{id}/cancel")
+@tiers.autonomous
 async def withdraw(request: web.Request) -> web.Response:
     await agent_requests.withdraw(*_call(request), request.match_info["id"])
     return answer({})
@@ -150,7 +159,7 @@ class AgentApi:
         self._runtime = runtime
         self._callers: dict[str, Caller] = {}
         self._tcp_url: str | None = None
-        app = web.Application(middlewares=[refusals, _known_callers_only])
+        self.app = app = web.Application(middlewares=[refusals, _known_callers_only])
         app[RUNTIME], app[_CALLERS] = runtime, self._callers
         app.add_routes(routes)
         app.add_routes(subagents.agent_routes(_call))

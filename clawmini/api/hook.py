@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+from clawmini.api import tiers
 from clawmini.api.http import answer, body
 from clawmini.core import limits
 from clawmini.guard.tool_calls import ToolCall
@@ -16,6 +17,7 @@ def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.R
     routes = web.RouteTableDef()
 
     @routes.post("/api/agent/hook/{cli}")
+    @tiers.autonomous
     async def before_tool(request: web.Request) -> web.Response:
         tool_call = await body(request, ToolCall, limits.AGENT_LINE_BYTES)
         reason = await hook.objection(*call(request), request.match_info["cli"], tool_call)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from aiohttp import web
 
+from clawmini.api import tiers
 from clawmini.api.http import RUNTIME, USER, answer, body, number
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
@@ -28,37 +29,44 @@ def _routes(base: str, jobs_of: Callable[[web.Request], Awaitable["Jobs"]], *, m
     routes = web.RouteTableDef()
 
     @routes.get(base)
+    @tiers.autonomous
     async def list_jobs(request: web.Request) -> web.Response:
         return answer(await (await jobs_of(request)).listing())
 
     @routes.post(base)
+    @tiers.autonomous
     async def add(request: web.Request) -> web.Response:
         from clawmini.service.job_definitions import Definition
 
         return answer(await (await jobs_of(request)).add(await body(request, Definition, _BODY)), 201)
 
     @routes.get(base + "/{job}")
+    @tiers.autonomous
     async def show(request: web.Request) -> web.Response:
         return answer(await (await jobs_of(request)).show(request.match_info["job"]))
 
     @routes.delete(base + "/{job}")
     @routes.post(base + "/{job}/delete")
+    @tiers.autonomous
     async def delete(request: web.Request) -> web.Response:
         name = request.match_info["job"]
         return answer({"id": name, "deleted": await (await jobs_of(request)).delete(name)})
 
     @routes.get(base + "/{job}/next")
+    @tiers.autonomous
     async def coming(request: web.Request) -> web.Response:
         jobs, name = await jobs_of(request), request.match_info["job"]
         return answer(await jobs.coming(name, number(request, "count", 5), request.query.get("from")))
 
     @routes.post(base + "/{job}/run")
+    @tiers.autonomous
     async def run(request: web.Request) -> web.Response:
         jobs, given = await jobs_of(request), await body(request, Run, _BODY)
         return answer(await jobs.run(request.match_info["job"], wait=given.wait and may_wait))
 
     @routes.post(base + "/{verb:pause|resume}")
     @routes.post(base + "/{job}/{verb:pause|resume}")
+    @tiers.autonomous
     async def switch(request: web.Request) -> web.Response:
         jobs = await jobs_of(request)
         changed = await (jobs.pause if request.match_info["verb"] == "pause" else jobs.resume)(

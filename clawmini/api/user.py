@@ -14,7 +14,6 @@ from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import NotFound, Refused
-from clawmini.core.events import Scope
 from clawmini.core.state import RequestStatus
 from clawmini.service import activity, agent_admin, chats, messages, receipts, requests, status, transcript
 from clawmini.service.runtime import Runtime
@@ -46,7 +45,7 @@ class Approval(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     chat_id: str | None = None
     args: list[str] | None = None
     files: dict[str, bytes] = {}
-    scope: Scope | None = None
+    scope: str | None = None
     wait: bool = False
 
 

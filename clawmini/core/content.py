@@ -88,6 +88,21 @@ class ToolResult(Content, frozen=True):
     failed: bool = False
 
 
+class Guarded(Content, frozen=True):
+    """What the guard judged: a tool as `KEY__TOOL` with its arguments, or a command's text and where it would run."""
+
+    name: str
+    arguments: Any = None
+    directory: str = ""
+    is_cut: bool = False
+
+
+class Edits(Content, frozen=True):
+    """The part that all pinned content has in common: what the user changed."""
+
+    changes: tuple[str, ...] = ()
+
+
 class Observation(Content, frozen=True):
     """`summary` and each of the `details` is one line. `facts` has the same for programs."""
 

@@ -18,8 +18,13 @@ ActionOutcome = Literal["succeeded", "failed", "unknown"]
 SubagentOutcome = Literal["completed", "failed", "stopped"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
-Scope = Literal["session", "always"]
-CancelReason = Literal["withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped"]
+Scope = Literal["once", "session", "timed", "always"]
+RequestKind = Literal["policy", "domain", "tool", "command", "staged", "read", "settings"]
+GuardSubject = Literal["tool", "command", "route"]
+GuardAction = Literal["allow", "ask", "stage", "deny"]
+CancelReason = Literal[
+    "withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped", "turn_ended"
+]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
 CatchUp = Literal["latest", "skip"]
@@ -119,7 +124,8 @@ class SandboxSwitched(Event, frozen=True):
 class GrantsRevoked(Event, frozen=True):
     agent: str
     session: str
-    destinations: tuple[str, ...]
+    destinations: tuple[str, ...] = ()
+    grants: tuple[str, ...] = ()
 
 
 # Turns. A turn's id is the sequence number of the event that called for it.
@@ -218,6 +224,25 @@ class ConnectionsRepeated(Event, frozen=True):
     repeats: tuple[tuple[int, int], ...]
 
 
+class GuardDecided(Event, frozen=True):
+    """The guard's verdict on a call, by `rule` among the `rules` in that blob. It is stored before it takes effect.
+
+    The other fields are what it went by: see core/guard.py.
+    """
+
+    turn: int
+    agent: str
+    subject: GuardSubject
+    action: GuardAction
+    rule: str
+    rules: str
+    changes: bool = False
+    reads: str = ""
+    granted: tuple[str, ...] = ()
+    restrictions: Restrictions | None = None
+    subagent: SubagentRef | None = None
+
+
 class TurnEnded(Event, frozen=True):
     turn: int
     session: str
@@ -279,9 +304,12 @@ class RequestEvent(Event, frozen=True):
 
 
 class RequestOpened(RequestEvent, frozen=True):
-    """`rule` is what decided whether to ask, and `rules` the digest of the blob of all rules then in force."""
+    """`rule` is what decided whether to ask, and `rules` the digest of the blob of all rules then in force.
 
-    kind: Literal["policy", "domain"]
+    `grants` has the keys of what an approval for the session, or for a time, grants.
+    """
+
+    kind: RequestKind
     name: str
     agent: str
     session: str
@@ -294,6 +322,7 @@ class RequestOpened(RequestEvent, frozen=True):
     destinations: tuple[str, ...] = ()
     restrictions: Restrictions | None = None
     subagent: SubagentRef | None = None
+    grants: tuple[str, ...] = ()
 
 
 class RequestEdited(RequestEvent, frozen=True):
@@ -307,6 +336,8 @@ class RequestApproved(RequestEvent, frozen=True):
     rule: Rule
     scope: Scope | None = None
     destinations: tuple[str, ...] = ()
+    grants: tuple[str, ...] = ()
+    until: int | None = None
 
 
 class RequestRejected(RequestEvent, frozen=True):
@@ -330,6 +361,7 @@ class ActionEnded(RequestEvent, frozen=True):
     rule: Rule
     outcome: ActionOutcome
     exit_code: int | None = None
+    kind: RequestKind = "policy"
 
 
 # What was taken over from the TypeScript clawmini
@@ -613,6 +645,7 @@ AnyEvent = (
     | UsageRecorded
     | ConnectionDecided
     | ConnectionsRepeated
+    | GuardDecided
     | TurnEnded
     | SubagentSpawned
     | SubagentPrompted

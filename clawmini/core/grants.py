@@ -1,4 +1,7 @@
-"""The rules for what a session is granted beyond the settings: more destinations, or no sandbox at all."""
+"""The rules for what a session is granted beyond the settings: more destinations, no sandbox, or anything by a key.
+
+A key begins with the kind of request that grants it, as `read:mail` does. It is in events, so it holds no free text.
+"""
 
 from collections.abc import Iterable
 
@@ -6,7 +9,13 @@ from clawmini.core import limits
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden
 from clawmini.core.events import GrantsRevoked, SandboxSwitched
-from clawmini.core.state import Chat
+from clawmini.core.state import EVERY_SESSION, Chat, Grant
+
+
+def held(chat: Chat, agent: str, session: str, now: int) -> dict[str, Grant]:
+    """The grants that hold, by their keys."""
+    timed = chat.grants_of(agent, EVERY_SESSION).by_key
+    return {key: it for key, it in timed.items() if (it.until or 0) > now} | chat.grants_of(agent, session).by_key
 
 
 def pending_for(chat: Chat, agent: str, destination: str) -> str | None:

@@ -3,14 +3,16 @@
 from msgspec.structs import replace
 
 from clawmini.core import events as e
-from clawmini.core import limits, subagents, turns
-from clawmini.core.content import Action, Result, Text
+from clawmini.core import limits, subagents, text, turns
+from clawmini.core.content import Content, Result, Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Forbidden, Full, NotFound, Refused
+from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.state import Chat, Request
 
 ID_ALPHABET = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # Without 0, 1, I, L, O and U, which are taken for one another.
 ID_LENGTH = 6
+DEFAULT_GRANT_SECONDS = 3600
 
 _RULES = e.Actor("system", "rules")
 _ALREADY = {
@@ -34,14 +36,14 @@ def check_room(chat: Chat) -> None:
         )
 
 
-def file(chat: Decision[Chat], event: e.RequestOpened, action: Action | None) -> None:
+def file(chat: Decision[Chat], event: e.RequestOpened, pinned: Content | None) -> None:
     turn = turns.check_may_file(chat.state, event.turn)
     event = replace(event, restrictions=turn.restrictions, subagent=turn.subagent)
     if turn.callback and event.has_callback and event.rule != "ask":
         # Such a chain would go on for ever with no answer from the user, and outrun /stop.
         raise Forbidden("A callback may not use --then on a policy that runs unasked. Leave it out: the call waits.")
     check_room(chat.state)
-    opened = chat.emit(event, action, cause=event.turn)
+    opened = chat.emit(event, pinned, cause=event.turn)
     if event.rule != "ask":
         chat.emit(e.RequestApproved(event.request, opened, event.rule), cause=opened, actor=_RULES)
 
@@ -73,23 +75,32 @@ def _answerable(chat: Decision[Chat], request_id: str) -> Request | None:
 def approve(
     chat: Decision[Chat],
     request_id: str,
-    edited: Action | None = None,
+    edited: Content | None = None,
     cause: int | None = None,
     scope: e.Scope | None = None,
+    seconds: float = DEFAULT_GRANT_SECONDS,
 ) -> bool:
-    """Approve a request, or return False if it has just expired."""
+    """Approve a request, or return False if it has just expired. `seconds` goes with the scope `timed`."""
     request = _answerable(chat, request_id)
     if request is None:
         return False
     cause = cause or request.opened
-    if request.filed.kind == "domain":
+    filed, scopes = request.filed, KINDS[request.filed.kind].scopes
+    if scope and scope not in (scopes or ("once",)):
+        offered = " or ".join(LASTING[it] for it in scopes) or "for one run"
+        word = "the time" if scope == "timed" else f"`{scope}`"
+        raise Refused(
+            f"Request {request_id} is of the kind {filed.kind}, which is approved {offered}. Leave out {word}."
+        )
+    if scope == "timed" and not 1 <= seconds <= limits.LONGEST_GRANT_SECONDS:
+        raise Refused(f"A grant may last from 1 second to {text.duration(limits.LONGEST_GRANT_SECONDS)}.")
+    if scopes:
+        until = chat.now + int(seconds * 1000) if scope == "timed" else None
         granted = e.RequestApproved(
-            request_id, request.pinned, "ask", scope or "session", destinations=request.filed.destinations
+            request_id, request.pinned, "ask", scope or scopes[0], filed.destinations, filed.grants, until
         )
         _tell_agent(chat, request, chat.emit(granted, cause=cause))
         return True
-    if scope == "always":
-        raise Refused(f"Request {request_id} is for a policy, which is approved for one run. Leave out `always`.")
     pinned = chat.emit(e.RequestEdited(request_id), edited, cause=cause) if edited else request.pinned
     chat.emit(e.RequestApproved(request_id, pinned, "ask"), cause=cause)
     return True
@@ -161,7 +172,7 @@ def end(
     exit_code: int | None = None,
 ) -> None:
     if request := owned(chat.state, request_id, worker):
-        ended = e.ActionEnded(request_id, request.pinned, request.filed.rule, outcome, exit_code)
+        ended = e.ActionEnded(request_id, request.pinned, request.filed.rule, outcome, exit_code, request.filed.kind)
         _tell_agent(chat, request, chat.emit(ended, result, cause=request.last))
 
 
@@ -172,7 +183,7 @@ def _tell_agent(chat: Decision[Chat], request: Request, closing: int) -> None:
     If the waiter has died, the outcome is still not lost.
     """
     filed = request.filed
-    caller_has_it = filed.rule != "ask" and not filed.has_callback
+    caller_has_it = KINDS[filed.kind].ends_with_turn or (filed.rule != "ask" and not filed.has_callback)
     if caller_has_it or not chat.state.exists:
         return
     waiting = filed.waits and filed.turn in chat.state.turns

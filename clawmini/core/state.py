@@ -12,12 +12,14 @@ from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 from clawmini.core.imports import Imported, evolve_imported
+from clawmini.core.request_kinds import KINDS
 from clawmini.core.subagent_state import Subagents, evolve_subagents
 from clawmini.core.timetable import Timetable, evolve_timetable
 
 RequestStatus = Literal[
     "pending", "approved", "running", "succeeded", "failed", "unknown", "rejected", "expired", "cancelled"
 ]
+EVERY_SESSION = ""
 _CLOSED_REQUESTS_KEPT = 20
 
 
@@ -56,6 +58,7 @@ class Request(Struct, frozen=True):
     answered_at: int | None = None
     scope: e.Scope | None = None
     worker: str | None = None
+    until: int | None = None
 
     @property
     def id(self) -> str:
@@ -63,7 +66,7 @@ class Request(Struct, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        return self.status in ("pending", "running") or (self.status == "approved" and self.filed.kind == "policy")
+        return self.status in ("pending", "running") or (self.status == "approved" and KINDS[self.filed.kind].runs)
 
 
 class Link(Struct, frozen=True):
@@ -76,12 +79,21 @@ class Link(Struct, frozen=True):
     totals: e.Usage | None = None
 
 
+class Grant(Struct, frozen=True):
+    """`request` gave it, and was filed by the event `opened`."""
+
+    request: str
+    opened: int
+    until: int | None = None
+
+
 class Grants(Struct, frozen=True):
-    """What the user has said for one session of one agent."""
+    """What the user has said for one session of one agent. Grants for a time stand under EVERY_SESSION."""
 
     allowed: tuple[str, ...] = ()
     rejected: tuple[str, ...] = ()
     sandbox_is_off: bool = False
+    by_key: dict[str, Grant] = {}
 
 
 class Chat(Struct, frozen=True):
@@ -167,7 +179,8 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.GrantsRevoked():
             grants = chat.grants_of(event.agent, event.session)
             kept = tuple(name for name in grants.allowed if name not in event.destinations)
-            return _with_grants(chat, event.agent, event.session, replace(grants, allowed=kept))
+            by_key = {key: grant for key, grant in grants.by_key.items() if key not in event.grants}
+            return _with_grants(chat, event.agent, event.session, replace(grants, allowed=kept, by_key=by_key))
         case e.SandboxSwitched():
             grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
             return _with_grants(chat, event.agent, event.session, grants)
@@ -205,16 +218,23 @@ def _with_grants(chat: Chat, agent: str, session: str, grants: Grants) -> Chat:
 
 
 def _with_answer(chat: Chat, request: Request) -> Chat:
-    """An answer about destinations holds for the session that asked, and for the one that is told of it.
+    """An answer about grants holds for the session that asked, and for the one that is told of it.
 
     One for always goes into the settings alone, so that taking it out of them ends it everywhere.
     """
     filed = request.filed
-    if not filed.destinations or request.status not in ("approved", "rejected") or request.scope == "always":
+    is_granted = request.scope in ("session", "timed")
+    if not (is_granted or (filed.destinations and request.status == "rejected")):
         return chat
-    for session in dict.fromkeys((filed.session, chat.session_of(filed.agent))):
+    told = filed.session if KINDS[filed.kind].ends_with_turn else chat.session_of(filed.agent)
+    for session in dict.fromkeys((EVERY_SESSION,) if request.until else (filed.session, told)):
         grants = chat.grants_of(filed.agent, session)
-        if request.status == "approved":
+        if is_granted:
+            for key in filed.grants:
+                by_key = with_newest(
+                    grants.by_key, key, Grant(request.id, request.opened, request.until), limits.SESSION_GRANTS
+                )
+                grants = replace(grants, by_key=by_key)
             grants = replace(grants, allowed=(grants.allowed + filed.destinations)[-limits.SESSION_GRANTS :])
         else:
             grants = replace(grants, rejected=(grants.rejected + filed.destinations)[-limits.SESSION_GRANTS :])
@@ -264,9 +284,8 @@ def evolve_request(request: Request | None, record: e.Record) -> Request | None:
         case e.RequestEdited():
             return replace(request, pinned=record.seq)
         case e.RequestApproved():
-            return replace(
-                request, status="approved", answered_by=record.actor, answered_at=record.time, scope=event.scope
-            )
+            request = replace(request, scope=event.scope, until=event.until)
+            return replace(request, status="approved", answered_by=record.actor, answered_at=record.time)
         case e.RequestRejected():
             return replace(request, status="rejected", answered_by=record.actor, answered_at=record.time)
         case e.RequestExpired():

@@ -7,6 +7,7 @@ from clawmini.core import limits, subagents
 from clawmini.core.content import TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, Full
+from clawmini.core.request_kinds import KINDS
 from clawmini.core.restrictions import combined
 from clawmini.core.state import Chat, Turn
 from clawmini.core.subagent_state import Subagent
@@ -80,6 +81,9 @@ def end(
     if turn := owned(chat.state, turn_id, worker):
         if external_id and not turn.outlived_chat:  # A chat that was made again must not resume the old conversation.
             chat.emit(e.SessionLinked(turn.agent, turn.session, external_id), cause=turn_id)
+        for request in chat.state.pending:
+            if request.filed.turn == turn_id and KINDS[request.filed.kind].ends_with_turn:
+                chat.emit(e.RequestCancelled(request.id, "turn_ended"), cause=turn_id)
         ended = e.TurnEnded(turn_id, turn.session, outcome, exit_code, failure, turn.subagent)
         subagents.conclude(chat, turn, outcome, chat.emit(ended, result, cause=turn_id))
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,6 +36,8 @@ class Caller:
     secrets: Secrets
     posts: int = 0
     posted_bytes: int = 0
+    decisions: int = 0
+    stored_rules: dict[str, tuple[object, str]] = field(default_factory=dict)
 
     @property
     def is_read_only(self) -> bool:

@@ -90,7 +90,7 @@ async def _answering(runtime: Runtime, chat_id: str, command: Command) -> Handli
         ids = ", ".join(request.id for request in (await runtime.journal.state(chat_stream(chat_id))).pending)
         return saying(f"Usage: /{command.name} {COMMANDS[command.name][0]}\nOpen requests: {ids or 'none'}")
     request_id, more = request_service.normal_id(typed_id), "".join(rest).strip()
-    approval = request_service.Approval(runtime, request_id, "always" if more.lower() == "always" else None)
+    approval = request_service.Approval(runtime, request_id, more if request_service.is_scope(more) else None)
 
     def decide(chat: Decision[Chat], message: int) -> str:
         try:

@@ -8,7 +8,7 @@ import msgspec
 import structlog
 
 from clawmini.core import requests
-from clawmini.core.content import Action
+from clawmini.core.content import Content
 from clawmini.core.decision import Decision
 from clawmini.core.events import Actor, RequestOpened
 from clawmini.core.state import Chat
@@ -30,7 +30,7 @@ async def file(
     actor: Actor,
     chat_id: str,
     draft: Callable[[str, Chat], RequestOpened | None],
-    action: Action | None = None,
+    pinned: Content | None = None,
 ) -> RequestOpened | None:
     """`draft` gets a fresh id and the chat, and gives the event, or None if there is nothing to ask after all."""
 
@@ -41,7 +41,7 @@ async def file(
         if known:
             raise RequestIdTaken
         if event := draft(request_id, chat.state):
-            requests.file(chat, event, action)
+            requests.file(chat, event, pinned)
             sent.add(request_id)
         return event
 

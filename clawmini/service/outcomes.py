@@ -10,8 +10,9 @@ from clawmini.config.agents import Agent
 from clawmini.config.schema import resolved
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.content import Action, File, JobOrders, Message, Output, Result, Text
+from clawmini.core.content import Edits, File, JobOrders, Message, Output, Result, Text
 from clawmini.core.errors import Refused
+from clawmini.core.request_kinds import LASTING
 from clawmini.core.state import Turn
 from clawmini.sandbox.files import Confined
 from clawmini.service.runtime import Runtime
@@ -23,6 +24,7 @@ _CANCELLED = {
     "restored": "the workspace was restored from a backup, and it may have run since that was made",
     "log_damaged": "the log was damaged",
     "erased": "what it would run was erased",
+    "turn_ended": "the turn that waited for it has ended",
     "subagent_stopped": "its subagent was stopped",
 }
 
@@ -53,6 +55,10 @@ class Prompt(NamedTuple):
 def timestamp(milliseconds: int) -> str:
     seconds, fraction = divmod(milliseconds, 1000)
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{fraction:03}Z"
+
+
+def lasting(scope: e.Scope | None, until: int | None) -> str:
+    return f"until {timestamp(until)[:16].replace('T', ' ')} UTC" if until else LASTING[scope or "once"]
 
 
 def cut_note(size: int, shown: int, blob: str | None) -> str:
@@ -97,8 +103,9 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
             reason = runtime.log.content(closing, Text).text or "No reason was given."
             status, verdict = "rejected", f"{subject} rejected. Reason: {reason}"
         elif isinstance(event, e.RequestApproved):
-            lasting = "from now on" if event.scope == "always" else "for this session"
-            status, verdict = "approved", f"{subject} approved. That holds {lasting}."
+            status, verdict = "approved", f"{subject} approved. That holds {lasting(event.scope, event.until)}."
+            if resources := [key.removeprefix("read:") for key in event.grants if key.startswith("read:")]:
+                verdict += f"\nIt was for reading: {', '.join(resources)}"
         elif isinstance(event, e.RequestCancelled):
             ending = "It will not run now." if event.reason == "restored" else "Nothing ran."
             status, verdict = "cancelled", f"{subject} cancelled, because {_CANCELLED[event.reason]}. {ending}"
@@ -110,7 +117,7 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
         return Outcome(event.request, status, verdict, verdict)
 
     result = runtime.log.content(closing, Result)
-    action = await runtime.log.content_at(closing.record.stream, event.pinned, Action)
+    action = await runtime.log.content_at(closing.record.stream, event.pinned, Edits)
     remarks = [f"{subject} approved."]
     if action.changes:
         remarks.append(f"The user edited it first: {'; '.join(action.changes)}.")
@@ -123,6 +130,8 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
         stderr = await asyncio.to_thread(_for_agent, runtime, reader, result.stderr, f"stderr-{event.request}.txt")
     code = "unknown" if event.exit_code is None else event.exit_code
     message = "\n\n".join([verdict, _element("stdout", stdout), _element("stderr", stderr), f"Exit Code: {code}"])
+    if event.kind != "policy" and event.exit_code is None:  # It was no process.
+        message = "\n\n".join(filter(None, [verdict, stdout, stderr]))
     return Outcome(
         event.request,
         event.outcome,

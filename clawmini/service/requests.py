@@ -1,28 +1,32 @@
 """The user's side of requests: finding, reading and answering them."""
 
 import asyncio
+import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 import structlog
 
-from clawmini.config import access_edits
 from clawmini.core import requests, text
-from clawmini.core.content import Action, File
+from clawmini.core.content import Action, Content, File
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Damaged, NotFound, Refused
 from clawmini.core.events import Actor, Scope
+from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.state import Chat, Request, RequestStatus
 from clawmini.core.streams import chat_of, chat_stream
 from clawmini.service import cards, pinning
+from clawmini.service.kinds import kind_of, pinned_by
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.outcomes import Outcome, outcome_of, timestamp
 from clawmini.service.runtime import Runtime
 from clawmini.store.log import Lost
 
 logger = structlog.get_logger()
+
+_TIME = re.compile(r"([0-9]{1,9}) ?(s|seconds?|m|min|minutes?|h|hours?|d|days?)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Which = RequestStatus | Literal["all"]
 
@@ -73,16 +77,15 @@ async def find_request(runtime: Runtime, request_id: str, chat_id: str) -> Reque
     raise NotFound(f"The chat {chat_id} has no request {request_id}. /pending lists the open ones.")
 
 
-async def action_of(runtime: Runtime, request: Request) -> Action:
-    return await runtime.log.content_at(request.stream, request.pinned, Action)
+async def words_of(runtime: Runtime, request: Request) -> list[str]:
+    try:
+        return kind_of(request.filed.kind).words(request.filed, await pinned_by(runtime, request))
+    except Lost:
+        return []
 
 
 async def summary(runtime: Runtime, request: Request) -> Summary:
     filed = request.filed
-    try:
-        args = list(filed.destinations or (await action_of(runtime, request)).args)
-    except Lost:
-        args = []
     return Summary(
         id=request.id,
         chat_id=chat_of(request.stream),
@@ -90,7 +93,7 @@ async def summary(runtime: Runtime, request: Request) -> Summary:
         subagent_id=filed.subagent.id if filed.subagent else None,
         kind=filed.kind,
         policy=filed.name,
-        args=args,
+        args=await words_of(runtime, request),
         status=request.status,
         created_at=timestamp(request.filed_at),
         expires_at=timestamp(filed.expires_at),
@@ -102,14 +105,15 @@ async def summary(runtime: Runtime, request: Request) -> Summary:
 async def show(runtime: Runtime, typed_id: str) -> Details:
     request_id = normal_id(typed_id)
     request = await find_request(runtime, request_id, await chat_of_request(runtime, request_id))
-    action = await action_of(runtime, request) if request.filed.kind == "policy" else None
+    pinned = await pinned_by(runtime, request)
+    action = pinned if isinstance(pinned, Action) else None
     closing = None if request.is_open else await runtime.log.entry(request.stream, request.last)
     return Details(
         **msgspec.structs.asdict(await summary(runtime, request)),
         command=pinning.command_words(runtime, request.id, action) if action else [],
         directory=action.directory if action else None,
-        files=action.files if action else {},
-        card=await asyncio.to_thread(cards.card, runtime, request.filed, action, whole=True),
+        files=kind_of(request.filed.kind).files(pinned),
+        card=await asyncio.to_thread(cards.card, runtime, request.filed, pinned, whole=True),
         outcome=await outcome_of(runtime, closing) if closing else None,
     )
 
@@ -136,31 +140,44 @@ async def listing(runtime: Runtime, which: Which, chat_id: str | None, limit: in
 
 
 class Approval:
-    """One approval, from any door: `decide` goes into the append, and `afterwards` follows once that is stored."""
+    """One approval, from any door: `decide` goes into the append, and `afterwards` follows once that is stored.
 
-    def __init__(self, runtime: Runtime, request_id: str, scope: Scope | None, edited: Action | None = None) -> None:
+    `scope` is a scope's name, or a time such as `2h`.
+    """
+
+    def __init__(self, runtime: Runtime, request_id: str, scope: str | None, edited: Content | None = None) -> None:
         self._runtime = runtime
         self._id = request_id
         self._scope = scope
         self._edited = edited
-        self._for_good: tuple[Path, list[str]] | None = None
+        self._afterwards: Callable[[], None] | None = None
 
     def decide(self, chat: Decision[Chat], cause: int | None = None) -> bool:
-        self._for_good, request = None, chat.state.requests.get(self._id)
+        self._afterwards, request = None, chat.state.requests.get(self._id)
         if request is None or request.status != "pending" or request.filed.expires_at <= chat.now:
             return requests.approve(chat, self._id)  # It says why not.
-        filed, agent = request.filed, self._runtime.settings.current().agent(request.filed.agent)
-        # What runs is the pinned definition, but a policy that the user has since removed is not run at all.
-        if filed.kind == "policy" and filed.name not in agent.policies:
-            raise Refused(f"The policy {filed.name!r} no longer exists. Put it back, or reject request {self._id}.")
-        if filed.kind == "domain" and self._scope == "always":
-            access_edits.listed(self._runtime.workspace, agent.directory, "domain")  # A broken file is refused now.
-            self._for_good = agent.directory, list(filed.destinations)
-        return requests.approve(chat, self._id, self._edited, cause, self._scope)
+        scope, seconds = _lasting(self._scope)
+        afterwards = kind_of(request.filed.kind).approving(self._runtime, request.filed, scope)
+        is_in_time = requests.approve(chat, self._id, self._edited, cause, scope, seconds)
+        self._afterwards = afterwards
+        return is_in_time
 
     def afterwards(self) -> None:
-        if self._for_good:
-            access_edits.allow(self._runtime.workspace, self._for_good[0], "domain", self._for_good[1])
+        if self._afterwards:
+            self._afterwards()
+
+
+def is_scope(word: str) -> bool:
+    return word.lower() in LASTING or bool(_TIME.fullmatch(word.lower()))
+
+
+def _lasting(word: str | None) -> tuple[Scope | None, int]:
+    if word and (time := _TIME.fullmatch(word.lower())):
+        return "timed", int(time[1]) * _SECONDS[time[2][0]]
+    scope = next((scope for scope in LASTING if word and scope == word.lower()), None)
+    if word and not scope:
+        raise Refused(f"{word[:40]!r} is not a scope. Write once, session, always, or a time such as 30m, 2h or 7d.")
+    return scope, requests.DEFAULT_GRANT_SECONDS
 
 
 async def _answerable(runtime: Runtime, typed_id: str, chat_id: str | None) -> Request:
@@ -190,16 +207,17 @@ async def approve(
     chat_id: str | None,
     args: list[str] | None,
     files: dict[str, bytes],
-    scope: Scope | None = None,
+    scope: str | None = None,
 ) -> Summary:
     request = await _answerable(runtime, typed_id, chat_id)
     edited = None
     if args is not None or files:
-        if request.filed.kind != "policy":
-            raise Refused(f"Request {request.id} has nothing to edit. Reject it, and use /sandbox allow for a part.")
-        agent = runtime.settings.current().agent(request.filed.agent)
-        pinner = pinning.Pinner(runtime, agent, known_secrets(runtime, runtime.settings.current()))
-        edited = await asyncio.to_thread(pinner.edit, await action_of(runtime, request), args, files)
+        filed = request.filed
+        if not KINDS[filed.kind].editable:
+            instead = "use /sandbox allow for a part" if filed.destinations else "tell the agent what you want"
+            raise Refused(f"Request {request.id} has nothing to edit. Reject it, and {instead}.")
+        pinned = await pinned_by(runtime, request)
+        edited = await asyncio.to_thread(kind_of(filed.kind).edit, runtime, filed, pinned, args, files)
     approval = Approval(runtime, request.id, scope, edited)
     approved = await _answer(runtime, actor, request, approval.decide)
     approval.afterwards()

@@ -12,8 +12,10 @@ from clawmini.core import events as e
 from clawmini.core import limits, text
 from clawmini.core.content import Action, JobOrders, Message, OldLine, Text, ToolCall, TurnResult
 from clawmini.core.errors import Damaged, Refused
+from clawmini.core.request_kinds import KINDS
 from clawmini.core.streams import chat_of, chat_stream
 from clawmini.service import cards, outcomes, runs
+from clawmini.service.kinds import kind_of
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 from clawmini.store.log import Lost
@@ -88,12 +90,14 @@ def _turn_ended(runtime: Runtime, event: e.TurnEnded, result: TurnResult) -> lis
 async def _request_lines(runtime: Runtime, entry: Entry, event: e.RequestEvent) -> list[Line]:
     log = runtime.log
     if isinstance(event, e.RequestOpened) and event.rule == "ask":
-        action = log.content(entry, Action) if event.kind == "policy" else None
-        card = await asyncio.to_thread(cards.card, runtime, event, action)
-        line = {"role": "policy", "content": f"{card}\n{cards.how_to_answer(event)}", "displayRole": "agent"}
+        kind, facts = kind_of(event.kind), KINDS[event.kind]
+        pinned = log.content(entry, kind.content) if kind.content else None
+        card = await asyncio.to_thread(cards.card, runtime, event, pinned)
+        line: Line = {"role": "policy", "content": f"{card}\n{cards.how_to_answer(event)}", "displayRole": "agent"}
         line |= _of_turn(event)
         line.pop("subagentId", None)  # A card is for the user, whoever filed it.
-        args = list(action.args if action else event.destinations)
+        line |= {"scopes": list(facts.scopes), "editable": facts.editable, "verb": facts.verb}
+        args = kind.words(event, pinned)
         return [{**line, "kind": event.kind, "commandName": event.name, "args": args, "status": "pending"}]
     if isinstance(event, e.RequestApproved) and event.rule == "ask":
         said = (await outcomes.outcome_of(runtime, entry)).message if event.scope else None

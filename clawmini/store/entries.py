@@ -13,6 +13,7 @@ from clawmini.core.events import (
     Actor,
     AnyEvent,
     ConnectionDecided,
+    GuardDecided,
     Record,
     RequestOpened,
     Stored,
@@ -79,7 +80,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 def _rules_of(event: AnyEvent) -> list[str]:
-    return [event.rules] if isinstance(event, RequestOpened | ConnectionDecided) else []
+    return [event.rules] if isinstance(event, RequestOpened | ConnectionDecided | GuardDecided) else []
 
 
 class Flaw(NamedTuple):

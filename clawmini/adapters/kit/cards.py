@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from clawmini.adapters.platform import CARD_LINE_CHARACTERS, Card, Choice, Platform, Post, Upload
 from clawmini.core import limits, text
-from clawmini.core.content import Action
 from clawmini.core.errors import NotFound
 from clawmini.core.events import Actor
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of
 from clawmini.service import cards, outcomes
+from clawmini.service.kinds import pinned_at
 from clawmini.service.runtime import Runtime
 
 _DOORS = {"cli": "the terminal"}
@@ -22,10 +22,8 @@ async def posts_of_request(runtime: Runtime, platform: Platform, request: Reques
     """The same pieces however far the request has come, so that the last can be edited in place."""
     filed, choices = request.filed, _choices(request)
     try:
-        action = (
-            await runtime.log.content_at(request.stream, request.opened, Action) if filed.kind == "policy" else None
-        )
-        whole = await asyncio.to_thread(cards.card, runtime, filed, action, whole=True)
+        pinned = await pinned_at(runtime, request.stream, filed, request.opened)
+        whole = await asyncio.to_thread(cards.card, runtime, filed, pinned, whole=True)
     except NotFound as missing:
         whole, choices = f"Request {request.id}\n{missing}", tuple(c for c in choices if c == "reject")
     title, _, body = whole.partition("\n")

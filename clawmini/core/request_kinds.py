@@ -1,0 +1,39 @@
+"""What sets the kinds of request apart in their one life. The rest of each is in service/kinds/, under its name."""
+
+from typing import NamedTuple
+
+from clawmini.core.events import RequestKind, Scope
+
+
+class Facts(NamedTuple):
+    """With no `scopes`, an approval has the policy worker run it once. Else nothing runs, and the first is the default.
+
+    One that `ends_with_turn` is waited for by its turn, so no other turn is told of the answer.
+    """
+
+    scopes: tuple[Scope, ...] = ()
+    editable: bool = False
+    ends_with_turn: bool = False
+    verb: str = "Approve"
+
+    @property
+    def runs(self) -> bool:
+        return not self.scopes
+
+
+KINDS: dict[RequestKind, Facts] = {
+    "policy": Facts(editable=True),
+    "domain": Facts(("session", "always")),
+    "tool": Facts(),
+    "command": Facts(("once", "session"), ends_with_turn=True),
+    "staged": Facts(editable=True, verb="Run"),
+    "read": Facts(("session", "timed")),
+    "settings": Facts(editable=True),
+}
+
+LASTING: dict[Scope, str] = {
+    "once": "this once",
+    "session": "for this session",
+    "timed": "for a time",
+    "always": "from now on",
+}
