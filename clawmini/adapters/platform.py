@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 Style = Literal["markdown", "literal", "card"]
-Choice = Literal["approve", "always", "reject"]
+Choice = Literal["approve", "session", "timed", "always", "reject"]
 
 NOTE_CHARACTERS = 80
 CARD_LINE_CHARACTERS = 250
@@ -48,6 +48,7 @@ class Upload:
 class Card:
     """There is a button for each of the `choices`, and a way to give a reason with "reject".
 
+    The button for "approve" reads `verb`, and "timed" is for one hour.
     `title` and `status` are plain text, of up to CARD_LINE_CHARACTERS each.
     """
 
@@ -56,6 +57,7 @@ class Card:
     title: str
     status: str
     choices: tuple[Choice, ...]
+    verb: str = "Approve"
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import hook, jobs, observers, subagents, tiers
+from clawmini.api import hook, jobs, observers, oversight, subagents, tiers
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
 from clawmini.core.network import Destination
-from clawmini.service import agent_calls, agent_requests
+from clawmini.service import agent_calls, agent_requests, guarding
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 from clawmini.service.turns import Access
@@ -53,6 +53,9 @@ async def _known_callers_only(request: web.Request, handler: Handler) -> web.Str
     if caller is None:
         return answer({"error": "This token is not valid. A token ends with its turn.", "code": "unauthorized"}, 401)
     with structlog.contextvars.bound_contextvars(chat=caller.chat, turn=caller.turn.id):
+        route = request.match_info.route
+        if request.method != "POST" and route.resource and (tier := tiers.tier_of(route.handler)):
+            await guarding.note_reading(*_call(request), f"{request.method} {route.resource.canonical}", tier)
         return await handler(request)
 
 
@@ -164,6 +167,7 @@ class AgentApi:
         app.add_routes(routes)
         app.add_routes(subagents.agent_routes(_call))
         app.add_routes(jobs.for_agents(_call))
+        app.add_routes(oversight.agent_routes(_call))
         app.add_routes(hook.agent_routes(_call))
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
 

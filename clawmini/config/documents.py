@@ -118,12 +118,12 @@ def edit(path: Path, changes: dict[KeyPath, Any]) -> None:
     document = read(path) or Document(path, "{}\n", {})
     text = document.text
     for key, value in changes.items():
-        text = _edited(parse(document.path, text), key, value)
+        text = edited(parse(document.path, text), key, value)
     if text != document.text or not document.path.exists():
         write_atomically(document.path, text.encode())
 
 
-def _edited(document: Document, key: KeyPath, value: Any) -> str:
+def edited(document: Document, key: KeyPath, value: Any) -> str:
     editor = jsonc if document.path.suffix == ".json" else yaml_text
     wanted = parent = _plain(document.data)
     depth = 0

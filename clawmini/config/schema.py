@@ -17,6 +17,7 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 SAFETY_KEYS = {
     "environments": "at the top of the workspace's settings.json",
     "maySpawn": "at the top of the workspace's settings.json",
+    "readGrants": "at the top of the workspace's settings.json",
     "policies": "in policies.json",
     "integrations": "in integrations.json",
     "sandbox": "in sandbox.json",
@@ -179,6 +180,7 @@ class WorkspaceFile(Section, frozen=True):
     chats: Chats = field(default_factory=Chats)
     environments: dict[str, str] | None = None
     may_spawn: dict[str, list[str]] = {}
+    read_grants: dict[str, list[str]] = {}
     research_profiles: bool = False
     research_model: str | None = None
     routers: list[str | Router] = []

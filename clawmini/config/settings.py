@@ -96,6 +96,8 @@ def _load_main_file(reader: Reader) -> tuple[WorkspaceFile, dict[str, Any], list
     reader.record_safety(f"{reader.workspace.relative(path)}#environments", repr(file.environments))
     if file.may_spawn:
         reader.record_safety(f"{reader.workspace.relative(path)}#maySpawn", repr(file.may_spawn))
+    if file.read_grants:
+        reader.record_safety(f"{reader.workspace.relative(path)}#readGrants", repr(file.read_grants))
     default = agents.with_template(reader, document, ("defaultAgent",), document.data.get("defaultAgent") or {})
     return file, default, environments
 
@@ -175,10 +177,10 @@ def load_settings(reader: Reader) -> Settings:
     profiles = load_profiles(reader) if file.research_profiles else None
     found, broken = _load_agents(reader, default, environments)
     named = {name for owner, others in file.may_spawn.items() for name in (owner, *others)}
-    for name in sorted(named - found.keys() - broken.keys()):
-        reader.warn(
-            f"{reader.workspace.settings_file}, at maySpawn: there is no agent {name!r}. {did_you_mean(name, found)}"
-        )
+    for key, names in (("maySpawn", named), ("readGrants", set(file.read_grants))):
+        for name in sorted(names - found.keys() - broken.keys()):
+            finding = f"there is no agent {name!r}. {did_you_mean(name, found)}"
+            reader.warn(f"{reader.workspace.settings_file}, at {key}: {finding}")
     territory = Territory.of(reader.workspace, found.values())
     shared = _checked(reader, defined, territory)
     offered = {

@@ -103,6 +103,28 @@ class Edits(Content, frozen=True):
     changes: tuple[str, ...] = ()
 
 
+class Proposal(Content, frozen=True):
+    """The `edits` turn the text of `file` whose digest is `before` into the one whose digest is `after`.
+
+    The texts themselves may hold secrets, so only their `difference` is kept, with those hidden.
+    """
+
+    file: str
+    edits: tuple[str, ...]
+    before: str
+    after: str
+    difference: str
+    reason: str = ""
+    changes: tuple[str, ...] = ()
+
+
+class Erasure(Content, frozen=True):
+    """The id of each event whose content is to go, with its time and its kind in words."""
+
+    events: dict[str, str]
+    reason: str = ""
+
+
 class Observation(Content, frozen=True):
     """`summary` and each of the `details` is one line. `facts` has the same for programs."""
 

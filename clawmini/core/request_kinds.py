@@ -29,6 +29,7 @@ KINDS: dict[RequestKind, Facts] = {
     "staged": Facts(editable=True, verb="Run"),
     "read": Facts(("session", "timed")),
     "settings": Facts(editable=True),
+    "erasure": Facts(),
 }
 
 LASTING: dict[Scope, str] = {

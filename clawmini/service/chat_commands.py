@@ -52,6 +52,10 @@ async def handling(
             return await _answering(runtime, chat_id, command)
         case "pending":
             return saying(await _pending(runtime, chat_id))
+        case "grants":
+            from clawmini.service import grants_command
+
+            return await grants_command.handling(runtime, chat_id, agent_id, command.argument.split())
         case "subagents":
             return await subagent_views.handling(runtime, chat_id, command.argument.split())
         case "model":

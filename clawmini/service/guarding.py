@@ -20,7 +20,8 @@ from clawmini.service.runtime import Runtime
 def held(runtime: Runtime, caller: Caller, chat: Chat) -> set[str]:
     """The keys of all grants that the caller has now."""
     session = subagents.users_session(chat, caller.turn)
-    return set(grants.held(chat, caller.agent.id, session, runtime.clock()))
+    readable = runtime.settings.current().file.read_grants.get(caller.agent.id, ())
+    return {*grants.held(chat, caller.agent.id, session, runtime.clock()), *map(guard.read_key, readable)}
 
 
 async def rules_digest(runtime: Runtime, caller: Caller, name: str, rules: object) -> str:
@@ -75,6 +76,16 @@ async def judge(
     return await caller.decide(runtime, rule)
 
 
+async def note_reading(runtime: Runtime, caller: Caller, route: str, tier: str) -> None:
+    """A route that only reads leaves no event of its own, so its first use in a turn gets this one."""
+    if route in caller.routes_read:
+        return
+    turn = caller.turn
+    event = e.GuardDecided(turn.id, turn.agent, "route", "allow", tier, "", subagent=turn.subagent)
+    await caller.decide(runtime, lambda chat: chat.state.exists and chat.emit(event, Guarded(route), cause=turn.id))
+    caller.routes_read.add(route)
+
+
 async def require_read(runtime: Runtime, caller: Caller, resource: str) -> None:
     """Return if the caller has a read grant. If not, ask the user for one, once, and raise with words for the agent.
 
@@ -86,7 +97,7 @@ async def require_read(runtime: Runtime, caller: Caller, resource: str) -> None:
         return
     turns.check_may_file(chat, caller.turn.id)
     requests.check_room(chat)
-    rules = await rules_digest(runtime, caller, "readGrants", [])
+    rules = await rules_digest(runtime, caller, "readGrants", runtime.settings.last().file.read_grants)
     asked: list[str] = []
 
     def draft(request_id: str, chat: Chat) -> e.RequestOpened | None:

@@ -80,7 +80,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 def _rules_of(event: AnyEvent) -> list[str]:
-    return [event.rules] if isinstance(event, RequestOpened | ConnectionDecided | GuardDecided) else []
+    return [event.rules] if isinstance(event, RequestOpened | ConnectionDecided | GuardDecided) and event.rules else []
 
 
 class Flaw(NamedTuple):

@@ -18,7 +18,7 @@ from clawmini_cli.client import Client, route
 from clawmini_cli.output import warn
 
 _HEADER = """\
-// The arguments of request {id}, for the policy {policy}. {{{{name}}}} stands for a pinned file.
+// The arguments of request {id}, for {policy}. {{{{name}}}} stands for a pinned file.
 // Save and quit to go on{files}. Empty this file to cancel.
 """
 

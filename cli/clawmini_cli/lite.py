@@ -7,6 +7,13 @@ Usage: clawmini-lite COMMAND
   fetch-pending               Take the messages that arrived during this turn
   history [--limit N] [--before ID] [--json]
                               Read the chat so far
+  actions [--since TIME] [--kind KIND] [--limit N] [--before ID] [--json]
+                              Read what you have done in this chat, newest first. TIME is like yesterday or 2h
+  propose FILE CHANGE... [-r REASON] [--wait]
+                              Ask to change settings, sandbox, policies, permissions, integrations or agent.
+                              A change is: set KEY VALUE | unset KEY | add KEY VALUE | remove KEY VALUE
+  propose erase ID... [-r REASON] [--wait]
+                              Ask to erase messages for good. `history --json` has their ids
   jobs add ID (--at TIME | --every LENGTH | --cron FIELDS) [OPTIONS]
                               Schedule a job, such as --at 20m, --at 18:30, --every 4h or --cron "30 7 * * *"
       -m, --message TEXT      A prompt, which you will be given then
@@ -312,6 +319,37 @@ def _history(client: Client, words: list[str]) -> int:
     return 0
 
 
+def _actions(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {f"--{name}": name for name in ("since", "kind", "limit", "before")}, ("--json",))
+    _expect(rest, 0, "actions [--since TIME] [--kind KIND] [--limit N] [--before ID] [--json]")
+    as_json = options.pop("--json")
+    found = client._call("actions?" + "&".join(f"{name}={_escaped(it[-1])}" for name, it in options.items() if it))
+    rows = [f"{it['time'][:19]} [{it['kind']}] {it['summary']}\n{it['detail']}" for it in found["actions"]]
+    rows = [row.rstrip().replace("\n", "\n    ") for row in rows]
+    rows += [f"There may be more: add --before {found['before']}"] if found["hasMore"] else []
+    print(json.dumps(found, ensure_ascii=False) if as_json else "\n".join(rows) or "There is nothing.")
+    return 0
+
+
+def _propose(client: Client, words: list[str]) -> int:
+    rest, options = _parse(words, {"-r": "reason", "--reason": "reason"}, ("--wait",))
+    _expect(rest[:2], 2, "propose (FILE CHANGE... | erase ID...) [-r REASON] [--wait]")
+    what, changes = rest.pop(0), []
+    while rest and what != "erase":
+        count = {"unset": 2, "set": 3, "add": 3, "remove": 3}.get(rest[0], 1)
+        changes.append(" ".join(rest[:count]))
+        del rest[:count]
+    asked: Any = {"erase": rest} if what == "erase" else {"file": what, "changes": changes}
+    filed = client._call("proposals", {**asked, "reason": " ".join(options["reason"]), "wait": bool(options["--wait"])})
+    if not options["--wait"]:
+        print(f"The user has been asked.\nRequest ID: {filed['id']}")
+        print("Do not poll. End your turn: the outcome will come as a message.")
+        return 0
+    outcome = client.wait(filed["id"])
+    print(outcome["message"])
+    return int(outcome["status"] != "succeeded")
+
+
 def _requests(client: Client, words: list[str]) -> int:
     rest, options = _parse(words, {}, ("--json",))
     verb = rest[0] if rest else ""
@@ -576,6 +614,8 @@ _COMMANDS = {
     "mcp": _mcp,
     "fetch-pending": _fetch_pending,
     "history": _history,
+    "actions": _actions,
+    "propose": _propose,
     "jobs": _jobs,
     "observations": _observations,
     "requests": _requests,

@@ -6,8 +6,14 @@ from typing import Any, NamedTuple
 from clawmini.adapters.platform import Card, Choice
 
 _ID_CHARACTERS = 100
-_ID = re.compile(r"(?:modal_)?(approve|always|reject)[|_]([A-Za-z0-9]+)(?:\|(.*))?")
-_LOOKS: dict[Choice, tuple[str, int]] = {"approve": ("Approve", 3), "always": ("Always", 1), "reject": ("Reject", 4)}
+_ID = re.compile(r"(?:modal_)?(approve|session|timed|always|reject)[|_]([A-Za-z0-9]+)(?:\|(.*))?")
+_LOOKS: dict[Choice, tuple[str, int]] = {
+    "approve": ("", 3),
+    "session": ("This session", 1),
+    "timed": ("One hour", 1),
+    "always": ("Always", 1),
+    "reject": ("Reject", 4),
+}
 
 
 class Button(NamedTuple):
@@ -28,7 +34,7 @@ def read(custom_id: str) -> Button | None:
 
 def row(card: Card) -> list[dict[str, Any]]:
     buttons = [
-        {"type": 2, "label": label, "style": style, "custom_id": _id(choice, card.request, card.chat)}
+        {"type": 2, "label": label or card.verb, "style": style, "custom_id": _id(choice, card.request, card.chat)}
         for choice, (label, style) in _LOOKS.items()
         if choice in card.choices
     ]

@@ -26,7 +26,11 @@ _DESCRIPTIONS = {
 }
 _OPTIONS = {
     **{name: (_Option("text", f"What follows /{name}"),) for name, (arguments, _) in COMMANDS.items() if arguments},
-    "approve": (_REQUEST, _Option("always", "Allow the domain for good", type=_SWITCH)),
+    "approve": (
+        _REQUEST,
+        _Option("always", "Allow the domain for good", type=_SWITCH),
+        _Option("scope", "session, or a time such as 2h"),
+    ),
     "reject": (_REQUEST, _Option("rationale", "The reason, which the agent is told")),
     "chat": (_Option("id", "The chat; without it, the choices are listed"),),
     "agent": (_Option("id", "The agent; without it, the choices are listed"),),

@@ -8,6 +8,7 @@ from clawmini.adapters.platform import CARD_LINE_CHARACTERS, Card, Choice, Platf
 from clawmini.core import limits, text
 from clawmini.core.errors import NotFound
 from clawmini.core.events import Actor
+from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of
 from clawmini.service import cards, outcomes
@@ -30,7 +31,8 @@ async def posts_of_request(runtime: Runtime, platform: Platform, request: Reques
     if len(title) > CARD_LINE_CHARACTERS:
         body = whole
     status = text.shorten(await _status(runtime, request), CARD_LINE_CHARACTERS)
-    card = Card(request.id, chat_of(request.stream), text.shorten(title, CARD_LINE_CHARACTERS), status, choices)
+    title = text.shorten(title, CARD_LINE_CHARACTERS)
+    card = Card(request.id, chat_of(request.stream), title, status, choices, KINDS[filed.kind].verb)
     is_short = len(body) < limits.PIECES_OF_A_REPLY * 4 * limits.KIB
     if is_short and len(pieces := platform.split(body, "card")) <= limits.PIECES_OF_A_REPLY:
         posts = [Post(piece, "card", quiet=True) for piece in pieces]
@@ -52,7 +54,7 @@ def _as_files(request_id: str, whole: bytes, most: int) -> list[Post]:
 def _choices(request: Request) -> tuple[Choice, ...]:
     if request.status != "pending":
         return ()
-    return ("approve", "always", "reject") if request.filed.kind == "domain" else ("approve", "reject")
+    return ("approve", *(scope for scope in KINDS[request.filed.kind].scopes[1:] if scope != "once"), "reject")
 
 
 def _answerer(actor: Actor | None, time: int | None) -> str:
@@ -63,14 +65,14 @@ def _answerer(actor: Actor | None, time: int | None) -> str:
 
 async def _status(runtime: Runtime, request: Request) -> str:
     if request.status == "pending":
-        lasting = " Approve holds for this session." if request.filed.kind == "domain" else ""
+        lasting = "".join(f" Approve holds {LASTING[scope]}." for scope in KINDS[request.filed.kind].scopes[:1])
         return f"Waiting for your answer.{lasting}"
     who = _answerer(request.answered_by, request.answered_at)
     approved = f"Approved{who}{', with edits' if request.pinned != request.opened else ''}."
     if request.is_open:
         return f"{approved} Running."
     if request.status == "approved":
-        return f"{approved} That holds {'from now on' if request.scope == 'always' else 'for this session'}."
+        return f"{approved} That holds {outcomes.lasting(request.scope, request.until)}."
     try:
         outcome = await outcomes.outcome_of(runtime, await runtime.log.entry(request.stream, request.last))
     except NotFound:

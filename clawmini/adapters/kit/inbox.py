@@ -65,7 +65,7 @@ class Inbox:
             if press.choice == "reject":
                 await asyncio.shield(requests.reject(runtime, user, press.request, press.chat, press.reason))
                 return f"Request {requests.normal_id(press.request)} rejected."
-            scope: e.Scope | None = "always" if press.choice == "always" else None
+            scope = None if press.choice == "approve" else press.choice
             await asyncio.shield(requests.approve(runtime, user, press.request, press.chat, None, {}, scope))
         except Refused as refusal:
             return str(refusal)

@@ -1,12 +1,12 @@
 """A card's buttons. All that a press or a reason needs is in Telegram's own messages, so both outlive a restart."""
 
 import re
-from typing import Any
+from typing import Any, get_args
 
 from clawmini.adapters.platform import Card, Choice
 
 ASK_FOR_REASON = "reason"
-CHOICES: dict[str, Choice] = {"approve": "approve", "always": "always", "reject": "reject"}
+CHOICES: dict[str, Choice] = {choice: choice for choice in get_args(Choice)}
 _DATA_BYTES = 64
 _QUESTION = "Why do you reject request {}? Reply to this message. It stays open until then."
 _ASKED = re.compile(re.escape(_QUESTION).replace(r"\{\}", r"(\S+)"))
@@ -20,7 +20,7 @@ def keyboard(card: Card | None) -> dict[str, Any] | None:
         data = f"{action}|{card.request}|{card.chat}"
         return {"text": label, "callback_data": data if len(data.encode()) <= _DATA_BYTES else data.rpartition("|")[0]}
 
-    labels = {"approve": "Approve", "always": "Always allow"}
+    labels = {"approve": card.verb, "session": "This session", "timed": "One hour", "always": "Always allow"}
     rows = [[button(label, action) for action, label in labels.items() if action in card.choices]]
     if "reject" in card.choices:
         rows.append([button("Reject", "reject"), button("Reject with a reason", ASK_FOR_REASON)])

@@ -12,7 +12,7 @@ import msgspec
 
 from clawmini.core import events as e
 from clawmini.core import limits
-from clawmini.core.content import Action
+from clawmini.core.content import Action, Content
 from clawmini.core.errors import Damaged, NotFound
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of, chat_stream, is_chat
@@ -23,6 +23,7 @@ from clawmini.service.inquiry.places import is_event_id, place_of
 from clawmini.service.inquiry.reading import Reading
 from clawmini.service.inquiry.times import local_time
 from clawmini.service.inquiry.wording import Json
+from clawmini.service.kinds import kind_of
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 from clawmini.store.log import PAGE, Lost
@@ -223,24 +224,24 @@ class _Explanation:
             return None
         return rules.get("policies", {}).get(filed.name)
 
-    def _action(self, entry: Entry | None) -> Action | None:
+    def _pinned(self, entry: Entry | None, filed: e.RequestOpened) -> Content | None:
         """That it is gone shows among the gaps."""
-        if entry is None or "problem" in self._shown(entry):
+        content = kind_of(filed.kind).content
+        if content is None or entry is None or "problem" in self._shown(entry):
             return None
-        return self._runtime.log.content(entry, Action)
+        return self._runtime.log.content(entry, content)
 
     async def _add_what_was_asked(self, receipt: RequestReceipt, request: Request, opened: Entry | None) -> None:
         runtime, filed = self._runtime, request.filed
-        asked = pinned = None
+        pinned = self._pinned(opened, filed)
         if filed.kind == "policy":
-            asked = pinned = self._action(opened)
             receipt.definition = await self._definition(filed)
-        if filed.rule == "ask" and (asked or filed.kind == "domain"):
-            receipt.card = await asyncio.to_thread(cards.card, runtime, filed, asked)
+        if filed.rule == "ask" and (pinned or kind_of(filed.kind).content is None):
+            receipt.card = await asyncio.to_thread(cards.card, runtime, filed, pinned)
         if request.pinned != request.opened:
-            pinned = self._action(await self._entry(request.stream, request.pinned))
+            pinned = self._pinned(await self._entry(request.stream, request.pinned), filed)
             receipt.edited_card = await asyncio.to_thread(cards.card, runtime, filed, pinned) if pinned else None
-        if pinned:
+        if isinstance(pinned, Action):
             receipt.command = pinning.command_words(runtime, request.id, pinned)
             files = [*pinned.files.items(), *((None, script.file) for script in pinned.scripts)]
             receipt.files = [PinnedFile(name, file.path, file.size, file.digest) for name, file in files]

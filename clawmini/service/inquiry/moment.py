@@ -2,7 +2,6 @@
 
 import msgspec
 
-from clawmini.core.content import Action
 from clawmini.core.errors import Refused
 from clawmini.core.events import event_id
 from clawmini.core.state import Chat, Request, Turn
@@ -11,6 +10,7 @@ from clawmini.service.inquiry.places import is_event_id
 from clawmini.service.inquiry.reading import Reading
 from clawmini.service.inquiry.times import local_time
 from clawmini.service.inquiry.wording import Json
+from clawmini.service.kinds import kind_of, pinned_by
 from clawmini.service.runtime import Runtime
 from clawmini.store.log import Lost
 
@@ -46,6 +46,7 @@ class GrantsThen(msgspec.Struct, rename="camel"):
     allowed: tuple[str, ...]
     rejected: tuple[str, ...]
     sandbox_is_off: bool
+    keys: list[str]
 
 
 class ChatThen(msgspec.Struct, rename="camel"):
@@ -81,25 +82,26 @@ async def _turn(reading: Reading, stream: str, turn: Turn) -> TurnThen:
 
 
 async def _request(reading: Reading, request: Request) -> RequestThen:
-    filed, log = request.filed, reading.runtime.log
+    filed = request.filed
     try:
-        args = list(filed.destinations or (await log.content_at(request.stream, request.pinned, Action)).args)
+        args = kind_of(filed.kind).words(filed, await pinned_by(reading.runtime, request))
     except Lost:
         args = None
     opened_at, expires_at = (local_time(time, reading.zone) for time in (request.filed_at, filed.expires_at))
     return RequestThen(request.id, filed.kind, filed.name, args, filed.agent, request.status, opened_at, expires_at)
 
 
-def _grants(chat: Chat) -> list[GrantsThen]:
+def _grants(chat: Chat, now: int) -> list[GrantsThen]:
     found = []
     for key, grants in chat.grants.items():
         agent, _, session = key.partition("/")
-        if grants.allowed or grants.rejected or grants.sandbox_is_off:
-            found.append(GrantsThen(agent, session, grants.allowed, grants.rejected, grants.sandbox_is_off))
+        keys = [key for key, grant in grants.by_key.items() if grant.until is None or grant.until > now]
+        if grants.allowed or grants.rejected or grants.sandbox_is_off or keys:
+            found.append(GrantsThen(agent, session, grants.allowed, grants.rejected, grants.sandbox_is_off, keys))
     return found
 
 
-async def _chat(reading: Reading, chat_id: str, seq: int) -> ChatThen:
+async def _chat(reading: Reading, chat_id: str, seq: int, now: int) -> ChatThen:
     stream = chat_stream(chat_id)
     chat = await reading.runtime.history.state_at(stream, seq)
     return ChatThen(
@@ -109,7 +111,7 @@ async def _chat(reading: Reading, chat_id: str, seq: int) -> ChatThen:
         running=[await _turn(reading, stream.name, turn) for turn in chat.running],
         queued=[await _turn(reading, stream.name, turn) for turn in chat.queued],
         requests=[await _request(reading, request) for request in chat.requests.values()],
-        grants=_grants(chat),
+        grants=_grants(chat, now),
     )
 
 
@@ -129,6 +131,6 @@ async def state_at(runtime: Runtime, at: str, chat_id: str | None) -> Moment:
         async for _, item in history.read(max(0, position - 1), position):
             event = reading.described(item)
     heads = {chat_of(stream): seq for stream, seq in (await history.heads_at(position)).items() if is_chat(stream)}
-    chats = [await _chat(reading, name, heads.get(name, 0)) for name in ([chat_id] if chat_id else sorted(heads))]
+    chats = [await _chat(reading, name, heads.get(name, 0), time) for name in ([chat_id] if chat_id else sorted(heads))]
     kept = [chat for chat in chats if chat_id or chat.exists or chat.running or chat.requests]
     return Moment(local_time(time, reading.zone), event, kept)

@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 
 from clawmini.config import documents
-from clawmini.config.documents import Document
-from clawmini.config.reader import Reader
-from clawmini.config.settings import Settings, load_settings
+from clawmini.config.drafts import settings_with
+from clawmini.config.settings import Settings
 from clawmini.config.workspace import Workspace
 from clawmini.core.content import Action
 from clawmini.core.errors import NotFound, Refused, SettingsError
@@ -71,20 +70,9 @@ class Findings(msgspec.Struct, rename="camel"):
     unreadable: int = 0
 
 
-class _Substituting(Reader):
-    """Reads the settings as they would be with some files replaced."""
-
-    def __init__(self, workspace: Workspace, drafts: dict[Path, Document]) -> None:
-        super().__init__(workspace, {})
-        self._drafts = drafts
-
-    def document(self, path: Path, *, safety: bool = False) -> Document | None:
-        return self._drafts.get(path) or super().document(path, safety=safety)
-
-
 def _settings_with(workspace: Workspace, drafts: dict[Path, Draft]) -> Settings:
     parsed = {place: documents.parse(Path(draft.name), draft.text) for place, draft in drafts.items()}
-    settings = load_settings(_Substituting(workspace, parsed))
+    settings = settings_with(workspace, parsed)
     if fatal := [problem.message for problem in settings.problems if problem.fatal]:
         raise SettingsError("\n".join(fatal))
     return settings

@@ -20,7 +20,16 @@ _GIST_CHARACTERS = 100
 _LEFT_TO_JSON = ("type", "rules", "worker", "expiresAt", "digest", "subagent")
 _WORD = re.compile(r"[A-Z][a-z]*")
 _LINE_BREAKS = re.compile(r"(\r?\n)+")
-_LASTING = {"session": " for the session", "always": " for good"}
+_LASTING = {"session": " for the session", "timed": " for a time", "always": " for good"}
+_WISHES = {
+    "tool": "call {}",
+    "command": "run a command",
+    "staged": "run a command on the host",
+    "read": "read {}",
+    "settings": "change the file {}",
+    "erasure": "erase events",
+}
+_VERDICTS = {"allow": "allowed", "ask": "held for an answer", "stage": "handed to the user", "deny": "DENIED"}
 
 
 def _of_a_turn(event: e.AnyEvent) -> str | None:
@@ -62,7 +71,7 @@ def _of_a_request(event: e.AnyEvent) -> str | None:
         case e.RequestOpened() if event.destinations:
             return f"{subject} to reach {', '.join(event.destinations)}"
         case e.RequestOpened():
-            return f"{subject} to run {event.name}"
+            return f"{subject} to {_WISHES.get(event.kind, 'run {}').format(event.name)}"
         case e.RequestEdited():
             return f"{subject} edited"
         case e.RequestApproved() if event.rule != "ask":
@@ -98,6 +107,10 @@ def _of_a_chat(event: e.AnyEvent) -> str | None:
             return f"new session {event.session} for {event.agent}"
         case e.SandboxSwitched():
             return f"sandbox turned {'on' if event.on else 'OFF'} for {event.agent}, in session {event.session}"
+        case e.GuardDecided():
+            return f"{event.subject} {_VERDICTS[event.action]} in turn {event.turn} ({event.rule})"
+        case e.GrantsRevoked() if event.grants:
+            return f"{event.agent} lost the grant {', '.join(event.grants)}"
         case e.GrantsRevoked():
             return f"{event.agent} may no longer reach {', '.join(event.destinations)}"
         case e.ConnectionDecided():
@@ -209,6 +222,12 @@ def passages(content: Json) -> list[str]:
     elif "name" in content and ("payload" in content or "output" in content):
         said = content.get("payload", content.get("output"))
         found = [f"{content['name']} {said if isinstance(said, str) else msgspec.json.encode(said).decode()}"]
+    elif "name" in content and "arguments" in content:
+        found = [f"{content['name']} {msgspec.json.encode(content['arguments']).decode()}"]
+    elif "difference" in content:
+        found = ["; ".join(content["edits"]), content["difference"], content.get("reason", "")]
+    elif "events" in content:
+        found = [", ".join(content["events"]), content.get("reason", "")]
     elif "fields" in content:
         found = [str(content["fields"].get("content") or "")]
     elif "summary" in content:

@@ -77,7 +77,8 @@ def _changes(client: Client, request_id: str, edit: bool, args: tuple[str, ...],
 @click.option("--edit", is_flag=True, help="Change its arguments and files in your editor first.")
 @click.option("--arg", "args", multiple=True, metavar="TEXT", help="Replace all its arguments: give one for each.")
 @click.option("-f", "--file", "files", multiple=True, metavar="NAME=PATH", help="Replace one of its files.")
-@click.option("--always", is_flag=True, help="Allow a domain for good, and not just for the session.")
+@click.option("--scope", metavar="SCOPE", help="For a grant: once, session, always, or a time such as 2h.")
+@click.option("--always", is_flag=True, help="The same as --scope always.")
 @click.option("--wait", is_flag=True, help="Wait for the action, print its outcome, and exit 1 unless it succeeded.")
 @_chat
 @json_option
@@ -86,17 +87,18 @@ def approve(
     edit: bool,
     args: tuple[str, ...],
     files: tuple[str, ...],
+    scope: str | None,
     always: bool,
     wait: bool,
     chat: str | None,
     as_json: bool,
 ) -> int:
-    """Approve a request. It runs once."""
+    """Approve a request. It runs once, or grants what it asks for."""
     client = Client()
     changes = _changes(client, request_id, edit, args, files) if edit or args or files else {}
     request = client.post(
         route("/api/requests/{}/approve", request_id),
-        {**changes, "wait": wait, "scope": "always" if always else None, "chatId": chat},
+        {**changes, "wait": wait, "scope": "always" if always else scope, "chatId": chat},
     )
     if as_json:
         show_json(request)

@@ -5,10 +5,7 @@ import time
 from clawmini_cli.terminal.conversation import Line
 from clawmini_cli.terminal.edits import Edit
 
-# Approve is at neither end, so one stray arrow key, or one held down, never picks it.
-_CHOICES = ("View", "Approve", "Reject", "Edit", "Later")
-# These allow at the left end, so the first arrow key picks the harmless one at the right.
-_DOMAIN_CHOICES = ("This session", "Always", "Reject", "Later")
+SCOPES = {"Once": "once", "This session": "session", "One hour": "timed", "Always": "always"}
 
 # Keys that were meant for one card must not land on another that has just taken its place.
 _SETTLING_SECONDS = 0.5
@@ -33,7 +30,12 @@ class Desk:
 
     @property
     def choices(self) -> tuple[str, ...]:
-        return _DOMAIN_CHOICES if self.front and self.cards[self.front].get("kind") == "domain" else _CHOICES
+        """One stray arrow key never approves: it picks View, or else Later."""
+        card = self.cards[self.front] if self.front else {}
+        if scopes := card.get("scopes"):
+            return (*(label for label, scope in SCOPES.items() if scope in scopes), "Reject", "Later")
+        edit = ("Edit",) if card.get("editable", True) else ()
+        return ("View", card.get("verb", "Approve"), "Reject", *edit, "Later")
 
     def remove(self, request_id: str) -> None:
         self.cards.pop(request_id, None)

@@ -38,6 +38,8 @@ class Edit:
     def card(self, original: str) -> str:
         """The card as it reads with these changes."""
         heading, *rows = original.split("\n")
+        if not self.request["command"]:  # Only the server can tell what follows from the changes.
+            return "\n".join([f"{heading}, as you edited it", *self.changes()])
         shown, files, is_replaced = [f"{heading}, as you edited it"], self._changed_files(), False
         for row in rows:
             if is_replaced and row.startswith("  "):

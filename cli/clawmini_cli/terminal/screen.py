@@ -25,7 +25,7 @@ from clawmini_cli import editing
 from clawmini_cli.client import route
 from clawmini_cli.terminal import wording
 from clawmini_cli.terminal.conversation import Conversation, Line, is_answer, is_card
-from clawmini_cli.terminal.desk import Desk
+from clawmini_cli.terminal.desk import SCOPES, Desk
 from clawmini_cli.terminal.drafts import Drafts
 from clawmini_cli.terminal.edits import Edit
 from clawmini_cli.terminal.painting import Painter
@@ -39,7 +39,6 @@ _LEAVING_SECONDS = 2
 _DIM = "ansibrightblack"
 _ROWS_BESIDE_A_DRAFT = 12
 _SUBAGENTS_SHOWN = 4
-_SCOPES = {"This session": "session", "Always": "always"}
 
 
 class Screen:
@@ -347,11 +346,11 @@ class Screen:
     # Cards
 
     def _choose(self, request_id: str, choice: str) -> None:
-        if choice == "Approve":
+        if choice in ("Approve", "Run"):
             edit = self._desk.edits.get(request_id)
             self._answer(request_id, "approve", edit.body if edit else {})
-        elif choice in _SCOPES:
-            self._answer(request_id, "approve", {"scope": _SCOPES[choice]})
+        elif choice in SCOPES:
+            self._answer(request_id, "approve", {"scope": SCOPES[choice]})
         elif choice == "Reject":
             self._desk.rejecting = request_id
         elif choice == "View":

@@ -33,7 +33,7 @@ def _each(events: list[Json], *, in_full: bool = False) -> list[str]:
 
 
 def _policy(request: Json) -> list[str]:
-    if request["kind"] != "policy":
+    if request["kind"] == "domain":
         return [f"the network's rules: SHA-256 {request['rules']}"]
     lines = [f"{request['policy']}, among the rules with SHA-256 {request['rules']}"]
     if defined := request["definition"]:
@@ -49,7 +49,10 @@ def _answer(request: Json) -> list[str]:
         return ["none yet" if request["status"] == "pending" else "none was given"]
     if request["rule"] in _UNASKED:
         return [f"approved without asking, because {_UNASKED[request['rule']]}"]
-    by, lasting = answer["by"], {"session": " for the session", "always": " for good"}.get(answer["scope"], "")
+    by, lasting = (
+        answer["by"],
+        {"session": " for the session", "timed": " for a time", "always": " for good"}.get(answer["scope"], ""),
+    )
     person = text.visible(f"the {by['kind']}" + (f" {by['id']}" if by.get("id") else "") + f", through {by['door']}")
     return [f"{answer['verdict']}{lasting} by {person}, at {with_zone(answer['time'])}", *_event(answer["typed"])]
 

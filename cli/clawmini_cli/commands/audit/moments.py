@@ -27,6 +27,9 @@ def _rows(chat: Json) -> Iterator[tuple[str, str]]:
             yield "Grant", f"{whose}, has its sandbox OFF"
         if grants["allowed"]:
             yield "Grant", f"{whose}, may reach {', '.join(grants['allowed'])}"
+        if grants["keys"]:
+            holder = whose if grants["session"] else f"{grants['agent']}, for a time"
+            yield "Grant", f"{holder}, has {text.visible(', '.join(grants['keys']))}"
         if grants["rejected"]:
             yield "Rejected", f"{whose}, may not reach {', '.join(grants['rejected'])}"
 

@@ -1,0 +1,33 @@
+"""The routes by which an agent proposes a change of the settings, and reads its own trail. Both are rare."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+
+from clawmini.api import tiers
+from clawmini.api.http import answer, body, number
+from clawmini.core import limits
+from clawmini.service.agent_calls import Caller
+from clawmini.service.runtime import Runtime
+
+
+def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.RouteTableDef:
+    routes = web.RouteTableDef()
+
+    @routes.post("/api/agent/proposals")
+    @tiers.approve
+    async def propose(request: web.Request) -> web.Response:
+        from clawmini.service import proposals
+
+        proposing = await body(request, proposals.Proposing, limits.MESSAGE_BYTES)
+        return answer(await proposals.propose(*call(request), proposing), 201)
+
+    @routes.get("/api/agent/actions")
+    @tiers.autonomous
+    async def actions(request: web.Request) -> web.Response:
+        from clawmini.service.trail import trail
+
+        asked, limit = request.query.get, number(request, "limit", 50) if request.query.get("limit") else 50
+        return answer(await trail(*call(request), asked("since"), asked("kind"), limit, asked("before")))
+
+    return routes

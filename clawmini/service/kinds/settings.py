@@ -1,0 +1,111 @@
+"""A proposal to change a settings file."""
+
+import asyncio
+import fcntl
+import os
+from pathlib import Path
+
+from clawmini.config import amending
+from clawmini.config.atomic import write_atomically
+from clawmini.config.validation import did_you_mean
+from clawmini.core import limits, text
+from clawmini.core.content import Output, Proposal, Result
+from clawmini.core.errors import Conflict, NotFound, Refused, TooLarge
+from clawmini.core.events import RequestOpened
+from clawmini.core.state import Request
+from clawmini.sandbox.secrets import Secrets
+from clawmini.service import cards
+from clawmini.service.kinds import Ending, Kind
+from clawmini.service.known_secrets import known_secrets
+from clawmini.service.runtime import Runtime
+
+_FILES = ("settings", "sandbox", "policies", "permissions", "integrations", "agent")
+
+
+def file_named(runtime: Runtime, agent_id: str, name: str) -> Path:
+    workspace, name = runtime.workspace, name.removesuffix(".json")
+    if name not in _FILES:
+        raise NotFound(f"There is no settings file {name[:80]!r}. {did_you_mean(name[:80], _FILES)}")
+    if name != "agent":
+        return workspace.folder / f"{name}.json"
+    if not workspace.agent_file(agent_id).parent.is_dir():
+        raise NotFound(f"The agent {agent_id} has no file of its own. Change `defaultAgent` in `settings`.")
+    return workspace.agent_file(agent_id)
+
+
+def _amended(runtime: Runtime, path: Path, edits: tuple[str, ...], before: str | None) -> amending.Amendment:
+    """No refusal from here gives away a value of the file."""
+    secrets = known_secrets(runtime, runtime.settings.current())
+    try:
+        amendment = amending.amend(path, edits)
+        secrets = Secrets([*secrets.values, *amending.private_values(amendment.old.data)])
+        if before not in (None, amending.digest(amendment.old)):
+            raise Conflict(f"{runtime.workspace.relative(path)} has changed since that was proposed. Propose it again.")
+        if not amendment.difference:
+            raise Refused("That would change nothing: the settings say so already.")
+        amending.check(runtime.workspace, path, amendment)
+    except Refused as refusal:
+        raise type(refusal)(secrets.redact(str(refusal))) from None
+    return amendment
+
+
+def pin(runtime: Runtime, path: Path, edits: list[str], reason: str, earlier: Proposal | None = None) -> Proposal:
+    """This waits for the disk."""
+    secrets, written = known_secrets(runtime, runtime.settings.current()), "\n".join([*edits, reason])
+    if not edits:
+        raise Refused("There is no change to make. Give one, such as `add network.allowedDomains example.com`.")
+    if len(edits) > limits.PROPOSAL_CHANGES or len(written.encode(errors="replace")) > limits.PROPOSAL_BYTES:
+        most = f"{limits.PROPOSAL_CHANGES} changes and {text.size(limits.PROPOSAL_BYTES)}"
+        raise TooLarge(f"A proposal may have {most}. Make several.")
+    if secrets.redact(written) != written:
+        raise Refused("That holds a configured secret, which may not enter the log. Leave it out.")
+    old, new, difference = _amended(runtime, path, tuple(edits), earlier and earlier.before)
+    changes = (f"the changes are now: {'; '.join(map(text.visible, edits))}",) if earlier else ()
+    digests = amending.digest(old), amending.digest(new)
+    return Proposal(
+        runtime.workspace.relative(path), tuple(edits), *digests, secrets.redact(difference), reason, changes
+    )
+
+
+def _apply(runtime: Runtime, proposal: Proposal) -> None:
+    folder = os.open(runtime.workspace.folder, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # Of two proposals for one text, the second must find it changed.
+        new = _amended(runtime, runtime.workspace.root / proposal.file, proposal.edits, proposal.before).new
+        if amending.digest(new) != proposal.after:
+            raise Conflict("The result would differ from what was shown. Propose it again.")
+        write_atomically(new.path, new.text.encode())
+    except OSError as error:
+        raise Refused(f"{proposal.file} cannot be written ({error.strerror}).") from None
+    finally:
+        os.close(folder)
+
+
+class Settings(Kind[Proposal]):
+    content = Proposal
+
+    def card(self, runtime: Runtime, filed: RequestOpened, pinned: Proposal, *, whole: bool) -> list[str]:
+        lines = [cards.title(filed, f"to change {pinned.file}")]
+        lines += [cards.field("It says", text.visible(pinned.reason))] if pinned.reason else []
+        lines += [cards.field("Change", text.visible(edit)) for edit in pinned.edits]
+        return [*lines, "Difference:", *cards.behind_a_bar(pinned.difference)]
+
+    def words(self, filed: RequestOpened, pinned: Proposal) -> list[str]:
+        return list(pinned.edits)
+
+    def edit(
+        self, runtime: Runtime, filed: RequestOpened, pinned: Proposal, args: list[str] | None, files: dict[str, bytes]
+    ) -> Proposal | None:
+        if files:
+            raise Refused(f"Request {filed.request} has no files. Give each change with --arg.")
+        if args is None or tuple(args) == pinned.edits:
+            return None
+        return pin(runtime, runtime.workspace.root / pinned.file, args, pinned.reason, pinned)
+
+    async def run(self, runtime: Runtime, request: Request, pinned: Proposal, stop: asyncio.Future[None]) -> Ending:
+        await asyncio.to_thread(_apply, runtime, pinned)
+        said = f"{pinned.file} is changed."
+        return Ending("succeeded", Result(Output(said, len(said.encode()))))
+
+
+KIND = Settings()
