@@ -10,6 +10,8 @@ COMMANDS = {
     "stop": ("", "End this chat's turns and subagents, and empty its queue"),
     "interrupt": ("[TEXT]", "Stop the turn and start again, with the waiting messages and TEXT added"),
     "retry": ("", "Run the last turn that failed, crashed or was stopped again"),
+    "ask": ("[on|off|PROMPT]", "Let the agent read and answer, and change nothing; `/ask help` has more"),
+    "implement": ("[TEXT]", "Leave ask mode, and have the agent carry out what was discussed"),
     "pending": ("", "List the open requests"),
     "approve": ("ID [SCOPE]", "Approve a request; a scope is session, always or a time such as 2h"),
     "reject": ("ID [REASON]", "Reject a request"),

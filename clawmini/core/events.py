@@ -115,6 +115,10 @@ class SessionLinked(Event, frozen=True):
     driver: str = ""
 
 
+class AskModeSwitched(Event, frozen=True):
+    on: bool
+
+
 class SandboxSwitched(Event, frozen=True):
     agent: str
     session: str
@@ -148,10 +152,13 @@ class TurnDropped(Event, frozen=True):
 
 
 class TurnStarted(Event, frozen=True):
+    """`restrictions` are what ask mode and the turn's skills add to those that it was queued with."""
+
     turn: int
     worker: str
     directory: str
     environment: str
+    restrictions: Restrictions | None = None
 
 
 class TurnDelayed(Event, frozen=True):
@@ -631,6 +638,7 @@ AnyEvent = (
     | SettingsWarned
     | SessionStarted
     | SessionLinked
+    | AskModeSwitched
     | SandboxSwitched
     | GrantsRevoked
     | TurnQueued

@@ -13,6 +13,7 @@ from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 from clawmini.core.imports import Imported, evolve_imported
 from clawmini.core.request_kinds import KINDS
+from clawmini.core.restrictions import combined
 from clawmini.core.subagent_state import Subagents, evolve_subagents
 from clawmini.core.timetable import Timetable, evolve_timetable
 
@@ -24,6 +25,8 @@ _CLOSED_REQUESTS_KEPT = 20
 
 
 class Turn(Struct, frozen=True):
+    """It was queued with the `inherited` restrictions. Its start may add to them."""
+
     id: int
     agent: str
     session: str
@@ -38,9 +41,10 @@ class Turn(Struct, frozen=True):
     began_unconfined: bool = False
     restrictions: e.Restrictions | None = None
     subagent: e.SubagentRef | None = None
+    inherited: e.Restrictions | None = None
 
     def again(self, new_id: int) -> e.TurnQueued:
-        same = (self.agent, self.session, self.source, self.prompts, self.callback, self.restrictions, self.subagent)
+        same = (self.agent, self.session, self.source, self.prompts, self.callback, self.inherited, self.subagent)
         return e.TurnQueued(new_id, *same)
 
 
@@ -100,6 +104,7 @@ class Chat(Struct, frozen=True):
     exists: bool = False
     turns: dict[int, Turn] = {}
     unfinished: Turn | None = None
+    ask_mode: bool = False
     subagents: Subagents = Subagents()
     sessions: dict[str, str] = {}
     links: dict[str, Link] = {}
@@ -125,8 +130,8 @@ class Chat(Struct, frozen=True):
         return self.grants.get(f"{agent}/{session}") or Grants()
 
     def lifts_sandbox_for(self, turn: Turn) -> bool:
-        """Turning the sandbox off covers only what the user types."""
-        is_typed = turn.source == "user" and turn.restrictions is None
+        """Turning the sandbox off covers only what the user types, and gives way to ask mode."""
+        is_typed = turn.source == "user" and turn.inherited is None and not self.ask_mode
         return is_typed and self.grants_of(turn.agent, turn.session).sandbox_is_off
 
     def request(self, request_id: str) -> Request | None:
@@ -168,7 +173,7 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.TranscriptImported() | e.ItemImported():
             return replace(chat, imported=evolve_imported(chat.imported, event))
         case e.ChatDeleted():
-            chat = replace(chat, imported=chat.imported.after_deletion())
+            chat = replace(chat, imported=chat.imported.after_deletion(), ask_mode=False)
             turns = {turn.id: replace(turn, outlived_chat=True) for turn in chat.turns.values()}
             return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, links={}, grants={})
         case e.SessionStarted():
@@ -184,11 +189,17 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.SandboxSwitched():
             grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
             return _with_grants(chat, event.agent, event.session, grants)
-        case e.SettingsWarned():
-            return replace(chat, warned=event.digest)
+        case e.AskModeSwitched() | e.SettingsWarned():
+            return _with_setting(chat, event)
         case e.LossAccepted() | e.WorkspaceRestored():
             return _after_gap(chat, record)
     return chat
+
+
+def _with_setting(chat: Chat, event: e.AskModeSwitched | e.SettingsWarned) -> Chat:
+    if isinstance(event, e.AskModeSwitched):
+        return replace(chat, ask_mode=event.on)
+    return replace(chat, warned=event.digest)
 
 
 def _after_gap(chat: Chat, record: e.Record) -> Chat:
@@ -249,7 +260,7 @@ def _evolve_turns(
     if isinstance(event, e.TurnQueued):
         turn = Turn(event.turn, event.agent, event.session, event.source, event.prompts, event.callback, time)
         if event.restrictions or event.subagent:
-            turn = replace(turn, restrictions=event.restrictions, subagent=event.subagent)
+            turn = replace(turn, restrictions=event.restrictions, inherited=event.restrictions, subagent=event.subagent)
         if chat.unfinished and chat.unfinished.prompts == turn.prompts:
             chat = replace(chat, unfinished=None)
     elif turn is None:
@@ -257,6 +268,8 @@ def _evolve_turns(
     elif isinstance(event, e.TurnStarted):
         unconfined = chat.lifts_sandbox_for(turn)
         turn = replace(turn, worker=event.worker, directory=event.directory, began_unconfined=unconfined)
+        if event.restrictions:
+            turn = replace(turn, restrictions=combined(turn.restrictions, event.restrictions))
         for link in chat.links.values():
             if (link.agent, link.session) == (turn.agent, turn.session):  # One in use is the last to be forgotten.
                 chat = _with_link(chat, link)

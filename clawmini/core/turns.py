@@ -2,13 +2,15 @@
 
 import functools
 
+from msgspec.structs import replace
+
 from clawmini.core import events as e
 from clawmini.core import limits, subagents
 from clawmini.core.content import TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, Full
 from clawmini.core.request_kinds import KINDS
-from clawmini.core.restrictions import combined
+from clawmini.core.restrictions import ASK, combined
 from clawmini.core.state import Chat, Turn
 from clawmini.core.subagent_state import Subagent
 
@@ -18,9 +20,14 @@ def check_room(chat: Chat) -> None:
         raise Full(f"The queue is full: {limits.QUEUED_TURNS} messages are waiting. Wait, or empty it with /stop.")
 
 
+def _of_the_mode(chat: Chat) -> e.Restrictions | None:
+    """For each turn that starts now. A message that is sent now keeps them, even if it starts after the mode's end."""
+    return ASK if chat.ask_mode else None
+
+
 def enqueue(chat: Decision[Chat], message: int, agent: str, session: str) -> None:
     check_room(chat.state)
-    chat.emit(e.TurnQueued(message, agent, session, "user", (message,)), cause=message)
+    chat.emit(e.TurnQueued(message, agent, session, "user", (message,), None, _of_the_mode(chat.state)), cause=message)
 
 
 def startable(chat: Chat) -> list[Turn]:
@@ -36,10 +43,19 @@ def works_in(chat: Chat, directory: str) -> bool:
     return any(turn.directory == directory for turn in chat.running)
 
 
-def start(chat: Decision[Chat], turn_id: int, worker: str, directory: str, environment: str) -> bool:
+def start(
+    chat: Decision[Chat],
+    turn_id: int,
+    worker: str,
+    directory: str,
+    environment: str,
+    tools: tuple[str, ...] | None = None,
+) -> bool:
+    """`tools` are those to which its skills limit it."""
     if all(turn.id != turn_id for turn in startable(chat.state)):
         return False
-    chat.emit(e.TurnStarted(turn_id, worker, directory, environment), cause=turn_id)
+    added = combined(_of_the_mode(chat.state), None if tools is None else e.Restrictions(tools=tools))
+    chat.emit(e.TurnStarted(turn_id, worker, directory, environment, added), cause=turn_id)
     return True
 
 
@@ -141,7 +157,8 @@ def interrupt(chat: Decision[Chat], message: int, agent: str, session: str, *, h
         raise Full("Too many messages have been combined already. Wait for the turn, or end it with /stop.")
     if prompts:
         check_room(chat.state)
-        restrictions = functools.reduce(combined, (turn.restrictions for turn in turns if turn.source == "user"), None)
+        inherited = (turn.inherited for turn in turns if turn.source == "user")
+        restrictions = functools.reduce(combined, inherited, _of_the_mode(chat.state))
         chat.emit(e.TurnQueued(message, agent, session, "user", tuple(prompts), None, restrictions), cause=message)
     return bool(prompts)
 
@@ -155,12 +172,21 @@ def retry(chat: Decision[Chat], message: int) -> bool:
     return True
 
 
+def _would_have_the_same_rights(chat: Chat, waiting: Turn, running: Turn) -> bool:
+    """A skill's list is known only at the start, but two of the user's messages have the same skills."""
+    has = running.restrictions or e.Restrictions()
+    would = combined(waiting.restrictions, _of_the_mode(chat)) or e.Restrictions()
+    if waiting.source == running.source == "user":
+        would = replace(would, tools=has.tools)
+    return would == has
+
+
 def waiting_behind(chat: Chat, turn_id: int) -> list[Turn]:
     """The queued messages that a running turn may take over."""
     running = speaking(chat, turn_id)
     place = (running.agent, running.session)
     waiting = [turn for turn in chat.queued if (turn.agent, turn.session) == place and not turn.callback]
-    waiting = [turn for turn in waiting if turn.restrictions == running.restrictions]
+    waiting = [turn for turn in waiting if _would_have_the_same_rights(chat, turn, running)]
     return [turn for turn in waiting if turn.source == "user" or not running.began_unconfined]
 
 

@@ -28,6 +28,7 @@ async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
         "environment": agent and agent.environment.name,
         "confined": agent and agent.is_confined,
         "sandboxIsOff": chat.grants_of(agent_id, session).sandbox_is_off,
+        "askMode": chat.ask_mode,
         "policies": sorted(agent.policies) if agent else [],
         "sessionId": session,
         "running": [str(turn.id) for turn in chat.running],

@@ -11,7 +11,7 @@ from clawmini.core.events import NoticePosted, TurnDelayed
 from clawmini.core.state import Chat, Link
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.capture import Capture
-from clawmini.service.stage import Attempt, Stage
+from clawmini.service.stage import Attempt, Stage, has_scratch_home
 
 _LONGEST_SESSION_ID = 512
 
@@ -80,7 +80,7 @@ async def _by_command(stage: Stage, plan: Plan) -> Attempt:
         attempt.reply, attempt.is_empty = reply, not reply.beginning.strip()
     if (
         is_new
-        and not stage.caller.is_read_only
+        and not has_scratch_home(stage.caller)
         and (found := await _extract(stage, plan, attempt, "getSessionId", plan.commands.get_session_id))
     ):
         external_id = found.text().strip()

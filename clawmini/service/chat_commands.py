@@ -10,8 +10,8 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
+from clawmini.service import ask_command, sandbox_command, status, subagent_views
 from clawmini.service import requests as request_service
-from clawmini.service import sandbox_command, status, subagent_views
 from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
@@ -48,6 +48,8 @@ async def handling(
             return Handling(stop)
         case "retry":
             return Handling(_retry)
+        case "ask":
+            return ask_command.handling(runtime, agent_id, command.argument)
         case "approve" | "reject":
             return await _answering(runtime, chat_id, command)
         case "pending":

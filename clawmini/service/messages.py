@@ -12,14 +12,14 @@ from clawmini.config import documents
 from clawmini.config.reader import Problem
 from clawmini.config.settings import Settings, custom_routers
 from clawmini.config.source import ChatSettings
-from clawmini.core import chats, commands, limits, text, turns
+from clawmini.core import ask_mode, chats, commands, limits, text, turns
 from clawmini.core import events as e
 from clawmini.core.content import Message, Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused, TooLarge, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
-from clawmini.service import chat_commands, routers
+from clawmini.service import ask_command, chat_commands, routers
 from clawmini.service.attachments import Attachments
 from clawmini.service.handling import Handling
 from clawmini.service.known_secrets import known_secrets
@@ -113,6 +113,7 @@ class _Arrival:
         self._typed = self._secrets.redact(incoming.message)
         self._expanded = 0
         self._parsed = commands.parse(self._typed, self._expansion)
+        self._switching: str | None = None
         self._new_session = str(uuid.uuid4()) if self._parsed.new_session else None
         self._routed = Routed(
             self._parsed.text, incoming.agent or own.agent, self._new_session or incoming.session or ""
@@ -130,12 +131,14 @@ class _Arrival:
         command, routed = self._parsed.command, self._routed
         if self._incoming.agent:
             self._settings.agent(self._incoming.agent)
-        if command and command.name != "interrupt":
+        if command and (prompt := ask_mode.prompt_of(command)) is not None:
+            self._switching, routed.message = command.name, prompt
+        elif command and command.name != "interrupt":
             if self._incoming.files:
                 raise Refused(f"/{command.name} takes no files. Send them in a message of their own.")
             handling = await chat_commands.handling(self._runtime, self._chat_id, routed.agent, self._session, command)
             return await self._store(Message(self._typed), handling)
-        if command:
+        elif command:
             routed.message, routed.action = command.argument, "interrupt"
         if quote := self._secrets.redact(self._incoming.quote):
             self._typed, routed.message = (f"{quote}\n\n{own}".rstrip() for own in (self._typed, routed.message))
@@ -179,6 +182,13 @@ class _Arrival:
         return self._routed.session or chat.session_of(self._routed.agent)
 
     def _queue(self, chat: Decision[Chat], message: int) -> str:
+        if self._switching is None:
+            return self._send(chat, message)
+        on = self._switching == "ask" and not chat.state.ask_mode
+        answer = ask_command.switch(self._settings.agent(self._routed.agent), chat, message, on=on)
+        return f"{answer}\n{self._send(chat, message)}".rstrip() if chat.state.ask_mode == on else answer
+
+    def _send(self, chat: Decision[Chat], message: int) -> str:
         routed, session = self._routed, self._session(chat.state)
         has_text = bool(routed.message.strip())
         answer = ""
@@ -189,7 +199,8 @@ class _Arrival:
             answer = "Interrupting, and going on with your messages." if goes_on else "There is nothing to go on with."
         elif has_text:
             turns.enqueue(chat, message, routed.agent, session)
-        if chat.state.grants_of(routed.agent, session).sandbox_is_off and IS_OFF not in self.warnings:
+        is_unconfined = chat.state.grants_of(routed.agent, session).sandbox_is_off and not chat.state.ask_mode
+        if is_unconfined and IS_OFF not in self.warnings:
             self.warnings.append(IS_OFF)
         return answer if routed.reply is None else routed.reply
 

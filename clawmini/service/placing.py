@@ -30,7 +30,7 @@ def check_enforceable(agent: Agent, restrictions: Restrictions | None) -> None:
         raise Forbidden(
             f"This needs a read-only directory, and the agent {agent.id} runs in the environment "
             f"{agent.environment.name!r}, which cannot give it one. The user can move the agent into the sandbox, "
-            "with `clawmini environments enable bubblewrap --path DIRECTORY`."
+            "with `clawmini environments enable bubblewrap --path DIRECTORY`. In ask mode, /ask off lifts the need."
         )
 
 

@@ -66,6 +66,8 @@ def _switch(agent: Agent, session: str, word: str, chat: Decision[Chat], message
     on = word == "on" or (word == "toggle" and chat.state.grants_of(agent.id, session).sandbox_is_off)
     grants.switch_sandbox(chat, agent.id, session, on=on, cause=message)
     goes_on = " A turn that is running stays as it began, unless you /stop it." if chat.state.running else ""
+    if not on and chat.state.ask_mode:
+        return "The sandbox stays on while ask mode is. After that it is OFF, unless you send /sandbox on."
     return ("The sandbox is on." if on else IS_OFF) + goes_on
 
 
@@ -94,9 +96,11 @@ def _in_force(runtime: Runtime, agent: Agent, chat: Chat, session: str) -> str:
         label: ", ".join(text.visible(str(item)) for item in dict.fromkeys(items)) for label, items in rows.items()
     }
     lines = [f"{label + ':':<18}{items or 'none'}" for label, items in shown.items() if items or label == "Domains"]
+    if chat.ask_mode:
+        lines.append("Ask mode is on, so none of these paths can be written.")
     if not agent.environment.has_proxy:
         lines.append("This environment has no proxy, so the rules for the network are not enforced.")
-    return "\n".join([IS_OFF if granted.sandbox_is_off else heading, *lines])
+    return "\n".join([IS_OFF if granted.sandbox_is_off and not chat.ask_mode else heading, *lines])
 
 
 def _entries(runtime: Runtime, words: list[str]) -> list[tuple[Kind, str]]:

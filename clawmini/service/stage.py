@@ -15,6 +15,14 @@ from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 
 
+def has_scratch_home(caller: Caller) -> bool:
+    """In the agent's own, a read-only subagent's command could plant what a later turn runs with all rights.
+
+    It then has no session to resume. Ask mode keeps the home, because the conversation lies there.
+    """
+    return caller.is_read_only and caller.turn.subagent is not None
+
+
 @dataclass
 class Attempt:
     """`reply` is the output that the reply comes from. `remarks` are what we noted on the way.
@@ -97,9 +105,7 @@ class Stage:
     async def execute(self, plan: Plan, command: str, stdin: Path, *, is_main: bool = False) -> Exit:
         """Only the main command was written to stand inside the quotes of a prefix. Any other is escaped there."""
         home = None
-        if (
-            self.caller.is_read_only
-        ):  # In the agent's own, a command could plant what a later turn runs with all rights.
+        if has_scratch_home(self.caller):
             home = self.run.folder / "home"
             home.mkdir(exist_ok=True)
         launch = self.launch(plan, command, self.variables(plan), from_settings=is_main, home=home)

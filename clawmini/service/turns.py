@@ -13,7 +13,8 @@ import structlog
 from clawmini.config.agents import Agent
 from clawmini.config.schema import seconds
 from clawmini.core import events as e
-from clawmini.core import limits, text, turns
+from clawmini.core import limits, subagents, text, turns
+from clawmini.core.ask_mode import REMINDER
 from clawmini.core.content import Action, Brief, TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused
@@ -25,7 +26,7 @@ from clawmini.service import attempts, egress, lite, outcomes, placing, runs, se
 from clawmini.service.agent_calls import Caller
 from clawmini.service.outcomes import Prompt
 from clawmini.service.runtime import Runtime
-from clawmini.service.stage import Attempt, Stage
+from clawmini.service.stage import Attempt, Stage, has_scratch_home
 from clawmini.store.heartbeats import Heartbeat
 from clawmini.store.journal import Transaction
 from clawmini.store.log import Lost
@@ -66,7 +67,7 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
     except Refused as refusal:
         agent = refusal
     chat = await runs.persistently(lambda: _claim(runtime, chat_id, turn_id, agent))
-    if not turns.owned(chat, turn_id, runtime.worker):
+    if (turn := turns.owned(chat, turn_id, runtime.worker)) is None:
         return
 
     def must_stop(now: Chat) -> bool:
@@ -140,6 +141,12 @@ async def _read_prompt(runtime: Runtime, stream: str, turn: Turn, agent: Agent) 
     return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}, voice), None
 
 
+def _is_in_ask_mode(chat: Chat, caller: Caller) -> bool:
+    """A research subagent is read-only too, and has that from its profile."""
+    subagent = subagents.of_turn(chat, caller.turn)
+    return caller.is_read_only and not (subagent and subagent.origin.profile)
+
+
 async def _work(
     runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, brief: Brief, stop: asyncio.Future[None]
 ) -> Ending:
@@ -147,6 +154,8 @@ async def _work(
     await runs.prepare(runtime, agent)
     prompt, callback = await runs.persistently(lambda: _read_prompt(runtime, stream.name, turn, agent))
     prompt = await session_timeout.with_summary(runtime, caller.chat, chat, turn, prompt)
+    if not callback and _is_in_ask_mode(chat, caller):
+        prompt = prompt._replace(text=f"{REMINDER}\n\n{prompt.text}")
     timeout = seconds(agent.file.timeout) if agent.file.timeout else limits.TURN_SECONDS
 
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:
@@ -188,8 +197,10 @@ def _stage(
         in_variable = f"The message is too long for this variable. Read it from the file {path_inside}"
 
     above = {**prompt.env, "CLAW_MESSAGE_FILE": path_inside, "CLAW_MESSAGE_SOURCE": prompt.source or caller.turn.source}
-    if external_id and not caller.is_read_only:  # A read-only command's home is new, so there is nothing to resume.
+    if external_id and not has_scratch_home(caller):
         above["SESSION_ID"] = external_id
+    if caller.is_read_only:
+        above["CLAW_READ_ONLY"] = "1"
     if caller.turn.subagent:
         above["CLAW_SUBAGENT_ID"] = caller.turn.subagent.id
     if brief.instructions:

@@ -105,6 +105,8 @@ def _of_a_chat(event: e.AnyEvent) -> str | None:
             return "problem in the settings" if event.digest else "the settings are well again"
         case e.SessionStarted():
             return f"new session {event.session} for {event.agent}"
+        case e.AskModeSwitched():
+            return f"ask mode turned {'on' if event.on else 'off'}"
         case e.SandboxSwitched():
             return f"sandbox turned {'on' if event.on else 'OFF'} for {event.agent}, in session {event.session}"
         case e.GuardDecided():

@@ -56,7 +56,11 @@ class Pipe:
         conversation = self._conversation
         conversation.patience = _PATIENCE_SECONDS
         start = conversation.at_start
-        if warning := wording.unconfined_warning(start) or wording.sandbox_off_warning(start):
+        if (
+            warning := wording.unconfined_warning(start)
+            or wording.sandbox_off_warning(start)
+            or wording.ask_mode_note(start)
+        ):
             warn(warning)
         for card in conversation.waiting_cards():
             self._receive(card)

@@ -255,6 +255,7 @@ class Screen:
         shown: StyleAndTextTuples = [*self._draft(), ("", "\n"), *self._rows(*self._status())]
         shown += self._subagents()
         shown += self._rows("bold ansired", wording.sandbox_off_warning(self._state))
+        shown += self._rows("ansicyan", wording.ask_mode_note(self._state))
         if desk.rejecting:
             asking = f"Why reject {desk.rejecting}? Enter rejects, with or without a reason. Esc goes back."
             return [*shown, *self._rows("ansiyellow", asking), ("bold ansiyellow", "Reason: ")]

@@ -25,9 +25,13 @@ def unconfined_warning(state: dict[str, Any]) -> str:
 
 
 def sandbox_off_warning(state: dict[str, Any]) -> str:
-    if not (state["sandboxIsOff"] and state["confined"]):
+    if not (state["sandboxIsOff"] and state["confined"]) or state.get("askMode"):
         return ""
     return "The sandbox is off for this session: /sandbox on puts it back."
+
+
+def ask_mode_note(state: dict[str, Any]) -> str:
+    return "Ask mode: the agent changes nothing. /implement or /ask off ends it." if state.get("askMode") else ""
 
 
 def things_to_try(state: dict[str, Any]) -> list[tuple[str, str]]:
