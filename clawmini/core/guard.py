@@ -6,6 +6,7 @@ Rule lists only report findings. The gateway, the hook and `audit what-if` all b
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from clawmini.core import allowed_tools
 from clawmini.core.events import GuardAction, GuardSubject, Restrictions
 
 NO_RULE = "no rule"
@@ -51,25 +52,12 @@ def read_key(resource: str) -> str:
     return f"read:{resource}"
 
 
-def _matches(pattern: str, name: str) -> bool:
-    """A `*` counts only at the end. `git log *` also covers a bare `git log`."""
-    if pattern.endswith((" *", ":*")):
-        return name == pattern[:-2] or name.startswith(pattern[:-2] + " ")
-    return name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern
-
-
 def is_listed(call: Call, tools: Iterable[str] | None) -> bool:
     """Whether a turn's allowed tools cover all of the call. No list at all covers everything."""
     if tools is None or call.subject == "route":
         return True
-    if call.subject == "tool":
-        patterns = [tool.removeprefix("mcp__clawmini__").removeprefix("mcp__") for tool in tools]
-    else:
-        shells = [tool[4:] for tool in tools if tool.lower().partition("(")[0] == "bash"]
-        if "" in shells:
-            return True
-        patterns = [shell[1:-1] for shell in shells if shell.endswith(")")]
-    return bool(call.names) and all(any(_matches(pattern, name) for pattern in patterns) for name in call.names)
+    allows = allowed_tools.allows_integration if call.subject == "tool" else allowed_tools.allows_command
+    return all(allows(tools, name) for name in call.names) if call.names else allows(tools, "")
 
 
 def decide(
