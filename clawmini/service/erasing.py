@@ -3,26 +3,34 @@
 import asyncio
 import contextlib
 import functools
+import os
 import re
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 
+from clawmini.config.workspace import Workspace
 from clawmini.core import erasure, limits, text
 from clawmini.core.errors import Damaged, NotFound, Refused, Unavailable
 from clawmini.core.events import Actor
 from clawmini.core.streams import chat_stream, stream_named
 from clawmini.service import chats
+from clawmini.service.backups import places
 from clawmini.service.inquiry.places import place_of
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 from clawmini.store.erasure import erasing
+from clawmini.store.locks import try_lock
 from clawmini.store.log import Lost
 
 Progress = Callable[[int], None]
 Ranges = tuple[tuple[int, int], ...]
 
 _WORD = re.compile(r"[^\s'\"`=:,;]{6,}(?<![.?)])")
+_PROSE = ("text", "reply", "message", "content")
+_WRITTEN = (*_PROSE, "prompt", "env", "args", "callback", "payload", "output", "stdout", "stderr", "instructions")
 _WORDS_SOUGHT = 20
 _SHORTEST_SOUGHT = 4
 _EVENTS_SEARCHED = 1000
@@ -61,6 +69,23 @@ async def _entry(runtime: Runtime, typed: str) -> Entry:
     return entry
 
 
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+
+
+def _sought(content: dict[str, Any]) -> list[str]:
+    """Only in what a person or an agent wrote: our own fields, such as a turn's command, are in every such event."""
+    content = content.get("fields", content)
+    said = [it.strip() for name in _PROSE if isinstance(it := content.get(name), str)]
+    written = " ".join(_texts([content.get(name) for name in _WRITTEN]))
+    words = {word: None for word in _WORD.findall(written) if re.search(r"\d", word) and not word.isdigit()}
+    return [*(it for it in said if len(it) >= _SHORTEST_SOUGHT), *list(words)[:_WORDS_SOUGHT]]
+
+
 async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
     """The events soon after this one that hold its text, or a word of it that looks like a password."""
 
@@ -69,12 +94,7 @@ async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
             return runtime.log.content(item, dict) if item.envelope.content else {}
         return {}
 
-    content = content_of(entry)
-    said = str(content.get("text") or content.get("reply") or "").strip()
-    if len(said) < _SHORTEST_SOUGHT:
-        return []
-    words = [word for word in _WORD.findall(said) if re.search(r"\d", word) and not word.isdigit()]
-    sought, found = [msgspec.json.encode(it)[1:-1] for it in (said, *words[:_WORDS_SOUGHT])], []
+    sought, found = [msgspec.json.encode(it)[1:-1] for it in _sought(content_of(entry))], []
     async for item in runtime.log.walk(entry.record.stream, entry.head):
         if isinstance(item, Entry):
             if item.record.seq > entry.record.seq + _EVENTS_SEARCHED:
@@ -130,6 +150,19 @@ async def erase_chat(runtime: Runtime, actor: Actor, chat_id: str, progress: Pro
     return await _erase(runtime, actor, planned, {stream.name: ((1, last),)}, progress)
 
 
+def _clear_backup_work(workspace: Workspace) -> list[str]:
+    """A backup that was killed has left its copy of the log behind. Return what is out of reach."""
+    if not (work := places.work_folder(workspace)).exists():
+        return []
+    if (lock := try_lock(places.lock_file(workspace))) is None:
+        return ["The backup that is being made now. Erase again if it is cut short, since its working copy then stays."]
+    try:
+        shutil.rmtree(work, ignore_errors=True)
+    finally:
+        os.close(lock)
+    return [f"The folder {work}, which could not be removed. Remove it."] if work.exists() else []
+
+
 async def _erase(
     runtime: Runtime, actor: Actor, planned: Plan, wanted: dict[str, Ranges], progress: Progress
 ) -> Report:
@@ -137,6 +170,7 @@ async def _erase(
     logged = False
     try:
         async with erasing(runtime.journal, progress) as remains:
+            remains.unreached += await asyncio.to_thread(_clear_backup_work, runtime.workspace)
             done = runtime.log.archive.erasures()
             for name, ranges in wanted.items():
                 due = tuple((a, b) for a, b in ranges if not any(c <= a and b <= d for c, d in done.get(name, ())))

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from clawmini.core import limits
 from clawmini.core.content import Content
 from clawmini.core.events import (
     FORMAT_VERSION,
@@ -30,6 +31,8 @@ FROM_A_NEWER_VERSION = "a newer clawmini wrote it, so upgrade this one"
 WAS_ERASED = "its content was erased"
 
 _FIELDS = {b"event", b"previous", b"seal", b"content"}
+_SALT_BYTES = 12
+_KEY_TO_SALTS = os.urandom(32)
 
 
 class WithoutContent(dict[bytes, bytes]):
@@ -55,7 +58,7 @@ class Salted(msgspec.Struct, Generic[Body]):
     body: Body
 
 
-class Entry(msgspec.Struct, frozen=True):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     """An event whose seal has checked. Content that is too large for Redis is None here, and lies in a blob."""
 
     record: Record
@@ -134,9 +137,22 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Envelope).decode
 
 
+def _salted(stream: str, content: Content) -> bytes:
+    """Large content is stored before its append, which may be tried many times.
+
+    So this process always gives it the same salt. Or else each try would leave a copy that no erasure knows of.
+    """
+    body = _encode(content)
+    salted = _encode(Salted(os.urandom(_SALT_BYTES).hex(), msgspec.Raw(body)))
+    if len(salted) <= limits.CONTENT_IN_REDIS_BYTES:
+        return salted
+    salt = hmac.digest(_KEY_TO_SALTS, b"%b\0%b" % (stream.encode(), body), "sha256")[:_SALT_BYTES]
+    return _encode(Salted(salt.hex(), msgspec.Raw(body)))
+
+
 def seal_entry(sealer: Sealer, record: Record, content: Content | None, previous: bytes) -> tuple[Entry, bytes]:
     """The entry, and the event's bytes as they are stored."""
-    salted = _encode(Salted(os.urandom(12).hex(), content)) if content is not None else None
+    salted = _salted(record.stream, content) if content is not None else None
     envelope = Envelope(
         FORMAT_VERSION,
         record.time,

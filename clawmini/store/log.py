@@ -326,7 +326,9 @@ def _links(raw: list[tuple[bytes, dict[bytes, bytes]]]) -> list[Link]:
     for entry_id, fields in raw:
         seq = fields.get(b"seq", b"")
         position, _, fraction = entry_id.partition(b"-")
-        sound = fraction == b"0" and len(fields) == 2 and seq.isdigit() and len(seq) < 19 and int(seq) > 0
-        stream = fields.get(b"stream", b"").decode(errors="replace") if sound else ""
-        links.append(Link(int(position), stream, int(seq) if sound else 0))
+        if fraction == b"0" and len(fields) == 2 and seq.isdigit() and len(seq) < 19 and (number := int(seq)):
+            link = int(position), fields.get(b"stream", b"").decode("utf-8", "replace"), number
+        else:
+            link = int(position), "", 0
+        links.append(tuple.__new__(Link, link))  # This runs for every event, and takes half the time of `Link(...)`.
     return links

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from clawmini.config.atomic import sync_directory
 from clawmini.core import limits
 from clawmini.core.errors import Unavailable
-from clawmini.core.events import ContentErased, RequestEvent
+from clawmini.core.events import ContentErased, LossAccepted, RequestEvent
 from clawmini.core.streams import SYSTEM, stream_named
 from clawmini.store.archive import Archive, File
 from clawmini.store.archive_file import Draft, Index, Line
 from clawmini.store.connection import Argument, Script
-from clawmini.store.entries import Flaw, RawEntry, open_entry
+from clawmini.store.entries import Entry, Flaw, RawEntry, open_entry
 from clawmini.store.history import History
 from clawmini.store.journal import Journal
 from clawmini.store.log import PAGE, Link, seq_of
@@ -126,11 +126,22 @@ class Mover:
             return entry
         seq, event = entry.record.seq, entry.record.event
         position = link.position if seq == link.seq else 0
+        flaw = self._flaw_in(entry, *draft.heads.get(link.stream, (0, "")))
         line = Line(position, link.stream, seq, entry.previous, entry.seal, raw[1][b"event"], entry.content or b"")
         draft.add(line, event.request if isinstance(event, RequestEvent) else None)
         if isinstance(event, ContentErased):
             draft.erasures.append((link.stream, seq))
-        return None if position else Flaw(link.stream, seq, seq, "missing from the feed")
+        return flaw if position else Flaw(link.stream, seq, seq, "missing from the feed")
+
+    def _flaw_in(self, entry: Entry, seq_before: int, seal_before: str) -> Flaw | None:
+        """What a good seal does not rule out."""
+        stream, seq, digest = entry.record.stream, entry.record.seq, entry.envelope.content
+        spans_a_loss = seq != seq_before + 1 or isinstance(entry.record.event, LossAccepted)
+        if not spans_a_loss and entry.previous != seal_before.encode():
+            return Flaw(stream, seq, seq, "it does not follow from the event before it")
+        if digest and entry.content is None and not self._log.blobs.path(digest).exists():
+            return Flaw(stream, seq, seq, "its content is missing or was changed")
+        return None
 
     async def _fetch(self, stream: str, draft: Draft, last: int) -> deque[RawEntry]:
         found: deque[RawEntry] = deque()

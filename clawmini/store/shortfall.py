@@ -24,3 +24,15 @@ async def shortfall(log: Log, checkpoints: Checkpoints) -> str | None:
         f"where nothing runs{safe}. Put Redis's data back and run `clawmini audit verify`; or run `clawmini restore` "
         "with a backup, in an empty directory; or go on without those events with `clawmini audit accept-loss`."
     )
+
+
+async def emptied(log: Log) -> str | None:
+    """A message, if Redis has lost even the feed, which a move leaves behind empty. The next append makes it again."""
+    archived = log.archive.end()
+    if not archived or await log.redis.call("EXISTS", log.redis.key("feed")):
+        return None
+    return (
+        f"Redis has come back empty. The archive holds {text.count(archived, 'event')}, which is all that was "
+        "checkpointed, so work goes on from there. If this is the wrong Redis, run `clawmini down` and start with "
+        "the right one. Otherwise run `clawmini audit verify`, and check that Redis keeps its data."
+    )

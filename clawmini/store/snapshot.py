@@ -1,10 +1,13 @@
 """A copy of the whole log that needs no Redis: writing one, checking one, and going on from one.
 
-A snapshot is a folder with `archive/` and `checkpoints/`, laid out as in `.clawmini/state`. To restore it, put those
-two there, with `identity.json` and the blobs, and call `adopt`.
+A snapshot is a folder with `archive/`, `blobs/` and `checkpoints/`, laid out as in `.clawmini/state`. To restore it,
+put those there, with `identity.json`, and call `adopt`.
 """
 
 import asyncio
+import contextlib
+import functools
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,18 +30,17 @@ from clawmini.store.views import Views
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The log up to and with `position` in the feed. `blobs` are the digests of the stored files that it needs."""
+    """The log up to and with `position` in the feed."""
 
     position: int
     events: int
-    blobs: frozenset[str]
 
 
 async def write(journal: Journal, folder: Path, progress: Progress = quietly) -> Snapshot:
     """Copy the log, as it is now, into a folder that has no snapshot yet. Appends go on, and Redis is not changed.
 
-    A log with damage that the user has not accepted is refused, since its copy could not be restored. The blobs are
-    named and not copied: only an erasure ever removes one. `progress` is given positions in the feed.
+    A log with damage that the user has not accepted is refused, since its copy could not be restored. An erasure waits
+    until the copy is whole. The blobs are not read, which `verify` does. `progress` is given positions in the feed.
     """
     log, target = journal.log, Archive(folder / "archive", journal.log.sealer)
     if target.files():
@@ -48,7 +50,7 @@ async def write(journal: Journal, folder: Path, progress: Progress = quietly) ->
         promised = await asyncio.to_thread(journal.checkpoints.all)
         position = await log.feed_head()
         with writing_to_disk():
-            for name in ("archive", "checkpoints"):
+            for name in ("archive", "blobs", "checkpoints"):
                 (folder / name).mkdir(mode=0o700, parents=True, exist_ok=True)
             for file in log.archive.files():
                 if (source := log.archive.folder / file.name).exists():
@@ -57,16 +59,27 @@ async def write(journal: Journal, folder: Path, progress: Progress = quietly) ->
         target.forget()
         while target.end() < position:
             await Mover(journal, progress).write_file(target, position)
-    (target.folder / ".changes").unlink(missing_ok=True)
-    blobs: set[str] = set()
-    found = await _inspect(target, promised, None, quietly, blobs.add)
+        (target.folder / ".changes").unlink(missing_ok=True)
+        take_along = functools.partial(_take_along, log.blobs, Blobs(folder / "blobs"))
+        found = await _inspect(target, promised, None, quietly, take_along)
     if found.flaws:
         raise Refused(f"The log is damaged ({found.flaws[0]}), so it was not copied. Run `clawmini audit verify`.")
     with writing_to_disk():
         for stream, (seq, seal) in target.heads().items():
             await asyncio.to_thread(Checkpoints(folder / "checkpoints").advance, stream, Head(seq, seal.encode()))
-    # Were one of these missing and not accepted as lost, `verify` with the blobs says so.
-    return Snapshot(position, found.events, frozenset(digest for digest in blobs if log.blobs.path(digest).exists()))
+    return Snapshot(position, found.events)
+
+
+def _take_along(source: Blobs, target: Blobs, digest: str) -> None:
+    """Were one missing, and not accepted as lost, `verify` says so."""
+    if (path := target.path(digest)).exists():
+        return
+    with writing_to_disk(), contextlib.suppress(FileNotFoundError):
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        try:
+            os.link(source.path(digest), path)
+        except OSError:
+            shutil.copy(source.path(digest), path)
 
 
 async def verify(folder: Path, key: str, blobs: Blobs | None, progress: Progress = quietly) -> Findings:

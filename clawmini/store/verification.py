@@ -16,6 +16,7 @@ from clawmini.store.log import PAGE, seq_of
 from clawmini.store.states import note
 
 _SOUND_BLOBS_REMEMBERED = 1024
+_LINKS_AT_ONCE = 1000
 
 
 @dataclass
@@ -202,9 +203,11 @@ class Verification:
 
     async def _read_feed(self, inspection: Inspection) -> None:
         position, end = self._log.archive.end(), await self._log.feed_head()
-        while position < end and (links := await self._log.links(position)):
+        while position < end and (links := await self._log.links(position, _LINKS_AT_ONCE)):
             for position, stream, seq in links:
-                if stream not in inspection.proofs and stream_named(stream) is None:
+                if (proof := inspection.proofs.get(stream)) and proof.linked + 1 == seq <= proof.head:
+                    proof.linked = seq
+                elif stream not in inspection.proofs and stream_named(stream) is None:
                     note(inspection.feed_flaws, Flaw(SYSTEM.name, 0, 0, f"entry {position} of the feed names no event"))
                 elif seq > inspection.proof(stream).head and not await self._log.page(stream, seq, seq):
                     note(inspection.feed_flaws, Flaw(stream, seq, seq, "the feed links it, but it is missing"))

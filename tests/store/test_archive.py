@@ -11,7 +11,7 @@ from clawmini.store import archive as archive_module
 from clawmini.store import states
 from clawmini.store.entries import Entry, Flaw
 from clawmini.store.log import RequestIdTaken
-from clawmini.store.shortfall import shortfall
+from clawmini.store.shortfall import emptied, shortfall
 from clawmini_workers.archivist import Archivist
 from tests.store.histories import STREAMS, archive, happen, readings, shrink, views
 from tests.store.story import MAIN, OTHER, accept_loss, ask, say, verify
@@ -222,6 +222,32 @@ async def test_damage_in_redis_is_not_moved_out_of_sight_until_it_is_accepted(li
 
 
 @on_a_real_server
+@pytest.mark.parametrize("harm", ["its content is missing", "does not follow"])
+async def test_a_sealed_event_that_is_not_whole_or_not_in_its_chain_stops_a_move(store, harm):
+    await say(store.process())
+    key = store.key("chat:main")
+    start, feed = store.raw.xrange(key), store.raw.xrange(store.key("feed"))
+    await say(store.process(), "taken back")
+    [(_, taken_back)] = store.raw.xrange(key, "3", "3")
+    store.rewrite("chat:main", lambda _: start)
+    store.rewrite("feed", lambda _: feed)
+    for said in ("in its place", "after it"):
+        await say(store.process(), said)
+    whole = store.raw.xrange(key)
+    emptied_out = {name: value for name, value in whole[2][1].items() if name != b"content"}
+    store.rewrite("chat:main", lambda _: [*start, (b"3-0", emptied_out if "content" in harm else taken_back), whole[3]])
+
+    with pytest.raises(Damaged, match=harm):
+        await archive(store.process())
+    assert files(store) == []
+
+    await accept_loss(store.process())
+    await archive(store.process())
+    assert store.raw.xlen(key) == 0
+    assert (await verify(store.process())).ok
+
+
+@on_a_real_server
 async def test_the_past_is_the_same_with_waypoints_that_are_fresh_gone_forged_or_of_another_version(store, monkeypatch):
     shrink(monkeypatch)
     chance, ticks = random.Random(4), itertools.count(0, 10)
@@ -295,3 +321,14 @@ async def test_an_empty_redis_is_told_of_and_goes_on_after_the_archive_only_once
     assert await say(runtime) == 5
     assert [link.position for link in await runtime.log.links(0)] == list(range(1, 8))
     assert (await verify(runtime)).ok
+
+
+async def test_an_empty_redis_is_told_of_though_the_archive_holds_everything(store):
+    runtime = store.process()
+    assert await emptied(runtime.log) is None
+    await say(runtime)
+    await archive(runtime)
+    assert await emptied(runtime.log) is None
+    flush(store)
+
+    assert "come back empty. The archive holds 2 events" in await emptied(runtime.log)

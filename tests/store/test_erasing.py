@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import gzip
 import json
@@ -5,11 +6,15 @@ import json
 import pytest
 
 from clawmini.core import subagents, turns
-from clawmini.core.content import Action, File, Message
+from clawmini.core.content import Action, File, JobOrders, Message, OldLine, Output, ToolCall, TurnResult
 from clawmini.core.erasure import erase as erase_rule
+from clawmini.core.errors import Unavailable
 from clawmini.core.events import JobAdded, MessageReceived, Schedule
 from clawmini.service import erasing
-from clawmini.store import erasure
+from clawmini.service.backups import places
+from clawmini.store import erasure, snapshot
+from clawmini.store.blobs import Blobs
+from clawmini.store.locks import locked
 from clawmini.store.log import Erased
 from clawmini_workers.archivist import Archivist
 from tests.core.story import Given, queued, started
@@ -90,6 +95,63 @@ async def test_a_blob_goes_with_the_last_event_that_needs_it(store):
     await erase(runtime, "other/1")
     assert holders(store.workspace.state) == []
     assert (await verify(runtime)).ok
+
+
+@on_a_real_server
+async def test_an_append_that_was_tried_many_times_leaves_no_copy_behind(store):
+    await say(runtime := store.process())
+    await say(store.process(), "so that the first try is on old state")
+
+    async def away(*_):
+        raise Unavailable("Redis is away.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runtime.redis, "run", away)
+        with pytest.raises(Unavailable):
+            await say(runtime, SECRET * 5000)
+    await erase(runtime, f"main/{await say(runtime, SECRET * 5000)}")
+
+    assert holders(store.workspace.state) == []
+
+
+@on_a_real_server
+async def test_an_erasure_takes_nothing_from_a_backup_under_way_but_clears_what_a_killed_one_left(store, monkeypatch):
+    await say(runtime := store.process(), SECRET * 5000)
+    work, inspect, erasures = places.work_folder(store.workspace), snapshot._inspect, []
+
+    async def overtaken(*arguments):
+        if not erasures:
+            erasures.append(asyncio.create_task(erase(store.process(), "main/2")))
+            await asyncio.wait(erasures, timeout=0.2)
+        return await inspect(*arguments)
+
+    monkeypatch.setattr(snapshot, "_inspect", overtaken)
+    with locked(places.lock_file(store.workspace)):
+        await snapshot.write(runtime.journal, work)
+        assert "being made now" in (await erasures[0]).unreached[0]
+    assert (await snapshot.verify(work, store.identity.key, Blobs(work / "blobs"))).flaws == []
+    assert holders(store.workspace.state)
+
+    await erase(runtime, "main/2")
+    assert holders(store.workspace.state) == []
+
+
+@on_a_real_server
+async def test_repeats_are_named_whatever_kind_of_content_holds_the_password(store):
+    runtime = store.process()
+    contents = [
+        JobOrders(f"log in with {SECRET}"),
+        Action("login", (), ("--password", SECRET), "host", "none", None, 10),
+        ToolCall("Bash", {"command": f"login {SECRET}"}),
+        OldLine({"role": "user", "content": f"use {SECRET}"}),
+        TurnResult(stderr=Output(f"bad password {SECRET}"), command="python3.11"),
+        Message(f"it was {SECRET}"),
+        TurnResult(command="python3.11"),
+    ]
+    await runtime.journal.decide(MAIN, USER, lambda chat: [chat.emit(MessageReceived("a", "b"), it) for it in contents])
+
+    for seq in range(1, 6):
+        assert (await erasing.plan(runtime, [f"main/{seq}"])).repeats == [f"chat:main/{n}" for n in range(seq + 1, 7)]
 
 
 @on_a_real_server

@@ -50,8 +50,6 @@ async def test_live_rebuilt_and_restored_views_are_equal_with_and_without_archiv
     copy = await snapshot.write(runtime.journal, tmp_path / "copy")
     assert {key: store.raw.dump(key) for key in store.raw.keys(store.key("*"))} == stored
     again = await restored(store, tmp_path / "copy")
-    for digest in copy.blobs:
-        again.blobs.put(runtime.blobs.get(digest))
     found = await snapshot.verify(tmp_path / "copy", store.identity.key, again.blobs)
     assert (found.flaws, found.events) == ([], read[0])
     assert await snapshot.adopt(again.journal) == copy.position == read[0]

@@ -33,7 +33,7 @@ from clawmini.store.locks import locked
 from clawmini.store.presence import Presence, Process
 from clawmini.store.private_redis import PrivateRedis, choose_redis, note_outside_redis
 from clawmini.store.roster import Report
-from clawmini.store.shortfall import shortfall
+from clawmini.store.shortfall import emptied, shortfall
 from clawmini_workers import logs
 from clawmini_workers import roles as role_blocks
 from clawmini_workers.adapter_role import AdapterGaveUp, keep_adapters
@@ -221,6 +221,8 @@ class _Server:
         if lacking := await shortfall(self._runtime.log, self._runtime.journal.checkpoints):
             logger.error("redis_behind", cause=lacking)
             self._say(f"Warning: {lacking}")
+        elif empty := await emptied(self._runtime.log):
+            self._runtime.start_warnings.append(empty)
 
     async def _report(self) -> None:
         process = self._process

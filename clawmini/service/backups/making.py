@@ -77,22 +77,10 @@ async def _copy_log(workspace: Workspace, work: Path, say: Say, progress: Progre
     async with standalone(workspace, say) as runtime:
         taken = await snapshot.write(runtime.journal, work, stretch(progress, 0, 0.2, await runtime.log.feed_head()))
     blobs = Blobs(work / "blobs")
-    (work / "blobs").mkdir(mode=0o700, exist_ok=True)
-    for digest in taken.blobs:
-        blobs.path(digest).parent.mkdir(mode=0o700, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):  # The check below names it.
-            _link_or_copy(runtime.blobs.path(digest), blobs.path(digest))
     found = await snapshot.verify(work, load_identity(workspace).key, blobs, stretch(progress, 0.2, 0.3, taken.events))
     if found.flaws:
         raise Refused(f"The log is damaged ({found.flaws[0]}), so no backup was made. Run `clawmini audit verify`.")
     return taken
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy(source, target)
 
 
 @contextlib.contextmanager
