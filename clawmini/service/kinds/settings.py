@@ -59,7 +59,7 @@ def pin(runtime: Runtime, path: Path, edits: list[str], reason: str, earlier: Pr
         raise TooLarge(f"A proposal may have {most}. Make several.")
     if secrets.redact(written) != written:
         raise Refused("That holds a configured secret, which may not enter the log. Leave it out.")
-    old, new, difference = _amended(runtime, path, tuple(edits), earlier and earlier.before)
+    old, new, difference = _amended(runtime, path, tuple(edits), earlier.before if earlier else None)
     changes = (f"the changes are now: {'; '.join(map(text.visible, edits))}",) if earlier else ()
     digests = amending.digest(old), amending.digest(new)
     return Proposal(
