@@ -16,12 +16,16 @@ class Posted(Struct, frozen=True):
 
 
 class Progress(Struct, frozen=True):
-    """The pieces before `piece` of the event at `position` are done with. That one itself `may_have_gone`."""
+    """The pieces before `piece` of the event at `position` are done with. That one itself `may_have_gone`.
+
+    `channel` is where the last piece was sent, and so where the rest belongs.
+    """
 
     position: int = 0
     piece: int = 0
     may_have_gone: bool = False
     is_incomplete: bool = False
+    channel: str = ""
 
 
 class Adapter(Struct, frozen=True):
@@ -48,9 +52,17 @@ class Adapter(Struct, frozen=True):
     fails_for_good: bool = False
     refusal: int = 0
     refused_channel: str = ""
+    direct_refuses: bool = False
+
+    @property
+    def reaches_user(self) -> bool:
+        return not (self.refusal and self.direct_refuses)
 
     def has_heard(self, channel: str, message: str) -> bool:
         return any(heard.message == message and heard.channel == channel for heard in self.heard)
+
+    def progress_at(self, position: int) -> Progress:
+        return self.progress if self.progress.position == position else Progress(position)
 
     def chat_in(self, channel: str) -> str | None:
         return self.channels.get(channel, e.Binding()).chat
@@ -86,7 +98,7 @@ def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
         case e.MessageHeard():
             return _with_heard(adapter, event)
         case e.DeliveryStarted():
-            return replace(adapter, progress=_at(adapter.progress, event.position, event.piece, may_have_gone=True))
+            return replace(adapter, progress=_at(adapter, event, may_have_gone=True))
         case e.DeliveryEnded():
             return _with_delivery(adapter, event, record.seq)
         case e.CardUpdated() if event.closed:
@@ -122,21 +134,24 @@ def _with_map(adapter: Adapter, found: e.ChannelMapRead) -> Adapter:
 
 
 def _with_heard(adapter: Adapter, heard: e.MessageHeard) -> Adapter:
+    """A command from the menu can bind a channel, and catching up must not act on what was said there before."""
     marks = adapter.marks
-    if heard.in_history:
+    if heard.in_history or heard.channel not in marks:
         newest = max(heard.message, marks.get(heard.channel, ""), key=lambda number: (len(number), number))
         marks = with_newest(marks, heard.channel, newest, limits.ADAPTER_CHANNELS)
     return replace(adapter, heard=(*adapter.heard, heard)[-limits.HEARD_MESSAGES :], marks=marks)
 
 
-def _at(before: Progress, position: int, piece: int, *, may_have_gone: bool = False) -> Progress:
-    return Progress(position, piece, may_have_gone, before.is_incomplete and before.position == position)
+def _at(adapter: Adapter, step: e.DeliveryStarted | e.DeliveryEnded, *, may_have_gone: bool) -> Progress:
+    is_incomplete = adapter.progress_at(step.position).is_incomplete
+    return Progress(step.position, step.piece, may_have_gone, is_incomplete, step.channel)
 
 
 def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapter:
-    progress = _at(adapter.progress, ended.position, ended.piece, may_have_gone=ended.outcome == "unknown")
+    progress = _at(adapter, ended, may_have_gone=ended.outcome == "unknown")
     if ended.outcome in ("refused", "dropped"):
-        adapter = replace(adapter, refusal=seq, refused_channel=ended.channel)
+        is_direct = ended.outcome == "dropped"
+        adapter = replace(adapter, refusal=seq, refused_channel=ended.channel, direct_refuses=is_direct)
     elif ended.outcome == "delivered" and adapter.refused_channel in ("", ended.channel):
         adapter = replace(adapter, refusal=0)
     if ended.outcome not in ("delivered", "dropped"):
@@ -147,4 +162,4 @@ def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapte
     if ended.last:
         return replace(adapter, position=ended.position, progress=Progress())
     is_incomplete = progress.is_incomplete or ended.outcome == "dropped"
-    return replace(adapter, progress=Progress(ended.position, ended.piece + 1, False, is_incomplete))
+    return replace(adapter, progress=replace(progress, piece=ended.piece + 1, is_incomplete=is_incomplete))

@@ -69,6 +69,7 @@ class Monitor:
         runtime = self._runtime
         if any(report.id < runtime.worker for report in await status.living(runtime)):
             self._since.clear()
+            self._positions.clear()
             return
         found = await status.status(runtime)
         if not found.roles:
@@ -106,7 +107,9 @@ class Monitor:
                 conditions[f"role:{role}"] = Condition(status.missing_role(role), may_pass=True)
         for name, reader in found.readers.items():
             has_role = found.roles["scheduler" if name == status.DISPATCHER else name].healthy
-            if has_role and reader.lag and self._positions.get(name) == reader.position:
+            is_told = f"reader:{name}" in told  # Then only a move that was seen ends it.
+            before = self._positions.get(name, reader.position if is_told else None)
+            if (has_role or is_told) and reader.lag and before == reader.position:
                 cause = f"The {name} has stalled, {text.count(reader.lag, 'event')} behind. See `clawmini logs`."
                 conditions[f"reader:{name}"] = Condition(cause, may_pass=True)
             self._positions[name] = reader.position
@@ -119,8 +122,11 @@ class Monitor:
             conditions["disk"] = Condition(status.low_disk(free))
         for shortage in await self._runtime.redis.memory_warnings():
             conditions["memory"] = Condition(shortage, may_pass=True)
-        if cause_and_fix := await nightly.overdue(self._runtime):
-            conditions["backup"] = Condition(cause_and_fix, may_pass=True)
+        try:
+            if cause_and_fix := await nightly.overdue(self._runtime):
+                conditions["backup"] = Condition(cause_and_fix, may_pass=True)
+        except Damaged:  # That is told, and what was told of the backups stands.
+            conditions |= {name: Condition("") for name in told if name == "backup"}
         return conditions
 
     async def _tell(
@@ -131,10 +137,11 @@ class Monitor:
             return
         health.emit(change, said)
         working = [name for name, adapter in found.adapters.items() if adapter.state == "connected"]
-        if working:
-            door = min(working, key=lambda name: bool(found.adapters[name].refusal))
-            (await transaction.open(adapter_stream(door))).emit(e.NoticeQueued(), said)
-        elif (stream := chat_stream(found.default_chat)).name not in found.damaged:
+        for name in sorted(working, key=lambda name: bool(found.adapters[name].refusal)):
+            if (door := await transaction.open(adapter_stream(name))).state.reaches_user:
+                door.emit(e.NoticeQueued(), said)
+                return
+        if (stream := chat_stream(found.default_chat)).name not in found.damaged:
             chat = await transaction.open(stream)
             chats.create(chat)
             chat.emit(change, said)

@@ -25,6 +25,12 @@ def outcomes(rig, channel):
     return [event["outcome"] for event in ended if event["channel"] == channel]
 
 
+def reconfigure(rig, fake, **visibility):
+    before = rig.health(fake)["startedAt"]
+    rig.configure(fake, maxAttachmentSizeMB=0.01, visibility={"threadLog": {"editDebounceMs": 0}, **visibility})
+    eventually(lambda: (now := rig.health(fake))["startedAt"] != before and now["state"] == "connected")
+
+
 # Inbound
 
 
@@ -275,6 +281,19 @@ def test_a_very_long_reply_and_the_agents_files_arrive_as_files(rig, fake):
     (room.directory / "résumé 1.bin").write_bytes(b"\0\xff")
     rig.claw.reply("clawmini-lite reply here -f résumé*", room.chat)
     assert eventually(lambda: [one.files for one in room.posted if one.files][1:]) == [{"résumé_1.bin": b"\0\xff"}]
+
+
+def test_a_job_has_a_header_only_where_that_is_asked_for(rig):
+    chat = rig.new_chat("cat")
+    plain, headed = (rig.room(fake, chat=chat) for fake in rig.fakes.values())
+    reconfigure(rig, headed.fake, jobs="header")
+    job = {"id": "tea", "message": "steeped", "schedule": {"every": "1h"}}
+    rig.claw.api("POST", f"/api/chats/{chat}/cron", job, 201)
+    rig.claw.api("POST", f"/api/chats/{chat}/cron/tea/run", status=None)
+    for room, expected in [(plain, ["steeped"]), (headed, ["Job tea", "steeped"])]:
+        room.shows("steeped")
+        assert [message.text for message in room.posted] == expected
+    reconfigure(rig, headed.fake)
 
 
 def test_typing_stops_however_the_turn_ends(rig):

@@ -9,6 +9,7 @@ from aiohttp import web
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.content import Text
+from clawmini.core.errors import Damaged
 from clawmini.core.roles import ALL_ROLES
 from clawmini.core.streams import SYSTEM, adapter_stream
 from clawmini.service import transcript
@@ -114,6 +115,40 @@ async def test_a_reader_that_stands_still_behind_the_feed_has_stalled(scene):
         await scene.look(after)
 
     assert await scene.told_in_chat() == ["The dispatcher has stalled, 1 event behind. See `clawmini logs`."]
+
+
+async def test_a_stalled_reader_does_not_seem_to_recover_when_another_process_looks(scene):
+    scene.readers_keep_up = False
+    await scene.runtime.journal.decide(SYSTEM, scene.runtime.actor, lambda s: s.emit(e.SettingsChanged("f", "", "1")))
+    for after in (5, 5, limits.FAILURE_BEFORE_NOTICE_SECONDS):
+        await scene.look(after)
+
+    scene.monitors = [Monitor(scene.runtime)]
+    await scene.look()
+
+    assert len(await scene.told_in_chat()) == 1
+
+
+async def test_a_notice_does_not_go_to_direct_messages_that_refuse_it(scene):
+    dropped = e.DeliveryEnded(1, "chat:main/1", 0, "7", "dropped", last=True)
+    await scene.adapter("discord", e.AdapterStarted("first"), e.AdapterConnected(), dropped, said="Blocked.")
+    await scene.look()
+
+    [notice] = await scene.told_in_chat()
+    assert "Blocked." in notice
+    assert await scene.told_through("discord") == []
+
+
+async def test_damage_to_the_stream_that_records_backups_is_told(scene):
+    scene.claw.configure(backup={"to": "backups"})
+    await scene.runtime.journal.decide(SYSTEM, scene.runtime.actor, lambda s: s.emit(e.SettingsChanged("f", "", "1")))
+    await scene.runtime.redis.call("XADD", scene.runtime.redis.key("system"), "2-0", "event", "{}")
+    with pytest.raises(Damaged):
+        await scene.runtime.journal.state(SYSTEM)
+    await scene.look()
+
+    [notice] = await scene.told_in_chat()
+    assert "The log is damaged" in notice
 
 
 async def test_low_disk_does_not_flap_at_its_edge(scene, monkeypatch):

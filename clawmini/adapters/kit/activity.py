@@ -5,9 +5,11 @@ import functools
 import time
 from dataclasses import dataclass, field
 
+import structlog
+
 from clawmini.adapters.kit.courier import Courier
-from clawmini.adapters.kit.ledger import Ledger
-from clawmini.adapters.platform import Declined, Platform, Post
+from clawmini.adapters.kit.ledger import Ledger, Superseded
+from clawmini.adapters.platform import Declined, Fatal, Platform, Post
 from clawmini.core import events as e
 from clawmini.core import text
 from clawmini.core.adapters import Posted
@@ -16,6 +18,8 @@ from clawmini.core.streams import chat_stream
 
 _TURNS_KEPT = 50
 _MOST_WAITING = 200
+
+logger = structlog.get_logger()
 
 
 @dataclass
@@ -73,8 +77,15 @@ class Activity:
     async def flush(self) -> None:
         for (chat, _), log in self._logs.items() if self._due else ():
             if log.waiting:
-                with contextlib.suppress(Declined):
+                try:
                     await self._post(chat, log)
+                except Declined:
+                    pass
+                except (Fatal, Superseded):
+                    raise
+                except Exception:  # It must not hold up the replies and cards behind it.
+                    logger.exception("activity_not_shown", adapter=self._ledger.settings.name, chat=chat)
+                    log.message, log.shown = None, []
                 log.waiting.clear()
         self._due = None
 

@@ -13,7 +13,7 @@ from clawmini.adapters.kit.troubles import Troubles, back_off
 from clawmini.adapters.platform import NOTE_CHARACTERS, Declined, Passing, Platform, Post, Unanswered
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.adapters import Posted, Progress
+from clawmini.core.adapters import Posted
 
 Outcome = TypeVar("Outcome")
 Ending = Callable[..., e.DeliveryEnded]
@@ -33,9 +33,10 @@ class Courier:
     async def insist(
         self, call: Callable[[], Awaitable[Outcome]], seconds: float = limits.ADAPTER_CALL_SECONDS
     ) -> Outcome:
-        """Try until the platform takes the call, or declines it."""
+        """Try until the platform takes the call, or declines it. During a wait another copy may have taken over."""
         waits = back_off()
         while True:
+            await self._ledger.check_holder()
             try:
                 async with asyncio.timeout(seconds):
                     outcome = await call()
@@ -58,35 +59,35 @@ class Courier:
     async def deliver(self, position: int, source: str, channel: str, posts: list[Post], label: str) -> Posted | None:
         """Send what is left of the posts, and return the last one's place.
 
-        What a channel declines goes to the user's direct messages, under `label`.
+        What a channel declines goes to the user's direct messages, under `label`. A card goes there from its start,
+        so that its buttons never stand apart from what they approve.
         """
-        posted = None
-        for piece, post in enumerate(posts):
-            progress = (await self._ledger.state()).progress
-            progress = progress if progress.position == position else Progress(position)
-            if piece < progress.piece:
-                continue
+        posted, progress = None, (await self._ledger.state()).progress_at(position)
+        piece, is_rerouted = progress.piece, progress.channel not in ("", channel or self._direct)
+        channel = progress.channel or channel
+        while piece < len(posts):
+            post = replace(posts[piece], note=label) if is_rerouted else posts[piece]
+            progress = (await self._ledger.state()).progress_at(position)
             if post.card and progress.is_incomplete:
                 post = replace(post, card=replace(post.card, choices=(), status=_NOT_WHOLE))
-            key = hashlib.sha256(f"{self._ledger.runtime.redis.prefix} {source} {piece}".encode()).hexdigest()[:24]
-            post, request = replace(post, key=key), post.card.request if post.card else ""
-            is_last = piece == len(posts) - 1
+            is_last, request = piece == len(posts) - 1, post.card.request if post.card else ""
             ended = functools.partial(e.DeliveryEnded, position, source, piece, last=is_last, request=request)
-            while True:
-                try:
-                    channel = await self.resolved(channel)
-                    await self._ledger.record(e.DeliveryStarted(position, source, piece, channel))
-                    message = await self._send(channel, post, ended, may_have_gone=progress.may_have_gone)
-                except Declined as refusal:
-                    is_last_resort = channel in ("", self._direct)
-                    await self._ledger.record(ended(channel, "dropped" if is_last_resort else "refused"), str(refusal))
-                    if is_last_resort:
-                        break
-                    channel, post = "", replace(post, note=label)
-                else:
-                    await self._ledger.record(ended(channel, "delivered", message))
-                    posted = Posted(channel, message)
-                    break
+            try:
+                channel = await self.resolved(channel)
+                key = hashlib.sha256(f"{self._ledger.runtime.redis.prefix} {source} {piece} {channel}".encode())
+                post = replace(post, key=key.hexdigest()[:24])
+                await self._ledger.record(e.DeliveryStarted(position, source, piece, channel))
+                message = await self._send(channel, post, ended, may_have_gone=progress.may_have_gone)
+            except Declined as refusal:
+                is_last_resort = channel in ("", self._direct)
+                await self._ledger.record(ended(channel, "dropped" if is_last_resort else "refused"), str(refusal))
+                if not is_last_resort:
+                    channel, is_rerouted, piece = "", True, 0 if posts[-1].card else piece
+                    continue
+            else:
+                await self._ledger.record(ended(channel, "delivered", message))
+                posted = Posted(channel, message)
+            piece += 1
         if (await self._ledger.state()).position != position:  # It has fewer pieces than it had, or none.
             await self._ledger.record(e.PositionReached(position))
         return posted

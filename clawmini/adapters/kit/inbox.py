@@ -5,6 +5,7 @@ import contextlib
 import functools
 from collections.abc import Mapping
 
+import structlog
 from msgspec.structs import replace
 
 from clawmini.adapters import pairing
@@ -23,6 +24,8 @@ from clawmini.store.journal import Transaction
 
 _ROOM_SECONDS = 10
 _HINT = "This channel shows no chat yet. Send /chat to pick one, or /agent to start a new one."
+
+logger = structlog.get_logger()
 
 
 def _quotation(quote: Quote) -> str:
@@ -94,10 +97,13 @@ class Inbox:
                 await self._answer(heard, _HINT)
             else:
                 await self._answer(heard, "")
-        except Unavailable:
+        except (Unavailable, OSError):
             raise
         except Refused as refusal:
             await self._answer(heard, f"That message was not taken. {refusal}")
+        except Exception:  # The platform would give it again for ever, and nothing after it would be heard.
+            logger.exception("message_not_taken", adapter=self._ledger.settings.name)
+            await self._answer(heard, "That message was not taken: clawmini broke on it. See `clawmini logs`.")
 
     def _is_meant(self, adapter: Adapter, heard: Heard) -> bool:
         own = adapter.channels.get(heard.channel, e.Binding()).require_mention

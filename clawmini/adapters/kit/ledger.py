@@ -68,6 +68,10 @@ class Ledger:
         """Append as the adapter's holder, or raise Superseded. That is what keeps two copies from posting twice."""
         await self.decide(functools.partial(self._as_holder, event, said))
 
+    async def check_holder(self) -> None:
+        if (await self.fresh_state()).worker != self.runtime.worker:
+            raise Superseded
+
     def _as_holder(self, event: e.AnyEvent, said: str, adapter: Decision[Adapter]) -> None:
         if adapter.state.worker != self.runtime.worker:
             raise Superseded

@@ -11,18 +11,18 @@ import structlog
 from clawmini.adapters.kit import cards, showing
 from clawmini.adapters.kit.activity import Activity
 from clawmini.adapters.kit.courier import Courier
-from clawmini.adapters.kit.ledger import Ledger
-from clawmini.adapters.platform import Declined, Platform, Post, Upload
+from clawmini.adapters.kit.ledger import Ledger, Superseded
+from clawmini.adapters.platform import Declined, Fatal, Platform, Post, Upload
 from clawmini.core import events as e
 from clawmini.core import text
 from clawmini.core.adapters import Posted
 from clawmini.core.content import File, Message, Text
-from clawmini.core.errors import Damaged, NotFound
+from clawmini.core.errors import Damaged, NotFound, Unavailable
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of, is_chat
 from clawmini.service import requests, runs, transcript
 from clawmini.store.entries import Entry
-from clawmini.store.log import PAGE
+from clawmini.store.log import PAGE, Link
 
 _IDLE_SECONDS = 30
 _BATCH_SECONDS = 0.05  # A turn's appends come close together, and one look at them all costs the turn less.
@@ -41,22 +41,32 @@ class Outbox:
 
     async def run(self) -> None:
         ledger, log = self._ledger, self._runtime.log
-        position = (await ledger.state()).position or 0
+        last: Link | None = None
         while True:
-            left = self._activity.seconds_left
-            wait = _IDLE_SECONDS if left is None else left
-            links = await runs.persistently(functools.partial(log.links, position, wait=wait))
+            position, links = await runs.persistently(functools.partial(self._after, last))
             ours = [link for link in links if is_chat(link.stream) or link.stream == ledger.stream.name]
             for link, item in zip(ours, await runs.persistently(functools.partial(log.linked, ours)), strict=True):
                 if isinstance(item, Entry):  # The projector reports a flaw.
                     await ledger.patiently(functools.partial(self._handle, link.position, item))
             recorded = (await ledger.state()).position or 0
-            position = links[-1].position if links else min(position, await runs.persistently(log.feed_head))
-            if self._activity.seconds_left == 0 or not 0 <= position - recorded < _UNRECORDED_LINKS:
+            if links:
+                last, position = links[-1], links[-1].position
+            if self._activity.seconds_left == 0 or position - recorded >= _UNRECORDED_LINKS:
                 await self._activity.flush()
                 await ledger.record(e.PositionReached(position))
             if len(links) < PAGE:
                 await asyncio.sleep(_BATCH_SECONDS)
+
+    async def _after(self, last: Link | None) -> tuple[int, list[Link]]:
+        """A position, and the links after it. A feed that has lost its end gives out the same positions again."""
+        log, left = self._runtime.log, self._activity.seconds_left
+        if last and await log.links(last.position - 1, 1) == [last]:
+            position = last.position
+        else:
+            position = (await self._ledger.fresh_state()).position or 0
+            if (head := await log.feed_head()) < position:
+                await self._ledger.record(e.PositionReached(position := head))
+        return position, await log.links(position, wait=_IDLE_SECONDS if left is None else left)
 
     async def _handle(self, position: int, entry: Entry) -> None:
         record = entry.record
@@ -73,6 +83,18 @@ class Outbox:
                 await self._lines(position, entry)
         except (NotFound, Damaged) as loss:  # It shows in `status`, and must not hold up other chats.
             logger.warning("event_not_shown", adapter=self._ledger.settings.name, id=record.id, cause=str(loss))
+        except (Unavailable, OSError, Fatal, Superseded):
+            raise
+        except Exception:  # It would break again at each try, and nothing after it would ever be shown.
+            logger.exception("event_not_shown", adapter=self._ledger.settings.name, id=record.id)
+            await self._skip(position, record)
+
+    async def _skip(self, position: int, record: e.Record) -> None:
+        said = f"clawmini broke while showing the event {record.id}. Read it in the terminal. See `clawmini logs`."
+        await self._activity.flush()
+        if not isinstance(record.event, e.NoticeQueued) or record.event.request:  # Else this notice could break too.
+            await self._ledger.record(e.NoticeQueued(), said)
+        await self._ledger.record(e.PositionReached(position))
 
     async def _deliver(self, position: int, source: str, channel: str, posts: list[Post], chat: str) -> Posted | None:
         """In the direct messages, a post says which chat it is from, unless that is plain."""

@@ -37,8 +37,8 @@ async def run(runtime: Runtime, settings: AdapterSettings) -> str:
     """Run until cancelled, or until only the user can help. Then return the cause and the fix."""
     ledger, waits = Ledger(runtime, settings), back_off()
     while True:
-        await _claim(ledger)
         try:
+            await _claim(ledger)
             await _serve(ledger)
         except Exception as error:
             while isinstance(error, ExceptionGroup):

@@ -1,0 +1,167 @@
+"""The kit in this process, on a real Redis, at the moments that no platform's fake can be made to hit."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from clawmini.adapters.kit.courier import Courier
+from clawmini.adapters.kit.inbox import Inbox
+from clawmini.adapters.kit.ledger import Ledger, Superseded
+from clawmini.adapters.kit.outbox import Outbox
+from clawmini.adapters.kit.troubles import Troubles
+from clawmini.adapters.platform import Card, Declined, Heard, Passing, Post
+from clawmini.config.adapters import AdapterFile, AdapterSettings
+from clawmini.core import chats
+from clawmini.core import events as e
+from clawmini.core.content import Message, ToolCall
+from clawmini.core.streams import SYSTEM, chat_stream
+from clawmini.service import transcript
+from clawmini.service.runtime import Runtime
+from clawmini.store.connection import Connection
+from clawmini.store.identity import load_identity
+from tests.support.redis_server import RedisServer
+
+CARD = [
+    Post("first", "card"),
+    Post("second", "card"),
+    Post("last", "card", card=Card("A", "main", "", "", ("approve",))),
+]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"), appendonly="no").start()
+    yield server
+    server.kill()
+
+
+class Kit:
+    """It is its own platform. `trouble` is raised, once, for the first post that holds its key."""
+
+    continues_activity = True
+
+    def __init__(self, runtime):
+        self.runtime, self.sent, self.trouble = runtime, [], {}
+        self.ledger = Ledger(runtime, AdapterSettings("telegram", AdapterFile("token", "1"), 0))
+        troubles = Troubles(self.ledger)
+        self.courier, self.inbox = Courier(self.ledger, self, troubles), Inbox(self.ledger, troubles)
+
+    def split(self, text, style):
+        if "poison" in text:
+            raise ValueError
+        return [text]
+
+    async def direct_channel(self):
+        return "direct"
+
+    async def activity_channel(self, channel, anchor, title):
+        return channel
+
+    async def send(self, channel, post):
+        if trouble := self.trouble.pop(post.text, None):
+            raise trouble
+        self.sent.append((channel, post.text))
+        return str(len(self.sent))
+
+    async def write(self, *events):
+        await self.ledger.decide(lambda adapter: [adapter.emit(event) for event in events])
+
+    async def in_chat(self, event, content):
+        def rule(chat):
+            chats.create(chat)
+            chat.emit(event, content)
+
+        await self.runtime.journal.decide(chat_stream("main"), self.runtime.actor, rule)
+
+    async def reply(self, text):
+        await self.in_chat(e.AgentReplied(1, "session"), Message(text))
+
+    @contextlib.asynccontextmanager
+    async def posting(self):
+        async with asyncio.timeout(20), asyncio.TaskGroup() as tasks:
+            outbox = tasks.create_task(Outbox(self.ledger, self, self.courier).run())
+            yield
+            outbox.cancel()
+
+    async def shown(self, count):
+        while len(self.sent) < count:
+            await asyncio.sleep(0.01)
+        return [text for _, text in self.sent]
+
+
+@pytest.fixture
+async def kit(stopped, server):
+    identity = load_identity(stopped.workspace)
+    kit = Kit(Runtime(stopped.workspace, identity, Connection.to(server.url, identity.id), "first", lambda: 1))
+    await kit.write(e.AdapterStarted("first", "1"), e.PositionReached(0))
+    yield kit
+    await kit.runtime.redis.close()
+
+
+async def test_an_event_that_breaks_the_outbox_is_told_and_holds_up_nothing(kit):
+    await kit.in_chat(e.ToolUsed(1, "session"), ToolCall("tool", "poison"))
+    for text in ("before", "poison", "after"):
+        await kit.reply(text)
+    async with kit.posting():
+        before, after, notice = await kit.shown(3)
+    assert (before, after) == ("before", "after")
+    assert "chat:main/4" in notice
+
+
+async def test_a_message_that_breaks_the_inbox_is_told_and_holds_up_nothing(kit):
+    await kit.inbox.hear(Heard("1", "direct", "1", "half a pair: \ud83d", is_direct=True))
+    await kit.inbox.hear(Heard("2", "direct", "1", "next", is_direct=True))
+    assert [line["content"] for line in await transcript.tail(kit.runtime, "main", 0, None, None)] == ["next"]
+    async with kit.posting():
+        assert "not taken" in (await kit.shown(1))[0]
+
+
+async def test_a_card_that_a_channel_declines_halfway_goes_to_the_direct_messages_whole(kit):
+    kit.trouble["second"] = Declined("The channel is gone.")
+    await kit.courier.deliver(5, "chat:main/1", "room", CARD, "From the chat main")
+    assert kit.sent == [("room", "first"), ("direct", "first"), ("direct", "second"), ("direct", "last")]
+
+
+async def test_a_card_ends_where_it_began_if_its_chat_moves_during_a_crash(kit):
+    kit.trouble["last"] = RuntimeError()
+    with pytest.raises(RuntimeError):
+        await kit.courier.deliver(5, "chat:main/1", "old", CARD, "")
+    await kit.courier.deliver(5, "chat:main/1", "new", CARD, "")
+    assert kit.sent == [("old", "first"), ("old", "second"), ("old", "last")]
+
+
+async def test_a_copy_that_is_superseded_while_it_waits_does_not_try_again(kit):
+    async def call():
+        kit.sent.append("try")
+        await kit.write(e.AdapterStarted("second", "1"))
+        if len(kit.sent) == 1:
+            raise Passing("Busy.", wait=0.01)
+
+    with pytest.raises(Superseded):
+        await kit.courier.insist(call)
+    assert kit.sent == ["try"]
+
+
+async def test_replies_are_not_passed_over_when_the_feed_gives_out_positions_again(kit, server):
+    runtime, redis, feed = kit.runtime, server.client(), kit.runtime.redis.key("feed")
+    async with kit.posting():
+        await kit.reply("before")
+        await kit.shown(1)
+        await asyncio.sleep(0.1)
+        kept = redis.xrange(feed)
+        await runtime.journal.decide(
+            SYSTEM, runtime.actor, lambda system: [system.emit(e.SettingsChanged("f", "", "1")) for _ in range(20)]
+        )
+        await asyncio.sleep(0.2)  # For the outbox to read past them, which leaves no trace.
+        going_back = redis.pipeline().delete(feed)
+        for link, fields in kept:
+            going_back.xadd(feed, fields, link)
+        going_back.client_kill_filter(_type="normal", skipme=True).execute()
+        await kit.ledger.patiently(lambda: kit.reply("after"))
+        assert await kit.shown(2) == ["before", "after"]
+
+
+async def test_catching_up_starts_at_the_menu_command_that_bound_a_channel(kit):
+    await kit.inbox.hear(Heard("900", "room", "1", "/chat main", False, addresses_bot=True, in_history=False))
+    assert (await kit.inbox.marks())[0] == {"room": "900"}
