@@ -144,6 +144,7 @@ def test_the_trail_is_the_agents_own_and_has_no_secret(desk):
     other = Desk(desk.claw)
     other.sh("clawmini-lite tool theirs {}")
     desk.claw.send("clawmini-lite tool also-theirs {}", desk.name, agent=other.name)
+    desk.claw.send(":", desk.name, agent=desk.name)
     desk.sh("""clawmini-lite tool login '{"user": "ada", "password": "hunter2hunter2"}'; clawmini-lite history""")
     request_id = desk.ask(desk.counter()[0])
     desk.notice(f"/reject {request_id}")
