@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import hook, jobs, observers, oversight, subagents, tiers
+from clawmini.api import hook, integrations, jobs, observers, oversight, subagents, tiers
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -167,6 +167,7 @@ class AgentApi:
         app.add_routes(routes)
         app.add_routes(subagents.agent_routes(_call))
         app.add_routes(jobs.for_agents(_call))
+        app.add_routes(integrations.agent_routes(_call))
         app.add_routes(oversight.agent_routes(_call))
         app.add_routes(hook.agent_routes(_call))
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

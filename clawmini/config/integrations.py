@@ -1,6 +1,8 @@
 """integrations.json: the MCP servers and connectors that agents may use, and the lists that restrict their tools."""
 
+import json
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +13,7 @@ from clawmini.config.reader import Reader
 from clawmini.config.schema import DriverName, Duration, EnvMap, Section
 from clawmini.config.validation import validate
 from clawmini.core import limits
-from clawmini.core.errors import Refused
+from clawmini.core.errors import Refused, SettingsError
 from clawmini.core.tools import StarterKind, check_key, check_pattern
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -88,6 +90,18 @@ def entries_in(document: Document) -> dict[str, IntegrationEntry]:
         for place, fault in _faults(key, document.data["integrations"][key]):
             raise document.error(("integrations", key, *place), fault)
     return entries
+
+
+def new_entry(key: str, settings: dict[str, Any]) -> IntegrationEntry:
+    """An entry that is in no file yet, checked like one that is. Its lists are not the caller's to set."""
+    data = {"integrations": {check_key(key): settings}}
+    try:
+        entry = entries_in(Document(Path("new.json"), json.dumps(data), data))[key]
+    except SettingsError as error:
+        raise Refused(f"Nothing was added. At {str(error).partition(', at integrations.')[2]}") from None
+    if entry != entry.without_lists():
+        raise Refused("The lists do not go among the settings. Give `deny`, `ask` and `sensitive` beside them.")
+    return entry
 
 
 def load_integrations(reader: Reader) -> dict[str, IntegrationEntry]:

@@ -82,6 +82,16 @@ class ToolCall(Content, frozen=True):
     payload: Any
 
 
+class ToolUse(Content, frozen=True):
+    """What a request for a tool pins. `account` is a digest of the server and its credentials."""
+
+    integration: str
+    tool: str
+    arguments: dict[str, Any]
+    account: str
+    card: str = ""
+
+
 class ToolResult(Content, frozen=True):
     name: str
     output: str

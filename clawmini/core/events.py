@@ -30,6 +30,7 @@ OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subag
 CatchUp = Literal["latest", "skip"]
 MissReason = Literal["late", "running", "quiet", "idle"]
 PauseReason = Literal["asked", "failing"]
+Trigger = Literal["first_delegated", "backend_swap_stale"]
 
 
 class Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -197,6 +198,16 @@ class ToolUsed(Event, frozen=True):
 class ToolReturned(Event, frozen=True):
     turn: int
     session: str
+
+
+class ToolCallEnded(Event, frozen=True):
+    """How a call through the gateway went. What the tool gave back is not kept."""
+
+    turn: int
+    integration: str
+    tool: str
+    outcome: ActionOutcome
+    subagent: SubagentRef | None = None
 
 
 class UsageRecorded(Event, frozen=True):
@@ -576,6 +587,34 @@ class ObservationsHanded(Event, frozen=True):
     chat: str
 
 
+# Integrations
+
+
+class IntegrationEvent(Event, frozen=True):
+    integration: str
+
+
+class ToolsKnown(IntegrationEvent, frozen=True):
+    """From now on, any other tool asks. `server` is a digest, and `swapped` says that it was changed by hand."""
+
+    server: str
+    tools: tuple[str, ...]
+    swapped: bool = False
+
+
+class StarterListApplied(IntegrationEvent, frozen=True):
+    trigger: Trigger
+    tools: tuple[str, ...]
+
+
+class DenyListWaived(IntegrationEvent, frozen=True):
+    """The user confirmed an empty deny list. No starter list takes its place again."""
+
+
+class IntegrationRemoved(IntegrationEvent, frozen=True):
+    pass
+
+
 # What spans chats
 
 
@@ -650,6 +689,7 @@ AnyEvent = (
     | AgentReplied
     | ToolUsed
     | ToolReturned
+    | ToolCallEnded
     | UsageRecorded
     | ConnectionDecided
     | ConnectionsRepeated
@@ -693,6 +733,10 @@ AnyEvent = (
     | ObserverForgotten
     | Observed
     | ObservationsHanded
+    | ToolsKnown
+    | StarterListApplied
+    | DenyListWaived
+    | IntegrationRemoved
     | DirectoryTaken
     | HealthChanged
     | SettingsChanged

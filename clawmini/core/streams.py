@@ -10,6 +10,7 @@ from clawmini.core.decision import Stream
 from clawmini.core.events import DirectoryTaken, HealthChanged, Record, SettingsChanged
 from clawmini.core.observations import Observations, evolve_observations
 from clawmini.core.state import Chat, evolve
+from clawmini.core.tool_lists import Integrations, evolve_integrations
 
 _CHAT = "chat:"
 _DIRECTORY = "dir:"
@@ -53,7 +54,8 @@ def _evolve_system(state: System, record: Record) -> System:
 SYSTEM = Stream("system", System(), _evolve_system)
 HEALTH = Stream("health", Health(), _evolve_health)  # Apart, so that it can tell of damage to any other.
 OBSERVATIONS = Stream("observations", Observations(), evolve_observations)
-_SINGLE: dict[str, Stream[Any]] = {SYSTEM.name: SYSTEM, HEALTH.name: HEALTH, OBSERVATIONS.name: OBSERVATIONS}
+INTEGRATIONS = Stream("integrations", Integrations(), evolve_integrations)
+_SINGLE: dict[str, Stream[Any]] = {it.name: it for it in (SYSTEM, HEALTH, OBSERVATIONS, INTEGRATIONS)}
 PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", *_SINGLE)
 
 

@@ -91,6 +91,10 @@ async def claimed(
 
 def secrets_of(runtime: Runtime, agent: Agent) -> Secrets:
     secrets = runtime.secrets
+    if integrations := runtime.settings.last().integrations:
+        from clawmini.guard.server_settings import secrets_in
+
+        secrets = Secrets([*secrets.values, *secrets_in(integrations.values(), runtime.host_variables)])
     if credentials := provision(agent, runtime.host_variables).credentials:
         secrets = Secrets([*secrets.values, *(credential.value for credential in credentials)])
     own = (agent.file.env, agent.file.subagent_env, *(fallback.env for fallback in agent.file.fallbacks))

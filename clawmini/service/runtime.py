@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, runtime_directory
 from clawmini.core.events import Actor
+from clawmini.core.integration import Integration
 from clawmini.core.network import Destination
 from clawmini.sandbox.confinement import Confinement
 from clawmini.sandbox.runner import Run, Runner
@@ -69,5 +71,6 @@ class Runtime:
         self.confinement = Confinement(workspace, self.host_variables, sockets)
         self.scratch = runtime_directory() / worker
         self.runs: dict[str, Run] = {}
+        self.integrations: dict[str, tuple[IntegrationEntry, Integration]] = {}
         self.known_directories: set[Path] = set()
         self.start_warnings: list[str] = []

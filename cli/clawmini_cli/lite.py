@@ -541,8 +541,6 @@ def _tools(client: Client, words: list[str]) -> int:
     result = client.call_tool(key, tool, arguments)
     if "request" in result and options["--wait"]:
         outcome = client.wait(result["request"])
-        if outcome["status"] == "approved":  # It was for a grant, so nothing has run yet.
-            return _tools(client, ["call", key, tool, json.dumps(arguments), *options["--json"]])
         said = outcome["stdout"] + outcome["stderr"] or outcome["verdict"]
         result = {"content": [{"type": "text", "text": said}], "isError": outcome["status"] != "succeeded"}
     texts = [block.get("text", f"[{block['type']}: see it with --json]") for block in result["content"]]

@@ -24,6 +24,7 @@ _MODULES = {
     "export-lite": "setup",
     "import": "importing",
     "init": "setup",
+    "integrations": "integrations",
     "jobs": "jobs",
     "logs": "logs",
     "messages": "messages",

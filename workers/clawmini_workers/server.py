@@ -254,6 +254,7 @@ class _Server:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*(integration.close() for _, integration in runtime.integrations.values()))
         runtime.runner.close()
         with contextlib.suppress(Unavailable):
             await runtime.journal.flush()

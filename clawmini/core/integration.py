@@ -1,0 +1,57 @@
+"""What the gateway needs of an integration, whether that is an MCP server or built in."""
+
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from clawmini.core.errors import Refused
+from clawmini.core.events import Source
+from clawmini.core.tools import StarterKind, Tool
+
+
+class Answer(Struct, frozen=True, rename="camel"):
+    """A tool's result. `content` holds blocks as MCP has them."""
+
+    content: list[dict[str, Any]]
+    is_error: bool = False
+
+    @classmethod
+    def saying(cls, text: str, *, is_error: bool = False) -> "Answer":
+        return cls([{"type": "text", "text": text}], is_error)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block.get("text", f"[{block['type']}]") for block in self.content)
+
+
+class Concern(NamedTuple):
+    """What one call needs beyond the lists: a read grant, or the user's yes by the rule that `asks` names."""
+
+    is_sensitive: bool = False
+    asks: str = ""
+
+
+class Interrupted(Refused):
+    """The call was sent, and no answer came. It may have had an effect. Any other refusal means that it had none."""
+
+
+class Integration:
+    kind: StarterKind | None = None
+
+    async def tools(self, *, for_listing: bool = False) -> tuple[Tool, ...]:
+        """While they stay the same, give the same tuple. A listing is a good time to look again, but not to wait."""
+        raise NotImplementedError
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Answer:
+        """Do it once, whatever goes wrong."""
+        raise NotImplementedError
+
+    def concern(self, tool: str, arguments: dict[str, Any], source: Source) -> Concern:
+        return Concern()
+
+    def card(self, tool: str, arguments: dict[str, Any]) -> str:
+        """The call in words, which its card shows above the arguments."""
+        return ""
+
+    async def close(self) -> None:
+        pass
