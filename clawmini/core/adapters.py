@@ -8,6 +8,7 @@ from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 
 _CARDS_KEPT = 10 * limits.OPEN_REQUESTS
+_REMOVAL_UNDONE_WITHIN_MS = 24 * 3600 * 1000  # Settings that come back so soon were only being changed.
 
 
 class Posted(Struct, frozen=True):
@@ -32,13 +33,14 @@ class Adapter(Struct, frozen=True):
     """`position` is the last of the feed that is done with, and None until the first start.
 
     `marks` has the last message heard in each channel. `failure` and `refusal` number the events that say why the
-    adapter is down, and why the last delivery was refused.
+    adapter is down, and why the last delivery was refused. `skipped` is the last event that it broke on.
     """
 
     worker: str = ""
     user: str = ""
     began_at: int = 0
     started_at: int = 0
+    removed_at: int = 0
     position: int | None = None
     progress: Progress = Progress()
     channels: dict[str, e.Binding] = {}
@@ -53,6 +55,7 @@ class Adapter(Struct, frozen=True):
     refusal: int = 0
     refused_channel: str = ""
     direct_refuses: bool = False
+    skipped: str = ""
 
     @property
     def reaches_user(self) -> bool:
@@ -79,11 +82,9 @@ class Adapter(Struct, frozen=True):
 def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
     match event := record.event:
         case e.AdapterStarted():
-            if adapter.user not in ("", event.user):  # Nothing more may go to the channels of the user before.
-                adapter = Adapter(filters=adapter.filters, map_file=adapter.map_file)
-            now = record.time
-            adapter = replace(adapter, user=event.user, began_at=adapter.began_at or now, started_at=now)
-            return replace(adapter, worker=event.worker, is_connected=False, fails_for_good=False, refusal=0)
+            return _started(adapter, event, record.time)
+        case e.AdapterRemoved():
+            return replace(adapter, removed_at=record.time)
         case e.AdapterFailed():
             return replace(adapter, is_connected=False, failure=record.seq, fails_for_good=event.permanent)
         case e.AdapterConnected():
@@ -108,6 +109,15 @@ def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
         case e.PositionReached():
             return replace(adapter, position=event.position)
     return adapter
+
+
+def _started(adapter: Adapter, event: e.AdapterStarted, now: int) -> Adapter:
+    if adapter.user not in ("", event.user):  # Nothing more may go to the channels of the user before.
+        adapter = Adapter(filters=adapter.filters, map_file=adapter.map_file)
+    if adapter.removed_at and now - adapter.removed_at > _REMOVAL_UNDONE_WITHIN_MS:
+        adapter = replace(adapter, began_at=now, position=None, progress=Progress(), marks={})
+    adapter = replace(adapter, user=event.user, began_at=adapter.began_at or now, started_at=now, removed_at=0)
+    return replace(adapter, worker=event.worker, is_connected=False, fails_for_good=False, refusal=0, skipped="")
 
 
 def _bound(channels: dict[str, e.Binding], channel: str, binding: e.Binding) -> dict[str, e.Binding]:
@@ -148,6 +158,8 @@ def _at(adapter: Adapter, step: e.DeliveryStarted | e.DeliveryEnded, *, may_have
 
 
 def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapter:
+    if ended.outcome == "skipped":
+        return replace(adapter, position=ended.position, progress=Progress(), skipped=ended.source)
     progress = _at(adapter, ended, may_have_gone=ended.outcome == "unknown")
     if ended.outcome in ("refused", "dropped"):
         is_direct = ended.outcome == "dropped"

@@ -25,7 +25,7 @@ GuardAction = Literal["allow", "ask", "stage", "deny"]
 CancelReason = Literal[
     "withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped", "turn_ended"
 ]
-DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped"]
+DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped", "skipped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
 CatchUp = Literal["latest", "skip"]
 MissReason = Literal["late", "running", "quiet", "idle"]
@@ -495,6 +495,10 @@ class AdapterConnected(Event, frozen=True):
     pass
 
 
+class AdapterRemoved(Event, frozen=True):
+    """Its settings were found to be gone."""
+
+
 class ChannelBound(Event, frozen=True):
     channel: str
     chat: str
@@ -539,7 +543,8 @@ class DeliveryStarted(Event, frozen=True):
 class DeliveryEnded(Event, frozen=True):
     """`last` closes the source's last piece, and `request` is set where this piece is that request's card.
 
-    A piece that is "delivered" or "dropped" is done with. After any other outcome it is tried again.
+    A piece that is "delivered" or "dropped" is done with. After any other outcome it is tried again, but for
+    "skipped": the source could not be made into posts, and none of the rest is shown.
     """
 
     position: int
@@ -720,6 +725,7 @@ AnyEvent = (
     | AdapterStarted
     | AdapterFailed
     | AdapterConnected
+    | AdapterRemoved
     | ChannelBound
     | FiltersChanged
     | ChannelMapRead

@@ -15,12 +15,13 @@ from clawmini.store.roster import Report
 class AdapterHealth(msgspec.Struct, rename="camel"):
     """It is "retrying" through a passing failure, and has "failed" where only the user can help.
 
-    `refusal` says why the platform would not take a post, which stops nothing else.
+    `refusal` says why the platform would not take a post, which stops nothing else. Nor does the event `skipped`.
     """
 
     state: Literal["connected", "starting", "retrying", "failed", "stopped"]
     problem: str = ""
     refusal: str = ""
+    skipped: str = ""
     channels: dict[str, str] = {}
     started_at: int = 0
 
@@ -46,7 +47,7 @@ async def _health(runtime: Runtime, name: str, workers: set[str]) -> AdapterHeal
         return "The cause is no longer in the log."
 
     health = AdapterHealth("connected" if adapter.is_connected and adapter.worker in workers else "starting")
-    health.started_at = adapter.started_at
+    health.started_at, health.skipped = adapter.started_at, adapter.skipped
     health.channels = {channel: binding.chat for channel, binding in adapter.channels.items() if binding.chat}
     if adapter.failure and adapter.fails_for_good:
         health.state = "failed"

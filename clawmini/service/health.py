@@ -10,10 +10,11 @@ import structlog
 
 from clawmini.core import chats, limits, text
 from clawmini.core import events as e
+from clawmini.core.adapters import Adapter
 from clawmini.core.content import Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged, Refused
-from clawmini.core.roles import ROLES
+from clawmini.core.roles import ADAPTERS, ROLES
 from clawmini.core.streams import HEALTH, Health, adapter_stream, chat_stream
 from clawmini.service import status
 from clawmini.service.backups import nightly
@@ -49,6 +50,11 @@ def _recovery(name: str) -> str:
     }.get(kind, f"The trouble with {name} is over.")
 
 
+def _mark_removed(adapter: Decision[Adapter]) -> None:
+    if adapter.state.worker and not adapter.state.removed_at:
+        adapter.emit(e.AdapterRemoved())
+
+
 class Monitor:
     """Every process has one, since any role may be the one that dies. Of the living, the first by id looks."""
 
@@ -56,6 +62,7 @@ class Monitor:
         self._runtime = runtime
         self._since: dict[str, int] = {}
         self._positions: dict[str, int] = {}
+        self._absent: set[str] = set()
         self._pinged_at = 0
         self._ping_failed = False
 
@@ -70,10 +77,12 @@ class Monitor:
         if any(report.id < runtime.worker for report in await status.living(runtime)):
             self._since.clear()
             self._positions.clear()
+            self._absent.clear()
             return
         found = await status.status(runtime)
         if not found.roles:
             return
+        await self._note_removals(set(ADAPTERS) - found.adapters.keys())
         told, now = (await runtime.journal.state(HEALTH)).failing, runtime.clock()
         conditions = await self._conditions(found, told)
         self._since = {name: self._since.get(name, now) for name in conditions}
@@ -88,6 +97,13 @@ class Monitor:
                 await runtime.journal.transact(HEALTH, runtime.actor, plan)
         if all(condition.may_pass and self._since[name] == now for name, condition in conditions.items()):
             await self._ping(now, found)
+
+    async def _note_removals(self, absent: set[str]) -> None:
+        """Here, because no process need have the role of an adapter that is gone."""
+        for name in absent - self._absent:
+            with contextlib.suppress(Damaged):
+                await self._runtime.journal.decide(adapter_stream(name), self._runtime.actor, _mark_removed)
+        self._absent = absent
 
     def _is_quiet(self, now: int) -> bool:
         from clawmini.config.timing import quiet_until

@@ -1,5 +1,6 @@
 """How the system is doing: its roles, its readers, its log and its settings."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.roles import ROLES
 from clawmini.service import adapter_health
 from clawmini.service.adapter_health import AdapterHealth
+from clawmini.service.backups import nightly
 from clawmini.service.importing import old_files
 from clawmini.service.runtime import Runtime
 from clawmini.store.connection import URL_VARIABLE
@@ -110,6 +112,7 @@ async def status(runtime: Runtime) -> Status:
     try:
         await _read_store(runtime, found)
     except Unavailable as outage:
+        found.roles = {}  # Half a reading would pass for a recovery.
         found.problems.append(str(outage))
     found.healthy = not found.problems
     return found
@@ -133,6 +136,10 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
         found.roles[name] = Role(not health.problem, [report for report in alive if name in report.roles])
         found.problems += [f"{name.title()} is down. {health.problem}"] if health.problem else []
         found.warnings += [f"{name.title()}: {health.refusal}"] if health.refusal else []
+        if health.skipped:
+            found.warnings.append(f"{name.title()} could not show the event {health.skipped}. See `clawmini logs`.")
+    with contextlib.suppress(Damaged):
+        found.warnings += filter(None, [await nightly.overdue(runtime)])
     polls = await runtime.polls.last(list(runtime.settings.last().file.observers))
     found.failing_observers = {name: poll.problem for name, poll in polls.items() if poll.problem}
     found.warnings += [f"The observer {name} is failing. {why}" for name, why in found.failing_observers.items()]

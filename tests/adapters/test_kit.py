@@ -107,6 +107,7 @@ async def test_an_event_that_breaks_the_outbox_is_told_and_holds_up_nothing(kit)
         before, after, notice = await kit.shown(3)
     assert (before, after) == ("before", "after")
     assert "chat:main/4" in notice
+    assert (await kit.ledger.fresh_state()).skipped == "chat:main/4"
 
 
 async def test_a_message_that_breaks_the_inbox_is_told_and_holds_up_nothing(kit):

@@ -172,4 +172,10 @@ async def moving(runtime):
     await system(e.WorkspaceRestored(), actor=USER)
 
 
-CHAPTERS = [turns, requests, losses, own_work, adapters, moving]
+async def removal(runtime):
+    write = Writer(runtime, adapter_stream("discord"))
+    await write(e.DeliveryEnded(await runtime.log.feed_head(), "chat:old/2", 0, "", "skipped", last=True))
+    await write(e.AdapterRemoved())
+
+
+CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal]

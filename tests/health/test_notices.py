@@ -12,7 +12,8 @@ from clawmini.core.content import Text
 from clawmini.core.errors import Damaged
 from clawmini.core.roles import ALL_ROLES
 from clawmini.core.streams import SYSTEM, adapter_stream
-from clawmini.service import transcript
+from clawmini.service import status, transcript
+from clawmini.service.backups.nightly import digest_of_plan
 from clawmini.service.health import Monitor
 from clawmini.service.runtime import Runtime
 from clawmini.store.connection import Connection
@@ -149,6 +150,36 @@ async def test_damage_to_the_stream_that_records_backups_is_told(scene):
 
     [notice] = await scene.told_in_chat()
     assert "The log is damaged" in notice
+
+
+async def test_status_has_an_overdue_backup_and_a_skipped_event(scene):
+    scene.claw.configure(backup={"to": "backups"})
+    runtime, plan = scene.runtime, digest_of_plan(scene.runtime.settings.current().file.backup)
+    await runtime.journal.decide(SYSTEM, runtime.actor, lambda s: s.emit(e.BackupStarted(plan)))
+    await runtime.journal.decide(SYSTEM, runtime.actor, lambda s: s.emit(e.BackupEnded(False), Text("No room.")))
+    await scene.adapter("discord", e.DeliveryEnded(1, "chat:main/7", 0, "", "skipped", last=True))
+
+    warnings = "\n".join((await status.status(runtime)).warnings)
+
+    assert "backup is overdue. No room." in warnings
+    assert "could not show the event chat:main/7" in warnings
+
+
+@pytest.mark.parametrize(
+    ("is_removed", "days", "starts_afresh"), [(True, 60, True), (True, 0, False), (False, 60, False)]
+)
+async def test_only_an_adapter_that_was_long_removed_forgets_what_it_missed(scene, is_removed, days, starts_afresh):
+    await scene.adapter("discord", e.AdapterStarted("first"), e.PositionReached(1), e.MessageHeard("7", "100"))
+    if is_removed:
+        scene.claw.workspace.adapter_file("discord").unlink()
+    await scene.look()
+    scene.now += days * 86_400_000
+    await scene.adapter("discord", e.AdapterStarted("first"))
+
+    adapter = await scene.runtime.journal.state(adapter_stream("discord"))
+
+    expected = (None, {}, scene.now) if starts_afresh else (1, {"7": "100"}, NOON)
+    assert (adapter.position, adapter.marks, adapter.began_at) == expected
 
 
 async def test_low_disk_does_not_flap_at_its_edge(scene, monkeypatch):

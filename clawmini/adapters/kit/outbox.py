@@ -94,7 +94,7 @@ class Outbox:
         await self._activity.flush()
         if not isinstance(record.event, e.NoticeQueued) or record.event.request:  # Else this notice could break too.
             await self._ledger.record(e.NoticeQueued(), said)
-        await self._ledger.record(e.PositionReached(position))
+        await self._ledger.record(e.DeliveryEnded(position, record.id, 0, "", "skipped", last=True))
 
     async def _deliver(self, position: int, source: str, channel: str, posts: list[Post], chat: str) -> Posted | None:
         """In the direct messages, a post says which chat it is from, unless that is plain."""

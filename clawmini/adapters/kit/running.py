@@ -64,7 +64,7 @@ async def _claim(ledger: Ledger) -> None:
         alive = {report.id for report in await runs.persistently(lambda: status.living(runtime))}
         if seen.worker not in alive - {runtime.worker} or seen.fails_for_good:
             pending, end = [], None
-            if seen.position is None or seen.user != user:
+            if seen.position is None or seen.user != user or seen.removed_at:
                 await runs.persistently(runtime.views.catch_up)
                 end = await runs.persistently(runtime.views.position)
                 pending = sorted(await runs.persistently(runtime.views.pending))
