@@ -3,10 +3,11 @@
 from msgspec.structs import replace
 
 from clawmini.core import events as e
-from clawmini.core import limits, text, turns
+from clawmini.core import limits, subagents, text, turns
 from clawmini.core.content import JobOrders, Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Forbidden, Full, NotFound
+from clawmini.core.restrictions import combined
 from clawmini.core.state import Chat
 from clawmini.core.timetable import Job
 
@@ -17,6 +18,18 @@ def named(chat: Chat, name: str) -> Job:
     if name not in chat.timetable.jobs:
         raise NotFound(f"This chat has no job {text.shorten(name, 100)!r}. `jobs list` shows those that it has.")
     return chat.timetable.jobs[name]
+
+
+def check_caller(chat: Chat, turn_id: int) -> None:
+    """A job's turn is no subagent's. Through one, an agent that `maySpawn` only lends would get the chat itself."""
+    turn = turns.check_may_file(chat, turn_id)
+    if turn.stop:
+        raise Forbidden("This turn is being stopped, and can start nothing more.")
+    subagent = subagents.of_turn(chat, turn)
+    while subagent:
+        if subagent.origin.owner != turn.agent:
+            raise Forbidden("A subagent of another agent has no right to jobs. Say in your reply what is needed.")
+        subagent = chat.subagents.by_id.get(subagent.origin.parent or "")
 
 
 def _own(chat: Decision[Chat], name: str) -> Job:
@@ -93,8 +106,8 @@ def wake_time(chat: Chat, job: Job) -> int | None:
 
 
 def has_room(chat: Chat) -> bool:
-    """Jobs leave half of the queue to the user's messages."""
-    return len(chat.queued) < limits.QUEUED_TURNS // 2
+    """Jobs leave half of the queue to the user's messages. Running turns count, or jobs could fill a worker."""
+    return len(chat.turns) < limits.QUEUED_TURNS // 2
 
 
 def check_may_run(chat: Decision[Chat], name: str) -> Job:
@@ -109,15 +122,21 @@ def check_may_run(chat: Decision[Chat], name: str) -> Job:
     return job
 
 
-def fire(chat: Decision[Chat], firing: e.JobFired, agent: str, orders: JobOrders, gathered: str = "") -> int:
-    """Return the number of the firing, which is also the id of its turn. No command is looked for in the prompt."""
-    job = chat.state.timetable.jobs[firing.job]
+def fire(
+    chat: Decision[Chat], firing: e.JobFired, agent: str, orders: JobOrders, gathered: str = "", by: int | None = None
+) -> int:
+    """Return the number of the firing, which is also the id of its turn. No command is looked for in the prompt.
+
+    `by` is the turn that runs the job by hand.
+    """
+    job, asking = chat.state.timetable.jobs[firing.job], chat.state.turns.get(by or 0)
+    restrictions = combined(job.restrictions, asking.restrictions if asking else None)
     fired = chat.emit(firing, Text(gathered) if gathered else None, cause=job.added)
     if orders.action == "stop":
         turns.stop(chat, fired)
     again = _interrupt(chat, firing.session, fired) if orders.action == "interrupt" else []
     if orders.action != "stop" and (orders.message or gathered):
-        chat.emit(e.TurnQueued(fired, agent, firing.session, "job", (fired,), None, job.restrictions), cause=fired)
+        chat.emit(e.TurnQueued(fired, agent, firing.session, "job", (fired,), None, restrictions), cause=fired)
     elif firing.due is None:
         chat.emit(e.JobRemoved(firing.job), cause=fired)
     for queued in again:

@@ -159,7 +159,7 @@ def _with_subagents(chat: Chat, record: e.Record) -> Chat:
 
 
 def evolve(chat: Chat, record: e.Record) -> Chat:
-    if chat.subagents.by_id or chat.subagents.prompts or isinstance(record.event, e.SubagentSpawned):
+    if chat.subagents.by_id or chat.subagents.today or isinstance(record.event, e.SubagentSpawned):
         chat = _with_subagents(chat, record)
     if (timetable := evolve_timetable(chat.timetable, chat.turns, record)) is not chat.timetable:
         chat = replace(chat, timetable=timetable)
@@ -213,7 +213,10 @@ def _with_link(chat: Chat, link: Link) -> Chat:
     key = f"{link.agent}/{link.driver}/{link.session}"
     if not link.external_id:
         return replace(chat, links=without(chat.links, key))
-    return replace(chat, links=with_newest(chat.links, key, link, limits.REMEMBERED_SESSIONS))
+    links = {**without(chat.links, key), key: link}
+    if len(links) > limits.REMEMBERED_SESSIONS:  # The sessions of jobs and subagents must not crowd out a current one.
+        links = without(links, min(links, key=lambda it: links[it].session == chat.session_of(links[it].agent)))
+    return replace(chat, links=links)
 
 
 def _evolve_links(chat: Chat, event: e.SessionLinked | e.UsageRecorded) -> Chat:

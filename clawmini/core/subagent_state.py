@@ -6,6 +6,8 @@ from msgspec.structs import replace
 from clawmini.core import events as e
 from clawmini.core.bounded import without
 
+_DAY = 86_400_000
+
 
 class Subagent(Struct, frozen=True):
     """`spawned`, `prompted`, `ended`, `said` and `using` number events: the last two are a reply and an open tool call.
@@ -35,10 +37,15 @@ class Subagent(Struct, frozen=True):
 
 
 class Subagents(Struct, frozen=True):
-    """`prompts` counts what they were asked since the user last stepped in."""
+    """`prompts` counts what they were asked since the user last stepped in, or a job began new work.
+
+    No job starts `today` again. It counts the same until `day_ends`, or until the user steps in.
+    """
 
     by_id: dict[str, Subagent] = {}
     prompts: int = 0
+    today: int = 0
+    day_ends: int = 0
 
 
 def _sum(one: e.Usage, other: e.Usage) -> e.Usage:
@@ -84,11 +91,13 @@ def evolve_subagents(state: Subagents, record: e.Record, *, has_follow_ups: bool
         case e.SubagentDeleted():
             return replace(state, by_id=without(state.by_id, event.id))
         case e.SubagentPrompted():
-            state = replace(state, prompts=state.prompts + 1)
+            if record.time >= state.day_ends:
+                state = replace(state, today=0, day_ends=record.time + _DAY)
+            state = replace(state, prompts=state.prompts + 1, today=state.today + 1)
+        case e.TurnQueued() if record.actor.kind == "user":
+            state = Subagents(state.by_id)
         # A job starts the count again only between chains, or an agent could keep one alive with a job.
-        case e.TurnQueued() if record.actor.kind == "user" or (
-            event.source in ("job", "observer") and not has_follow_ups
-        ):
+        case e.TurnQueued() if event.source in ("job", "observer") and not has_follow_ups:
             state = replace(state, prompts=0)
     session = getattr(event, "session", None)
     for subagent in state.by_id.values():

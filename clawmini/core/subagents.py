@@ -134,6 +134,11 @@ def prompt(chat: Decision[Chat], caller: Turn, subagent: Subagent, message: Mess
             f"Subagents have had {limits.SUBAGENT_PROMPTS} prompts since the user last wrote. "
             "Tell the user where the work stands, and end your turn."
         )
+    if chat.state.subagents.today >= limits.SUBAGENT_PROMPTS_A_DAY and chat.now < chat.state.subagents.day_ends:
+        raise Full(
+            f"Subagents have had {limits.SUBAGENT_PROMPTS_A_DAY} prompts in a day, with no word from the user. "
+            "Do the work yourself, or tell the user where it stands."
+        )
     if sum(turn.source == "subagent" for turn in chat.state.queued) >= limits.QUEUED_SUBAGENT_TURNS:
         raise Full(
             f"{limits.QUEUED_SUBAGENT_TURNS} prompts and results of subagents are waiting. "

@@ -61,10 +61,12 @@ class GitObserver:
 
     async def poll(self, cursor: Any) -> Polled:
         listing = ["for-each-ref", f"--count={limits.OBSERVED_BRANCHES + 1}", "--format=%(objectname) %(refname)"]
-        refs = (line.partition(" refs/heads/") for line in _lines(await self._output([*listing, "refs/heads"], [])))
+        output = await self._output([*listing, "refs/heads"], [])
+        refs = (line.partition(" refs/heads/") for line in _lines(output))
         branches = {name: commit for commit, _, name in refs}
-        if len(branches) > limits.OBSERVED_BRANCHES:
-            raise Refused(f"It has over {limits.OBSERVED_BRANCHES:,} branches. Delete some, or watch a clone of it.")
+        if len(branches) > limits.OBSERVED_BRANCHES or output.stat().st_size > limits.BRANCH_LIST_BYTES:
+            most = f"{limits.OBSERVED_BRANCHES:,}, whose list may take {text.size(limits.BRANCH_LIST_BYTES)}"
+            raise Refused(f"It has too many branches: the limit is {most}. Delete some, or watch a clone of it.")
         before = msgspec.convert(cursor, _Cursor | None)
         if before and before.branches == branches:
             return Polled(cursor, [])

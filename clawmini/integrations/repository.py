@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from clawmini.config.territory import Territory
@@ -13,6 +14,7 @@ from clawmini.sandbox.runner import Exit, Run, Runner
 # The sandbox is the wall. These spare it the programs that a repository's own settings would have git start.
 _GIT = ["git", "--no-pager", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none", "LC_ALL": "C"}
+_MOST_CHARACTERS = 8192
 
 
 def top_of(path: Path, territory: Territory) -> Path:
@@ -22,36 +24,43 @@ def top_of(path: Path, territory: Territory) -> Path:
     return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), path)
 
 
-def _named_in(file: Path, base: Path) -> list[Path]:
-    with contextlib.suppress(OSError, ValueError):
-        if file.is_file():
-            return [(base / line.removeprefix("gitdir: ")).resolve() for line in file.read_text().splitlines() if line]
+def _stores(places: Iterable[Path], territory: Territory) -> list[Path]:
+    """Those that look like git's own folders, and that no agent can lead elsewhere. A repository could name any."""
+    safe = (place.resolve() for place in places if not territory.contains(place))
+    return [place for place in safe if (place / "HEAD").is_file() or (place / "pack").is_dir()]
+
+
+def _named_in(file: Path, base: Path, territory: Territory) -> list[Path]:
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        if not territory.contains(file) and file.is_file():
+            with file.open() as opened:
+                lines = opened.read(_MOST_CHARACTERS).splitlines()
+            return _stores((base / line.removeprefix("gitdir: ") for line in lines if line), territory)
     return []
 
 
-def _needed(path: Path, territory: Territory) -> tuple[list[Path], Path]:
+def needed(path: Path, territory: Territory) -> tuple[list[Path], Path]:
     """The folders that git needs to see, and where it starts.
 
-    An agent could swap a folder for a link, so its whole directory is shown and links lead nowhere else.
+    An agent could swap a folder for a link, so the outermost of its directories is shown and links lead nowhere else.
     """
     if territory.contains(path):
-        if home := next((folder for folder in territory.directories if path.is_relative_to(folder)), None):
+        if home := min(filter(path.is_relative_to, territory.directories), default=None):
             return [home], path
         raise NotFound(f"{path} leads through a link into an agent's directory. Give the real path.")
     if not path.is_dir():
         raise NotFound(f"{path} does not exist. Put it back, or give another path.")
     path = path.resolve()
-    stores = _named_in(path / ".git", path) or [(path / ".git").resolve() if (path / ".git").is_dir() else path]
-    stores = [store for store in stores if not territory.contains(store)]
-    stores += [common for store in stores for common in _named_in(store / "commondir", store)]
-    stores += [other for store in stores for other in _named_in(store / "objects/info/alternates", store / "objects")]
-    outside = (store for store in stores if store.is_dir() and not store.is_relative_to(path))
-    return [path, *(store for store in outside if not territory.contains(store))], path
+    stores = _named_in(path / ".git", path, territory) or _stores([path / ".git", path], territory)
+    stores += [common for store in stores for common in _named_in(store / "commondir", store, territory)]
+    objects = [store / "objects" for store in stores]
+    stores += [other for own in objects for other in _named_in(own / "info/alternates", own, territory)]
+    return [path, *(store for store in stores if not store.is_relative_to(path))], path
 
 
 class Repository:
     def __init__(self, path: Path, territory: Territory, confinement: Confinement, runner: Runner, run: Run) -> None:
-        self._folders, self._start = _needed(path, territory)
+        self._folders, self._start = needed(path, territory)
         self._confinement = confinement
         self._runner = runner
         self._run = run

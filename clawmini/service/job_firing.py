@@ -30,7 +30,13 @@ logger = structlog.get_logger()
 
 
 async def fire(
-    runtime: Runtime, chat: Decision[Chat], transaction: Transaction, name: str, slot: int | None, due: int | None
+    runtime: Runtime,
+    chat: Decision[Chat],
+    transaction: Transaction,
+    name: str,
+    slot: int | None,
+    due: int | None,
+    by: int | None = None,
 ) -> int | None:
     """Return the number of the firing, or None if the job's routine has found nothing to do."""
     job = chat.state.timetable.jobs[name]
@@ -42,7 +48,7 @@ async def fire(
     if gathered is None:
         return None
     session = chat.state.session_of(agent) if orders.session is None else orders.session or str(uuid.uuid4())
-    fired = jobs.fire(chat, e.JobFired(name, job.added, session, slot, due), agent, orders, gathered)
+    fired = jobs.fire(chat, e.JobFired(name, job.added, session, slot, due), agent, orders, gathered, by)
     for written in orders.add:
         settings = runtime.settings.current()
         try:
@@ -88,8 +94,13 @@ class Round:
         return instant < self._since or now - instant > 1000 * limits.JOB_LATE_SECONDS
 
     async def _advance(self, chat: Decision[Chat], transaction: Transaction, name: str, job: Job) -> None:
+        morning = timing.quiet_until(self._settings, chat.now)
         if jobs.keeps_failing(job) or job.due is None:
-            chat.emit(e.JobPaused(name, "failing"), cause=job.fired)
+            if morning:  # The pause brings a notice. A run by hand may mend the job before its next slot.
+                coming = schedules.slots_of(job.schedule, job.due or 0).after(chat.now)
+                self.held[job.added] = min(morning, coming or morning)
+            else:
+                chat.emit(e.JobPaused(name, "failing"), cause=job.fired)
             return
         first, slots = job.due, schedules.slots_of(job.schedule, job.due)
         slot, due = slots.latest(first, chat.now), slots.after(chat.now)
@@ -101,7 +112,6 @@ class Round:
             chat.emit(e.JobMissed(name, start, end, slots.count(start, end), reason, then), cause=job.added)
 
         is_late = self._is_late(morning_after(slot) or slot, chat.now)
-        morning = timing.quiet_until(self._settings, chat.now)
         if jobs.is_running(chat.state, job):
             miss(first, slot, "running", due)
         elif is_late and job.catch_up == "skip":

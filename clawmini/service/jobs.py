@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from clawmini.config import timing
-from clawmini.core import chats, jobs, limits, text, turns
+from clawmini.core import chats, jobs, limits, text
 from clawmini.core import events as e
 from clawmini.core.content import JobOrders
 from clawmini.core.decision import Decision
@@ -71,7 +71,7 @@ class Jobs:
 
     def _check_caller(self, chat: Chat) -> None:
         if self.caller:
-            turns.check_may_file(chat, self.caller.turn.id)
+            jobs.check_caller(chat, self.caller.turn.id)
 
     async def _decide(self, rule: Callable[[Decision[Chat]], Outcome]) -> Outcome:
         def checked(chat: Decision[Chat]) -> Outcome:
@@ -140,7 +140,8 @@ class Jobs:
         async def plan(chat: Decision[Chat], transaction: Transaction) -> int | None:
             self._check_caller(chat.state)
             job = jobs.check_may_run(chat, name)
-            return await job_firing.fire(self.runtime, chat, transaction, name, None, job.due)
+            by = self.caller.turn.id if self.caller else None
+            return await job_firing.fire(self.runtime, chat, transaction, name, None, job.due, by)
 
         journal, stream = self.runtime.journal, chat_stream(self.chat_id)
         fired = await journal.transact(stream, self.actor, plan)

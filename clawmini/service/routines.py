@@ -1,5 +1,6 @@
 """Routines: ordinary jobs that gather something for their prompt, which lies in a file that the user can edit."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -54,10 +55,24 @@ def _prompt(runtime: Runtime, name: str) -> str:
     return known_secrets(runtime, runtime.settings.current()).redact(documents.decode(written)).strip()
 
 
-def as_data(lines: list[str]) -> str:
-    """No line can close the element. They are comments too, for an agent that is a shell."""
-    inside = (line.replace("<", "\\u003c") for line in lines)
-    return "\n".join(f"# {line}" for line in [_WARNING, "<observations>", *inside, "</observations>"])
+def _as_data(lines: list[str]) -> str:
+    """The lines are comments too, for an agent that is a shell."""
+    return "\n".join(f"# {line}" for line in [_WARNING, "<observations>", *lines, "</observations>"])
+
+
+def _inert(value: object) -> str:
+    """JSON on one line, which cannot close the element."""
+    return text.harmless(json.dumps(value, ensure_ascii=False)).replace("<", "\\u003c")
+
+
+def _line(seen: observers.Observed, room: int) -> str:
+    """With as many of its details as fit into `room` bytes."""
+    shown = {"time": seen.time, "observer": seen.observer, "summary": seen.summary}
+    sizes = itertools.accumulate(len(_inert(part).encode()) for part in (shown, *seen.details))
+    details = [detail for detail, size in zip(seen.details, list(sizes)[1:], strict=True) if size <= room]
+    if len(details) < len(seen.details):
+        details.append("More is in clawmini-lite observations list.")
+    return _inert({**shown, "details": details})
 
 
 async def hourly(runtime: Runtime, chat: Decision[Chat], transaction: Transaction) -> str | None:
@@ -70,9 +85,8 @@ async def hourly(runtime: Runtime, chat: Decision[Chat], transaction: Transactio
             seen = observers.described(runtime, await runtime.log.entry(OBSERVATIONS.name, seq), 0)
         except NotFound:
             continue
-        shown = {"time": seen.time, "observer": seen.observer, "summary": seen.summary, "details": seen.details}
-        lines.append(text.harmless(json.dumps(shown, ensure_ascii=False)))
+        lines.append(_line(seen, limits.JOB_BYTES // len(stream.state.waiting)))
     if passed_over:
         lines.insert(0, f"{passed_over:,} older ones are left out. clawmini-lite observations list has them.")
     stream.emit(e.ObservationsHanded(chat_of(chat.stream.name)))
-    return f"{prompt}\n\n{as_data(lines)}"
+    return f"{prompt}\n\n{_as_data(lines)}"

@@ -67,7 +67,9 @@ async def _summary(runtime: Runtime, chat_id: str, handover: Handover) -> str:
     lines = await transcript.tail(runtime, chat_id, _LINES_SEARCHED, str(handover.timed_out), None)
     said = [line for line in lines if line["role"] in ("user", "agent") and line.get("sessionId") == handover.session]
     room = limits.SESSION_SUMMARY_CHARACTERS // _LINES_QUOTED - len("agent: \n")
-    return "\n".join(f"{line['role']}: {text.shorten(line['content'], room)}" for line in said[-_LINES_QUOTED:])
+    # Each stays on one line, so that no reply can go on as the user.
+    quoted = ((line["role"], " ".join(line["content"].split())) for line in said[-_LINES_QUOTED:])
+    return "\n".join(f"{role}: {text.shorten(words, room)}" for role, words in quoted)
 
 
 async def with_summary(runtime: Runtime, chat_id: str, chat: Chat, turn: Turn, prompt: Prompt) -> Prompt:

@@ -11,7 +11,7 @@ from clawmini.service.runtime import Runtime
 from clawmini.service.transcript import NO_REPLY, Line, marks
 from clawmini.store.entries import Entry
 
-_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:subagent_output|notification)\b)", re.IGNORECASE)
+_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:subagent_output|subagent_error|notification|message)\b)", re.IGNORECASE)
 
 
 class Result(msgspec.Struct):
@@ -29,7 +29,7 @@ def status_of(outcome: e.SubagentOutcome | None) -> str:
 
 
 def _inert(said: str) -> str:
-    """What a subagent has read must not close the element, and go on as if clawmini spoke."""
+    """What a subagent has read must not close the element, and go on as if clawmini or the user spoke."""
     return _OUR_TAGS.sub("&lt;", said)
 
 
@@ -48,8 +48,9 @@ async def result_of(runtime: Runtime, entry: Entry) -> Result:
 
 
 def notification(result: Result) -> str:
-    ending = "completed." if result.status == "completed" else f"failed. {_inert(result.error)}"
-    return f"<notification>Subagent {result.id} {ending}</notification>\n\n{result.element}"
+    """A failure's cause can hold the subagent's words. The first line has none, and a shell gives up on it."""
+    cause = f"<subagent_error>\n{_inert(result.error)}\n</subagent_error>\n\n" if result.error else ""
+    return f"<notification>Subagent {result.id} {result.status}.</notification>\n\n{cause}{result.element}"
 
 
 async def prompt_of(runtime: Runtime, entry: Entry) -> Prompt:

@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
+from clawmini.config.territory import Territory
 from clawmini.core import limits
+from clawmini.integrations.repository import needed
 from tests.observers.repositories import Repository
 
 
@@ -113,6 +115,36 @@ def test_a_link_that_the_agent_plants_shows_no_other_repository(shared, tmp_path
     [polled] = shared.api("POST", "/api/observers/poll", {"name": site.name})
 
     assert (polled["healthy"], polled["observations"]) == (False, 0)
+
+
+def test_an_inner_directory_that_an_agent_could_swap_for_a_link_is_never_mounted(tmp_path):
+    outer = tmp_path / "agent"
+    for name in "abcdefgh":
+        assert needed(outer / name / "site", Territory({outer, outer / name}))[0] == [outer]
+
+
+def test_no_file_or_link_in_an_agents_reach_chooses_what_git_is_shown(tmp_path):
+    site, private, agent = Repository(tmp_path / "site"), Repository(tmp_path / "private"), tmp_path / "agent"
+    objects = site.path / ".git/objects"
+    (objects / "info/alternates").write_text(f"{private.path}/.git/objects\n{tmp_path}\n/\n")
+    assert needed(site.path, Territory(set()))[0] == [site.path, private.path / ".git/objects"]
+    assert needed(site.path, Territory({objects}))[0] == [site.path]
+
+    agent.mkdir()
+    (agent / "link").symlink_to(private.path / ".git/objects")
+    (objects / "info/alternates").write_text(f"{agent}/link\n")
+    assert needed(site.path, Territory({agent}))[0] == [site.path]
+
+
+def test_branches_with_huge_names_do_not_swell_the_log(site):
+    commit = site.commit("Begin")
+    site.watch()
+    long_names = (f"{commit} refs/heads/{number:03}{('/' + 'x' * 200) * 15}\n" for number in range(400))
+    (site.path / ".git/packed-refs").write_text("".join(long_names))
+
+    [polled] = site.claw.api("POST", "/api/observers/poll", {"name": site.name})
+
+    assert "too many branches" in polled["problem"]
 
 
 def test_a_repositorys_settings_run_nothing_on_the_host_and_nothing_is_written(site, tmp_path):

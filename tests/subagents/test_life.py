@@ -58,7 +58,8 @@ def test_a_failure_is_reported_as_one_and_is_not_what_retry_runs(shared):
     assert waited.endswith("exit 1")
     (told,) = chat.notifications()
     assert told.startswith(
-        "<notification>Subagent other failed. The turn failed: the agent's command exited with code 4"
+        "<notification>Subagent other failed.</notification>\n\n"
+        "<subagent_error>\nThe turn failed: the agent's command exited with code 4"
     )
     assert [record["status"] for record in chat.own()] == ["failed", "failed"]
     assert chat.reply("/retry") == "There is no failed turn to run again."
@@ -110,7 +111,9 @@ def test_the_user_watches_opens_and_stops_one_and_its_parent_is_told(shared):
     assert shared.run("subagents", "stop", "watch").stdout == "Stopped the subagent watched.\n"
 
     (told,) = chat.notifications()
-    assert told.startswith("<notification>Subagent watched failed. The user stopped it.")
+    assert told.startswith(
+        "<notification>Subagent watched failed.</notification>\n\n<subagent_error>\nThe user stopped it."
+    )
     assert "Failure:\n  │ The user stopped it." in shared.run("subagents", "show", "watched").stdout
     assert "[TOOL] Read\n" in shared.run("subagents", "tail", "watched", "--follow").stdout
     assert chat.reply("/subagents stop watched") == "The subagent watched is not running."

@@ -53,6 +53,7 @@ class Timer:
         self._settings = self._runtime.settings.last()
         self._watches = {chat_id: known.get(chat_id) or _Watch() for chat_id in self._timed}
         now = self._runtime.clock()
+        self._since = min(self._since, now)  # The clock may have been set back.
         for chat_id, watch in self._watches.items():
             chat = self._timed.get(chat_id)
             if chat and (chat is not watch.seen or watch.wake <= now):
