@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import hook, integrations, jobs, observers, oversight, subagents, tiers
+from clawmini.api import hook, integrations, jobs, observers, oversight, skills, subagents, tiers
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -87,6 +87,7 @@ async def history(request: web.Request) -> web.Response:
     return answer(await agent_calls.history(*_call(request), number(request, "limit", 20), request.query.get("before")))
 
 
+routes.get("/api/agent/docs")(skills.read_manual)
 routes.get("/api/agent/observations")(tiers.autonomous(observers.list_observations))
 
 

@@ -1,34 +1,20 @@
 """Research profiles: Markdown files with front matter, the user's own laid over the shipped ones."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import clawmini
-from clawmini.config import documents
+from clawmini.config import front_matter
 from clawmini.config.reader import Reader
 from clawmini.config.schema import Section
 from clawmini.config.validation import validate
 from clawmini.config.workspace import check_name
-from clawmini.core import limits, text
+from clawmini.core import allowed_tools
 from clawmini.core.errors import Refused, SettingsError
 from clawmini.core.restrictions import READING_TOOLS
 
 DEFAULT_PROFILE = "scout"
 _SHIPPED = Path(clawmini.__file__).parent / "agents" / "profiles"
-_FRONT_MATTER = re.compile(r"\A(\s*---)[ \t]*(\n.*?)^(?:---|\.\.\.)[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-_EXAMPLE = "Begin it with a line ---, then `name: NAME` and `description: TEXT`, then another line ---."
-# Profiles get copied from the CLIs, which each have their own names.
-_OTHER_NAMES = {
-    "readfile": "read",
-    "readmanyfiles": "read",
-    "search": "grep",
-    "grepsearch": "grep",
-    "searchfilecontent": "grep",
-    "glob": "find",
-    "list": "ls",
-    "listdirectory": "ls",
-}
 
 
 class _FrontMatter(Section, frozen=True):
@@ -67,25 +53,13 @@ def _tools(listed: str | list[str] | dict[str, bool] | None) -> tuple[tuple[str,
         refused = _tools([name for name, is_on in listed.items() if is_on])[1]
         return tuple(tool for tool in READING_TOOLS if tool not in turned_off), refused
     names = listed.replace(",", " ").split() if isinstance(listed, str) else listed
-    ours = {name: _OTHER_NAMES.get(plain := re.sub(r"[\s_-]", "", name.lower()), plain) for name in names}
+    ours = {name: allowed_tools.our_name(name) for name in names}
     refused = tuple(name for name, tool in ours.items() if tool not in READING_TOOLS)
     return tuple(tool for tool in READING_TOOLS if tool in ours.values()), refused
 
 
 def _read(reader: Reader, path: Path) -> Profile:
-    try:
-        if not path.is_file() or path.stat().st_size > limits.PROFILE_BYTES:
-            raise SettingsError(f"{path}: a profile is a text file of up to {text.size(limits.PROFILE_BYTES)}.")
-        found = _FRONT_MATTER.match(documents.decode(path.read_bytes()))
-    except OSError as error:
-        raise SettingsError(f"{path}: it cannot be read ({error.strerror}). Check the file and its owner.") from None
-    if found is None or "\0" in found[0]:
-        raise SettingsError(f"{path}: it is not text with front matter. {_EXAMPLE}")
-    written = "\n" * found[1].count("\n") + found[2]  # So that a finding has the file's own line.
-    written = written.replace("\u00a0", " ")  # Text that was copied from a web page has such spaces.
-    if not written.strip():
-        raise SettingsError(f"{path}: its front matter is empty. {_EXAMPLE}")
-    document = documents.parse(path, written)
+    document, instructions = front_matter.read(path, "profile")
     front = validate(document, _FrontMatter, reader.warn)
     try:
         check_name("profile name", front.name)
@@ -96,7 +70,7 @@ def _read(reader: Reader, path: Path) -> Profile:
         raise document.error(("model",), "this is not the name of a model. Write it on one line.")
     description = " ".join(front.description.split())
     model = "" if model == "inherit" else model
-    return Profile(front.name, description, found[3].strip(), *_tools(front.tools), model, path)
+    return Profile(front.name, description, instructions, *_tools(front.tools), model, path)
 
 
 def load_profiles(reader: Reader) -> Profiles:

@@ -14,6 +14,7 @@ from clawmini.config.credentials import load_credentials
 from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, load_mappings
 from clawmini.config.integrations import IntegrationEntry, load_integrations
+from clawmini.config.manifest import Manifest, load_manifest
 from clawmini.config.policies import Defined, Policy, load_policies
 from clawmini.config.profiles import Profiles, load_profiles
 from clawmini.config.reader import Problem, Reader
@@ -36,6 +37,7 @@ class Settings:
     broken: dict[str, str]
     territory: Territory
     profiles: Profiles | None
+    manifest: Manifest
     integrations: dict[str, IntegrationEntry]
     problems: list[Problem]
     safety_digests: dict[str, str]
@@ -175,6 +177,7 @@ def load_settings(reader: Reader) -> Settings:
     adapters, broken_adapters = load_adapters(reader)
     channel_maps = load_channel_maps(reader, list(adapters))
     profiles = load_profiles(reader) if file.research_profiles else None
+    manifest = load_manifest(reader)
     found, broken = _load_agents(reader, default, environments)
     named = {name for owner, others in file.may_spawn.items() for name in (owner, *others)}
     for key, names in (("maySpawn", named), ("readGrants", set(file.read_grants))):
@@ -199,6 +202,7 @@ def load_settings(reader: Reader) -> Settings:
         broken,
         territory,
         profiles,
+        manifest,
         integrations,
         reader.problems,
         reader.safety_digests,

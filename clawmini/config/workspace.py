@@ -23,6 +23,7 @@ class Workspace:
         self.settings_file = self.folder / "settings.json"
         self.policies_file = self.folder / "policies.json"
         self.integrations_file = self.folder / "integrations.json"
+        self.manifest_file = self.folder / "skills.json"
         self.sandbox_file = self.folder / "sandbox.json"
         self.policy_scripts = self.folder / "policy-scripts"
         self.commands = self.folder / "commands"
@@ -31,6 +32,7 @@ class Workspace:
         self.chats = self.folder / "chats"
         self.environments = self.folder / "environments"
         self.templates = self.folder / "templates"
+        self.skills = self.templates / "skills"
         self.homes = self.folder / "homes"
         self.staging = self.folder / "tmp"
         self.logs = self.folder / "logs"
@@ -41,6 +43,9 @@ class Workspace:
 
     def agent_file(self, agent_id: str) -> Path:
         return self.agents / check_agent_id(agent_id) / "settings.json"
+
+    def installed_file(self, agent_id: str) -> Path:
+        return self.agent_file(agent_id).with_name("installed-files.json")
 
     def chat_file(self, chat_id: str) -> Path:
         return self.chats / check_chat_id(chat_id) / "settings.json"

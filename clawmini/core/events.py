@@ -145,6 +145,7 @@ class TurnQueued(Event, frozen=True):
     callback: int | None = None
     restrictions: Restrictions | None = None
     subagent: SubagentRef | None = None
+    routine: str | None = None
 
 
 class TurnDropped(Event, frozen=True):

@@ -136,7 +136,8 @@ def fire(
         turns.stop(chat, fired)
     again = _interrupt(chat, firing.session, fired) if orders.action == "interrupt" else []
     if orders.action != "stop" and (orders.message or gathered):
-        chat.emit(e.TurnQueued(fired, agent, firing.session, "job", (fired,), None, restrictions), cause=fired)
+        turn = e.TurnQueued(fired, agent, firing.session, "job", (fired,), None, restrictions, routine=job.routine)
+        chat.emit(turn, cause=fired)
     elif firing.due is None:
         chat.emit(e.JobRemoved(firing.job), cause=fired)
     for queued in again:

@@ -42,10 +42,11 @@ class Turn(Struct, frozen=True):
     restrictions: e.Restrictions | None = None
     subagent: e.SubagentRef | None = None
     inherited: e.Restrictions | None = None
+    routine: str | None = None
 
     def again(self, new_id: int) -> e.TurnQueued:
         same = (self.agent, self.session, self.source, self.prompts, self.callback, self.inherited, self.subagent)
-        return e.TurnQueued(new_id, *same)
+        return e.TurnQueued(new_id, *same, self.routine)
 
 
 class Request(Struct, frozen=True):
@@ -264,6 +265,8 @@ def _evolve_turns(
         turn = Turn(event.turn, event.agent, event.session, event.source, event.prompts, event.callback, time)
         if event.restrictions or event.subagent:
             turn = replace(turn, restrictions=event.restrictions, inherited=event.restrictions, subagent=event.subagent)
+        if event.routine:
+            turn = replace(turn, routine=event.routine)
         if chat.unfinished and chat.unfinished.prompts == turn.prompts:
             chat = replace(chat, unfinished=None)
     elif turn is None:

@@ -11,7 +11,7 @@ import msgspec
 from clawmini.agents.install import Step, install, own_instructions, persona_folder
 from clawmini.agents.providers import server_of
 from clawmini.config import chat_files, documents
-from clawmini.config.agents import Agent, templates
+from clawmini.config.agents import DEFAULT, Agent, templates
 from clawmini.config.changing import changing
 from clawmini.config.jsonc import KeyPath
 from clawmini.config.settings import Settings
@@ -19,7 +19,7 @@ from clawmini.config.source import SettingsSource
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Conflict, NotFound
-from clawmini.service import secret_admin
+from clawmini.service import secret_admin, skills
 
 EXAMPLE_POLICY = "promote-file"
 
@@ -46,10 +46,6 @@ def listing(workspace: Workspace, settings: Settings) -> list[AgentInfo]:
 def _changes(directory: str | None, env: dict[str, Any] | None) -> dict[KeyPath, Any]:
     changes: dict[KeyPath, Any] = {("env", name): value for name, value in (env or {}).items()}
     return {**changes, ("directory",): directory} if directory else changes
-
-
-def _record_file(workspace: Workspace, agent_id: str) -> Path:
-    return workspace.agent_file(agent_id).with_name("installed-files.json")
 
 
 def _install_persona(workspace: Workspace, agent: Agent, *, overwrite: bool, dry_run: bool = False) -> list[Step]:
@@ -114,7 +110,7 @@ def add(
     fork: bool = False,
     force: bool = False,
 ) -> list[Step]:
-    """Also makes its directory, and a chat of the same name unless there is one."""
+    """Also makes its directory with the skills, and a chat of the same name unless there is one."""
     path = workspace.agent_file(agent_id)
     check_is_new(workspace, agent_id)
     inherited = {} if template is None else template_settings(workspace, template)
@@ -125,7 +121,8 @@ def add(
             own["fallbacks"] = []
     with changing(workspace, path):
         documents.edit(path, {**{(key,): value for key, value in own.items()}, **_changes(directory, env)})
-        agent = SettingsSource(workspace).current().agent(agent_id)
+        settings = SettingsSource(workspace).current()
+        agent = settings.agent(agent_id)
         _check_can_be_made(agent.directory)
         _check_leaves_shared_alone(workspace, agent.directory)
         if agent.file.persona is not None:
@@ -133,9 +130,10 @@ def add(
     _settle(workspace, agent_id)
     if agent_id not in chat_files.chat_ids(workspace):
         chat_files.add(workspace, agent_id, agent_id)
-    folder, record = templates(workspace).get(template or ""), _record_file(workspace, agent_id)
+    folder, record = templates(workspace).get(template or ""), workspace.installed_file(agent_id)
     steps = install(folder, agent.directory, record, is_new=True, overwrite=force) if folder else []
-    return steps + _install_persona(workspace, agent, overwrite=force)
+    steps += _install_persona(workspace, agent, overwrite=force)
+    return steps + skills.refresh(workspace, settings.manifest, agent, overwrite=force)
 
 
 def _existing_file(workspace: Workspace, agent_id: str) -> Path:
@@ -179,7 +177,12 @@ def delete(workspace: Workspace, agent_id: str) -> None:
         shutil.rmtree(aside, ignore_errors=True)
 
 
-def refresh(workspace: Workspace, agent: Agent, *, accept: bool = False, dry_run: bool = False) -> list[Step]:
-    folder, record = templates(workspace).get(agent.file.extends or ""), _record_file(workspace, agent.id)
+def refresh(
+    workspace: Workspace, settings: Settings, agent: Agent, *, accept: bool = False, dry_run: bool = False
+) -> list[Step]:
+    folder, record = templates(workspace).get(agent.file.extends or ""), workspace.installed_file(agent.id)
     steps = install(folder, agent.directory, record, overwrite=accept, dry_run=dry_run) if folder else []
-    return steps + _install_persona(workspace, agent, overwrite=accept, dry_run=dry_run)
+    steps += _install_persona(workspace, agent, overwrite=accept, dry_run=dry_run)
+    if agent.id == DEFAULT and not documents.locate(record):  # It may never be used, and may work in the user's root.
+        return steps
+    return steps + skills.refresh(workspace, settings.manifest, agent, overwrite=accept, dry_run=dry_run)

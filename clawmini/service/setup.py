@@ -31,6 +31,8 @@ _GITIGNORE = """\
 !/commands/
 !/routines/
 !/profiles/
+!/personas/
+!/skills.*
 !/environments/
 !/templates/
 !/agents/
@@ -139,6 +141,6 @@ def refresh(workspace: Workspace, *, dry_run: bool = False) -> list[Step]:
                 steps.append(Step("skip", workspace.relative(environment.mapped / target)))
     for agent in settings.agents.values():
         with contextlib.suppress(NotFound):  # One agent's unknown persona must not keep the others from starting.
-            for step in agent_admin.refresh(workspace, agent, dry_run=dry_run):
+            for step in agent_admin.refresh(workspace, settings, agent, dry_run=dry_run):
                 steps.append(Step(step.action, workspace.relative(agent.directory / step.path)))
     return steps

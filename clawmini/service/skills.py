@@ -12,7 +12,7 @@ from clawmini.agents import plans
 from clawmini.agents.install import Step, install_skills, remove_skills
 from clawmini.config.agents import Agent, templates
 from clawmini.config.manifest import KINDS, Manifest, Outfit
-from clawmini.config.skills import SHIPPED
+from clawmini.config.skills import SHIPPED, SKILL_FILE
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Conflict, NotFound, Refused, SettingsError
@@ -75,11 +75,16 @@ def folders_of(agent: Agent) -> list[str]:
 
 def present(agent: Agent, places: Collection[str]) -> dict[str, str]:
     """The name and the path of each skill that lies in these places, whoever put it there."""
+    directory = Confined(agent.directory)
     found: dict[str, str] = {}
     for place in places:
-        with contextlib.suppress(Refused), Confined(agent.directory).folder(place) as folder:
+        names: list[str] = []
+        with contextlib.suppress(Refused), directory.folder(place) as folder:
             names = sorted(filter(_NAME.fullmatch, os.listdir(folder)))[:_MOST_OWN]
-            found = {**{name: f"{place}/{name}" for name in names if not name.endswith(".md")}, **found}
+        for name in names:
+            with contextlib.suppress(Refused):
+                if directory.exists(f"{place}/{name}/{SKILL_FILE}"):
+                    found.setdefault(name, f"{place}/{name}")
     return found
 
 

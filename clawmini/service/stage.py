@@ -5,6 +5,7 @@ from pathlib import Path
 
 from clawmini.agents.plans import MODEL, Plan
 from clawmini.agents.providers import own_key, withheld
+from clawmini.config.manifest import Outfit
 from clawmini.config.schema import resolved
 from clawmini.core import events as e
 from clawmini.sandbox.capture import Capture
@@ -58,6 +59,7 @@ class Stage:
     shown: Shown
     tools: Shown
     network: Network
+    outfit: Outfit
     instructions: str = ""
 
     def variables(self, plan: Plan) -> dict[str, str]:

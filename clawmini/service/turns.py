@@ -11,6 +11,7 @@ import msgspec
 import structlog
 
 from clawmini.config.agents import Agent
+from clawmini.config.manifest import Outfit, kind_of
 from clawmini.config.schema import seconds
 from clawmini.core import events as e
 from clawmini.core import limits, subagents, text, turns
@@ -46,6 +47,11 @@ class AgentDoor(Protocol):
     def serve(self, caller: Caller, socket: Path) -> AbstractAsyncContextManager[Access]: ...
 
 
+class _Cast(NamedTuple):
+    agent: Agent
+    outfit: Outfit
+
+
 class Ending(NamedTuple):
     outcome: e.TurnOutcome
     result: TurnResult
@@ -61,12 +67,13 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
     turn = turn or (await runtime.journal.state(stream)).turns.get(turn_id)
     if turn is None or turn.worker is not None:
         return
-    agent: Agent | Refused
+    cast: _Cast | Refused
     try:
-        agent = runtime.settings.current().agent(turn.agent)
+        settings = runtime.settings.current()
+        cast = _Cast(settings.agent(turn.agent), settings.manifest.outfit(turn.agent, kind_of(turn)))
     except Refused as refusal:
-        agent = refusal
-    chat = await runs.persistently(lambda: _claim(runtime, chat_id, turn_id, agent))
+        cast = refusal
+    chat = await runs.persistently(lambda: _claim(runtime, chat_id, turn_id, cast))
     if (turn := turns.owned(chat, turn_id, runtime.worker)) is None:
         return
 
@@ -76,13 +83,13 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
 
     async with runs.claimed(runtime, Heartbeat(chat_id, "turn", str(turn_id), runtime.worker), must_stop) as stop:
         try:
-            if isinstance(agent, Refused):
-                raise agent
+            if isinstance(cast, Refused):
+                raise cast
             placed, brief = await runs.persistently(
-                functools.partial(placing.for_turn, runtime, chat_id, chat, turn, agent)
+                functools.partial(placing.for_turn, runtime, chat_id, chat, turn, cast.agent)
             )
             caller = Caller(chat_id, turn, placed, runs.secrets_of(runtime, placed))
-            ending = await _work(runtime, door, caller, chat, brief, stop)
+            ending = await _work(runtime, door, caller, chat, brief, cast.outfit, stop)
         except Damaged:
             raise
         except (Refused, OSError) as error:
@@ -105,13 +112,14 @@ def _end(turn_id: int, worker: str, ending: Ending, chat: Decision[Chat]) -> e.T
     return ending.outcome
 
 
-async def _claim(runtime: Runtime, chat_id: str, turn_id: int, agent: Agent | Refused) -> Chat:
+async def _claim(runtime: Runtime, chat_id: str, turn_id: int, cast: _Cast | Refused) -> Chat:
     """Start the turn, and take its directory from whichever chat had it, in one append."""
 
     async def plan(chat: Decision[Chat], transaction: Transaction) -> Chat:
-        if isinstance(agent, Refused):  # It is claimed only to be told why it cannot run.
+        if isinstance(cast, Refused):  # It is claimed only to be told why it cannot run.
             turns.start(chat, turn_id, runtime.worker, "", "")
             return chat.state
+        agent, outfit = cast
         path = runtime.workspace.relative(agent.directory)
         directory = await transaction.open(directory_stream(path))
         holder = directory.state.chat
@@ -120,7 +128,7 @@ async def _claim(runtime: Runtime, chat_id: str, turn_id: int, agent: Agent | Re
                 if turns.works_in((await transaction.open(chat_stream(str(holder)))).state, path):
                     return chat.state
         environment = placing.placed(agent, chat.state, turn_id).environment
-        if turns.start(chat, turn_id, runtime.worker, path, environment.name) and holder != chat_id:
+        if turns.start(chat, turn_id, runtime.worker, path, environment.name, outfit.tools) and holder != chat_id:
             directory.emit(e.DirectoryTaken(chat_id))
         return chat.state
 
@@ -148,7 +156,13 @@ def _is_in_ask_mode(chat: Chat, caller: Caller) -> bool:
 
 
 async def _work(
-    runtime: Runtime, door: AgentDoor, caller: Caller, chat: Chat, brief: Brief, stop: asyncio.Future[None]
+    runtime: Runtime,
+    door: AgentDoor,
+    caller: Caller,
+    chat: Chat,
+    brief: Brief,
+    outfit: Outfit,
+    stop: asyncio.Future[None],
 ) -> Ending:
     agent, turn, stream = caller.agent, caller.turn, chat_stream(caller.chat)
     await runs.prepare(runtime, agent)
@@ -164,12 +178,12 @@ async def _work(
             egress.for_turn(runtime, caller, run) as network,
         ):
             external_id = chat.external_id(turn.agent, turn.session)
-            stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief)
+            stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief, outfit)
             if prompt.voice and (command := runtime.settings.current().file.transcribe):
                 from clawmini.service.transcribing import transcripts
 
                 prompt = prompt._replace(text=prompt.text + await transcripts(stage, command, prompt.voice))
-                stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief)
+                stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief, outfit)
             if callback:
                 attempt = await attempts.callback(stage, callback)
             else:
@@ -186,6 +200,7 @@ def _stage(
     access: Access,
     network: Network,
     brief: Brief,
+    outfit: Outfit,
 ) -> Stage:
     agent = caller.agent
     shown = Shown("turn", run.folder)
@@ -206,6 +221,10 @@ def _stage(
     if brief.instructions:
         (run.folder / "profile").write_bytes(brief.instructions.encode())
         above["CLAW_PROFILE_FILE"] = f"{shown.inside(agent)}/profile"
+    above["CLAW_TURN_KIND"], above["CLAW_SKILLS"] = outfit.kind, " ".join(skill.name for skill in outfit.skills)
+    if outfit.persona_text:
+        (run.folder / "persona").write_bytes(outfit.persona_text.encode())
+        above["CLAW_PERSONA_FILE"] = f"{shown.inside(agent)}/persona"
     over_tcp = access.tcp_url if agent.environment.kind != "bubblewrap" else None
     url = over_tcp or f"unix://{shown.inside(agent)}/{SOCKET_NAME}"
     for standard, pointer, own_name, value in (
@@ -215,7 +234,7 @@ def _stage(
         above |= {pointer: own_name, own_name: value} if own_name else {standard: value}
     tools = Shown("bin", lite.tools_folder(runtime.workspace))
     below = {"CLAW_CLI_MESSAGE": in_variable}
-    return Stage(runtime, caller, run, message_file, below, above, shown, tools, network, brief.instructions)
+    return Stage(runtime, caller, run, message_file, below, above, shown, tools, network, outfit, brief.instructions)
 
 
 async def _ending(runtime: Runtime, agent: Agent, run: Run, attempt: Attempt, timeout: float) -> Ending:

@@ -28,6 +28,8 @@ Usage: clawmini-lite COMMAND
                               For a job that you added. The last two take --all
   observations list [-n N] [--new] [--json]
                               Read what the user's observers have seen. Other people wrote it
+  docs search WORD... | docs show PAGE
+                              Search clawmini's manual, or read a page of it
   requests list [--json]      List the policies that you can ask for
   requests show NAME          Show a policy and its script
   requests cancel ID          Withdraw a request
@@ -503,6 +505,13 @@ def _jobs(client: Client, words: list[str]) -> int:
     return 0
 
 
+def _docs(client: Client, words: list[str]) -> int:
+    key = {"search": "search", "show": "page"}.get("".join(words[:1]))
+    _expect(words[:2], 2 if key else -1, "docs search WORD... | docs show PAGE")
+    print(client._call(f"docs?{key}={_escaped(' '.join(words[1:]))}")["text"])
+    return 0
+
+
 def _observations(client: Client, words: list[str]) -> int:
     rest, options = _parse(words, {"-n": "limit", "--limit": "limit"}, ("--new", "--json"))
     _expect(rest, 1 if rest == ["list"] else -1, "observations list [-n N] [--new] [--json]")
@@ -616,6 +625,7 @@ _COMMANDS = {
     "propose": _propose,
     "jobs": _jobs,
     "observations": _observations,
+    "docs": _docs,
     "requests": _requests,
     "request": _request,
     "subagents": _subagents,

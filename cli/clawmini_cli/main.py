@@ -37,11 +37,12 @@ _MODULES = {
     "secrets": "secrets",
     "serve": "server",
     "service": "service",
+    "skills": "skills",
     "status": "status",
     "subagents": "subagents",
     "up": "server",
 }
-_UNSUPPORTED = ("skills", "web")
+_UNSUPPORTED = ("web",)
 
 
 class _Commands(click.Group):

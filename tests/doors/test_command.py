@@ -27,8 +27,6 @@ def test_bad_usage_exits_1_with_the_reason(empty):
         "init --agent a/b": "not a valid agent id",
         "init --agent a --agent-template shel": "shell",
         "init --environment cladding": "not supported",
-        "skills list": "not supported",
-        "skills": "not supported",
         "web": "not supported",
     }.items():
         done = empty.run(*arguments.split(), code=1)
@@ -196,7 +194,7 @@ def test_bash_completes_commands_chats_and_request_ids(shared):
     assert offered("mes") == ["messages"]
     assert offered("messages", "send", "--chat", "mai") == ["main"]
     assert offered("requests", "approve", "") == [request_id]
-    assert "list" not in offered("skills", "")
+    assert "list" not in offered("web", "")
     for shell in ("zsh", "fish"):
         assert "_CLAWMINI_COMPLETE" in shared.run("completion", shell).stdout
 

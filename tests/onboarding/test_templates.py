@@ -10,7 +10,9 @@ PERSONA = {"AGENTS.md", "CLAUDE.md", "GEMINI.md", "MEMORY.md", "USER.md"}
 
 
 def files_of(directory):
-    return {str(path.relative_to(directory)): path.read_text() for path in directory.rglob("*") if path.is_file()}
+    """Without the skills, which every agent gets."""
+    files = (path for path in directory.rglob("*") if path.is_file() and path.name != "SKILL.md")
+    return {str(path.relative_to(directory)): path.read_text() for path in files}
 
 
 def test_every_template_resolves_with_its_persona(stopped):

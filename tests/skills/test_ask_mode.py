@@ -46,7 +46,7 @@ def test_the_conversation_goes_on_across_the_switch_and_the_agent_is_told(shared
 
 
 def test_it_holds_for_waiting_messages_and_jobs_and_beats_a_lifted_sandbox(shared):
-    chat = Chat(shared)
+    chat = Chat(shared, "sh 2>&1; true")
     chat.send("/sandbox off")
     chat.hold()
     chat.queue("touch waited")
@@ -57,7 +57,7 @@ def test_it_holds_for_waiting_messages_and_jobs_and_beats_a_lifted_sandbox(share
     shared.api("POST", f"/api/chats/{chat.id}/cron/tidy/run", {"wait": True})
     chat.settle()
 
-    assert str(chat.lines()).count("cannot touch") >= 2
+    assert [READ_ONLY in said for said in chat.said()[-2:]] == [True, True]
     assert not {"waited", "job"} & {path.name for path in chat.directory.iterdir()}
     starts = [record["event"] for record in shared.events("TurnStarted", chat.id)]
     assert [(start["environment"], "restrictions" in start) for start in starts] == [

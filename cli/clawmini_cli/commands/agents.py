@@ -130,10 +130,10 @@ def delete(agent_id: str) -> None:
 @click.option("--dry-run", is_flag=True, help="Only print what would be done.")
 @json_option
 def refresh(agent_id: str, accept: bool, dry_run: bool, as_json: bool) -> None:
-    """Bring an agent's files up to date with its template and its persona."""
+    """Bring an agent's files up to date with its template, its persona and the skills."""
     workspace = find_workspace().require()
-    agent = SettingsSource(workspace).current().agent(agent_id)
-    steps = agent_admin.refresh(workspace, agent, accept=accept, dry_run=dry_run)
+    settings = SettingsSource(workspace).current()
+    steps = agent_admin.refresh(workspace, settings, settings.agent(agent_id), accept=accept, dry_run=dry_run)
     plan = [step._asdict() for step in steps]
     show_list(plan, as_json, "{action:<7}{path}".format_map, "This agent has no files from a template.")
     if any(step.action == "skip" for step in steps):
