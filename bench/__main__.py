@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from bench import adapters, agents, audit, jobs, measurements, network, observers
+from bench import adapters, agents, audit, jobs, measurements, network, observers, permissions
 
 ALL = {
     **measurements.ALL,
@@ -12,6 +12,7 @@ ALL = {
     "audit": audit.audit,
     "jobs": jobs.many_jobs,
     "observers": observers.unchanged_repository,
+    "hook": permissions.hook,
     "tunnel": network.tunnel,
     "agent-cli": agents.real_cli,
 }

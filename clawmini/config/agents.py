@@ -12,6 +12,7 @@ from clawmini.config.credentials import Credential
 from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, covering
 from clawmini.config.jsonc import KeyPath
+from clawmini.config.permissions import Permissions
 from clawmini.config.policies import Policy
 from clawmini.config.reader import Reader
 from clawmini.config.schema import AgentFile
@@ -35,6 +36,7 @@ class Agent:
     policies: dict[str, Policy]
     access: Access = field(default_factory=Access)
     credentials: tuple[Credential, ...] = ()
+    permissions: Permissions = field(default_factory=Permissions)
 
     @property
     def is_confined(self) -> bool:

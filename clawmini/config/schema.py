@@ -20,6 +20,7 @@ SAFETY_KEYS = {
     "readGrants": "at the top of the workspace's settings.json",
     "policies": "in policies.json",
     "integrations": "in integrations.json",
+    "permissions": "in permissions.json",
     "sandbox": "in sandbox.json",
     "requestPolicies": "in sandbox.json",
 }

@@ -15,6 +15,7 @@ from clawmini.config.documents import Document
 from clawmini.config.environments import Environment, load_mappings
 from clawmini.config.integrations import IntegrationEntry, load_integrations
 from clawmini.config.manifest import Manifest, load_manifest
+from clawmini.config.permissions import for_directories, load_permissions
 from clawmini.config.policies import Defined, Policy, load_policies
 from clawmini.config.profiles import Profiles, load_profiles
 from clawmini.config.reader import Problem, Reader
@@ -134,11 +135,14 @@ def _load_agents(
             broken[name] = str(error)
     try:
         rules = reader.keep("sandbox", lambda: load_access(reader), fatal=True)
+        commands = reader.keep("permissions", lambda: load_permissions(reader), fatal=True)
         credentials = reader.keep("secrets", lambda: load_credentials(reader), fatal=True)
     except SettingsError as error:  # Without them, nobody knows what an agent may reach.
         return {}, dict.fromkeys(found, str(error)) | broken
     strays = _stray_request_policies(reader, rules, {agent.directory for agent in found.values()})
+    permissions = for_directories(reader, commands, {agent.directory for agent in found.values()})
     for name, agent in found.items():
+        agent = replace(agent, permissions=permissions[agent.directory])
         access = rules.of(agent.directory)
         access = replace(access, request_policies=access.request_policies + strays)
         own_credentials = tuple(credential for credential in credentials if credential.agent == name)

@@ -24,6 +24,7 @@ class Workspace:
         self.policies_file = self.folder / "policies.json"
         self.integrations_file = self.folder / "integrations.json"
         self.manifest_file = self.folder / "skills.json"
+        self.permissions_file = self.folder / "permissions.json"
         self.sandbox_file = self.folder / "sandbox.json"
         self.policy_scripts = self.folder / "policy-scripts"
         self.commands = self.folder / "commands"

@@ -19,6 +19,7 @@ COMMANDS = {
     "subagents": ("[ID | stop ID]", "List this chat's subagents, or open or stop one"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
     "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
+    "permissions": ("[...]", "Show or change the rules for shell commands; `/permissions help` has more"),
     "status": ("", "Show the health of the whole system"),
     "help": ("", "Show this list"),
 }

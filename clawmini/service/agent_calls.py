@@ -37,6 +37,8 @@ class Caller:
     posts: int = 0
     posted_bytes: int = 0
     decisions: int = 0
+    waits_begun: int = 0
+    waits_ended: int = 0
     routes_read: set[str] = field(default_factory=set)
     stored_rules: dict[str, tuple[object, str]] = field(default_factory=dict)
 

@@ -64,6 +64,10 @@ async def handling(
             return _model(runtime, agent_id, command.argument.split())
         case "sandbox":
             return sandbox_command.handling(runtime, agent_id, session_of, command.argument)
+        case "permissions":
+            from clawmini.service import permissions_command
+
+            return permissions_command.handling(runtime, agent_id, command.argument)
         case "status":
             return saying(status.in_words(await status.status(runtime)))
         case "help":

@@ -7,5 +7,12 @@ from clawmini.service.runtime import Runtime
 
 async def objection(runtime: Runtime, caller: Caller, cli: str, call: ToolCall) -> str | None:
     """Why the tool may not run, in words for the agent, or None if it may."""
-    shell_command(cli, call)
-    return None
+    command = shell_command(cli, call)
+    if command is None:
+        return None
+    permissions, restrictions = runtime.settings.current().agent(caller.agent.id).permissions, caller.turn.restrictions
+    if not (permissions.rules or permissions.restricts or (restrictions and restrictions.tools is not None)):
+        return None
+    from clawmini.service import shell_commands
+
+    return await shell_commands.objection(runtime, caller, command, permissions)

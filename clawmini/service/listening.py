@@ -33,8 +33,9 @@ class Listener:
         self._silence = silence
         self._loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[None] = self._loop.create_future()
-        self._timer = self._loop.call_later(silence, self._end)
+        self._timer = self._loop.call_later(silence, self._time_is_up)
         self._is_in_grace = False
+        self._waits_ended = stage.caller.waits_ended
 
     async def run(self, launch: Launch, stdin: Path) -> Exit:
         run = self._stage.run
@@ -56,6 +57,15 @@ class Listener:
         if self.cut and ended.how == "stopped" and not run.stop.done():
             ended.how = "exited"
         return ended
+
+    def _time_is_up(self) -> None:
+        """A CLI that waits for the user's answer, or has since we last looked, is not silent by its own fault."""
+        caller = self._stage.caller
+        if self._is_in_grace or caller.waits_begun == self._waits_ended:
+            self._end()
+        else:
+            self._waits_ended = caller.waits_ended
+            self._end_in(self._silence)
 
     def _end(self) -> None:
         if not self._stop.done():
@@ -82,7 +92,7 @@ class Listener:
 
     def _end_in(self, seconds: float) -> None:
         self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, self._end)
+        self._timer = self._loop.call_later(seconds, self._time_is_up)
 
     def _read(self, line: str) -> None:
         try:

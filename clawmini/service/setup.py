@@ -8,7 +8,7 @@ from pathlib import Path
 
 import clawmini
 from clawmini.agents.install import Step
-from clawmini.config import chat_files, documents, jsonc
+from clawmini.config import chat_files, documents, jsonc, permissions
 from clawmini.config.atomic import write_atomically
 from clawmini.config.environments import BUBBLEWRAP, NONE
 from clawmini.config.policies import BUILT_INS
@@ -27,6 +27,7 @@ _GITIGNORE = """\
 !/.gitignore
 !/settings.*
 !/policies.*
+!/permissions.*
 !/policy-scripts/
 !/commands/
 !/routines/
@@ -66,6 +67,8 @@ def initialise(
         workspace.folder.mkdir(mode=0o700, exist_ok=True)
         write_atomically(workspace.folder / ".gitignore", _GITIGNORE.encode())
         _write_example_policy(workspace)
+        if not documents.locate(workspace.permissions_file):
+            write_atomically(workspace.permissions_file, permissions.STARTER.encode())
         _write_built_ins(workspace, dry_run=False)
         settings = {
             "defaultAgent": {"commands": {"new": "cat"}, "env": {}},

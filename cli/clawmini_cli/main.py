@@ -30,6 +30,7 @@ _MODULES = {
     "messages": "messages",
     "observations": "observers",
     "observers": "observers",
+    "permissions": "permissions",
     "policies": "setup",
     "requests": "requests",
     "routines": "routines",

@@ -53,5 +53,6 @@ class Edit:
                 shown.append(f"{label}{name} = your version, {text.count(len(files[name]), 'byte')}")
                 shown += ["  │ " + "\t".join(map(text.visible, line.split("\t"))) for line in lines]
             else:
-                shown.append(label + self._command() if label.startswith("Command:") else row)
+                is_replaced = label.startswith("Command:")  # A command of several lines goes on below.
+                shown.append(label + self._command() if is_replaced else row)
         return "\n".join(shown)

@@ -1,0 +1,82 @@
+"""What the rules of permissions.json say about a shell command. The decision is made in core/guard.py."""
+
+from typing import NamedTuple
+
+from clawmini.config.permissions import STRICTNESS, CommandRule, Permissions, Words
+from clawmini.core import guard, text
+from clawmini.core.events import GuardAction
+from clawmini.guard.shell import Reading
+from clawmini.guard.words import UNKNOWN
+
+DYNAMIC = "dynamic"
+UNPARSED = "unparsed"
+
+
+class Match(NamedTuple):
+    """`name` is the rule's command, or else DYNAMIC or UNPARSED."""
+
+    action: GuardAction
+    name: str
+    rule: CommandRule | None = None
+    invocation: Words = ()
+
+    def finding(self, grant: str = "") -> guard.Finding:
+        return guard.Finding(self.action, self.name, grant)
+
+    @property
+    def reason(self) -> str:
+        if self.rule:
+            return f"the rule `{text.visible(self.name)}`"
+        if self.name == DYNAMIC:
+            return "the setting `dynamic`, since what it runs is known only at run time"
+        return "the rule for a command that cannot be parsed"
+
+
+def shown(invocation: Words) -> str:
+    return " ".join(invocation).replace(UNKNOWN, "…")
+
+
+def _passes_through(rule: CommandRule, invocation: Words) -> bool:
+    rest = invocation[len(rule.prefix) :]
+    rest = rest[: rest.index("--")] if "--" in rest else rest
+    return any(rest[at : at + len(words)] == words for words in rule.passthrough for at in range(len(rest)))
+
+
+def _rank(rule: CommandRule) -> tuple[bool, bool, int]:
+    """Among rules with one prefix, a denial comes first, then an agent's own rule, then the stricter."""
+    return rule.action == "deny", rule.project is not None, STRICTNESS.index(rule.action)
+
+
+def _matches_of(permissions: Permissions, invocation: Words) -> list[Match]:
+    longest: list[Match] = []
+    for length, word in enumerate(invocation):
+        if UNKNOWN in word:
+            could_match = not length or invocation[:length] in permissions.unfinished
+            if could_match and permissions.dynamic != "allow":
+                return [*longest, Match(permissions.dynamic, DYNAMIC, None, invocation)]
+        rules = permissions.by_prefix.get(invocation[: length + 1])
+        if rules is None:
+            break
+        if rule := max((rule for rule in rules if not _passes_through(rule, invocation)), key=_rank, default=None):
+            longest = [Match(rule.action, rule.command, rule, invocation)]
+    return longest
+
+
+def matches(permissions: Permissions, reading: Reading) -> list[Match]:
+    """What decides each invocation, for those that anything decides."""
+    found = [match for invocation in reading.invocations for match in _matches_of(permissions, invocation)]
+    if not reading.is_clean and permissions.restricts:
+        found.append(Match("ask", UNPARSED))
+    return found
+
+
+def call(reading: Reading) -> guard.Call:
+    """No list of allowed tools covers a command that could not be read."""
+    return guard.Call("command", tuple(map(shown, reading.invocations)) if reading.is_clean else ())
+
+
+def deciding(permissions: Permissions, reading: Reading) -> Match | None:
+    """The match behind the guard's decision, for a turn with no grant and no restriction."""
+    found = matches(permissions, reading)
+    verdict = guard.decide(call(reading), (match.finding() for match in found))
+    return next((match for match in found if match[:2] == verdict[:2]), None)
