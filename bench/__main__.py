@@ -4,12 +4,13 @@ import sys
 
 import click
 
-from bench import adapters, agents, audit, jobs, measurements, network, observers, permissions
+from bench import adapters, agents, audit, gateway, jobs, measurements, network, observers, permissions
 
 ALL = {
     **measurements.ALL,
     **adapters.ALL,
     "audit": audit.audit,
+    "gateway": gateway.tool_call,
     "jobs": jobs.many_jobs,
     "observers": observers.unchanged_repository,
     "hook": permissions.hook,

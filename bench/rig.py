@@ -25,7 +25,8 @@ ECHO = 'echo "$CLAW_CLI_MESSAGE"'
 class Connection:
     """A kept-alive HTTP connection that costs the shared processors as little as it can."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, token: str = "") -> None:
+        self._headers = "Host: x\r\n" + (f"Authorization: Bearer {token}\r\n" if token else "")
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(str(path))
         self._answers = self.socket.makefile("rb")
@@ -33,7 +34,7 @@ class Connection:
     def ask(self, method: str, path: str, body: Any = None) -> None:
         data = b"" if body is None else json.dumps(body).encode()
         self.socket.sendall(
-            f"{method} {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
+            f"{method} {path} HTTP/1.1\r\n{self._headers}Content-Length: {len(data)}\r\n\r\n".encode() + data
         )
 
     def answer(self) -> Any:

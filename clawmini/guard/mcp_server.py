@@ -78,6 +78,7 @@ class McpServer(Integration):
         self._failures = 0
         self._last_failure = ""
         self._not_before = 0.0
+        self._is_closed = False
 
     async def tools(self, *, for_listing: bool = False) -> tuple[Tool, ...]:
         was_up = bool(self._link and self._link.client.done() and not self._link.ended.done())
@@ -104,6 +105,7 @@ class McpServer(Integration):
         return answer
 
     async def close(self) -> None:
+        self._is_closed = True
         if link := self._link:
             self._end(link, "was shut down", is_failure=False)
             await asyncio.wait([link.task or link.ended])
@@ -112,7 +114,9 @@ class McpServer(Integration):
         return self._secrets.redact(f"The server of {self._key} {happening}.")
 
     async def _open(self) -> _Link:
-        while self._link is None or self._link.ended.done():
+        if self._link is None or self._link.ended.done():
+            if self._is_closed:
+                raise _Broken("was shut down")
             wait = self._not_before - self._clock()
             if wait > _PATIENCE_SECONDS:
                 raise _Broken(f"{self._last_failure}. It can be tried again in {text.duration(math.ceil(wait))}")

@@ -138,7 +138,9 @@ async def over_stdio(
 
         async def serve() -> None:
             captures = heard, _LastWords(run.folder, secrets, broke)
-            broke(_account(await runner.run(launch, run, directory, run.folder / "input", captures)))
+            ended = await runner.run(launch, run, directory, run.folder / "input", captures)
+            if ended.how != "stopped":  # Whoever stopped it knows better why.
+                broke(_account(ended))
 
         async def speak() -> None:
             async for sent in outgoing:

@@ -5,7 +5,7 @@ The file changes before the log does, so a crash between the two never leaves mo
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -21,7 +21,7 @@ from clawmini.core import guard, text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Refused, Unavailable
 from clawmini.core.streams import INTEGRATIONS
-from clawmini.core.tool_lists import Integrations, Setup
+from clawmini.core.tool_lists import Integrations, Known, Setup
 from clawmini.core.tools import check_pattern, first_match, matches, starter_list
 from clawmini.service import gateway
 from clawmini.service.known_secrets import known_secrets
@@ -100,12 +100,10 @@ def _lists_of(setup: Setup) -> dict[str, Any]:
     return {name: documents.REMOVE if patterns is None else list(patterns) for name, patterns in lists.items()}
 
 
-@contextlib.asynccontextmanager
-async def _editing(runtime: Runtime) -> AsyncIterator[dict[str, IntegrationEntry]]:
-    """Gives the file's entries. A broken file is refused, though its last good form is in force."""
-    async with _one_at_a_time:
-        document = documents.read(runtime.workspace.integrations_file)
-        yield integrations.entries_in(document) if document else {}
+def _written(runtime: Runtime) -> dict[str, IntegrationEntry]:
+    """The file's entries. A broken file is refused, though its last good form is in force."""
+    document = documents.read(runtime.workspace.integrations_file)
+    return integrations.entries_in(document) if document else {}
 
 
 async def _write(runtime: Runtime, changes: dict[KeyPath, Any]) -> None:
@@ -124,58 +122,58 @@ async def _log(runtime: Runtime, actor: e.Actor, events: Iterable[e.AnyEvent | N
     await runtime.journal.decide(INTEGRATIONS, actor, rule)
 
 
+def _with_starter(setup: Setup, known: Known) -> tuple[Setup, tuple[str, ...]]:
+    """The lists for a new server, and the starter list if it went into them. A new tool that may write asks."""
+    denied = setup.denied or ()
+    starter: tuple[str, ...] = ()
+    if (setup.tools is None or not setup.denies_something(denied)) and (denied or not known.is_waived):
+        starter = starter_list(setup.kind, setup.tools)
+        denied = tuple(dict.fromkeys([*(denied if setup.tools is None else ()), *starter]))
+        setup = replace(setup, denied=denied or None)
+    decided = [*denied, *setup.asked, *known.tools]
+    unmarked = [tool.name for tool in setup.tools or () if not tool.read_only and not first_match(decided, tool.name)]
+    return replace(setup, asked=(*setup.asked, *unmarked)), starter
+
+
 async def add(runtime: Runtime, actor: e.Actor, adding: Adding) -> dict[str, Any]:
     """Start the server, look at its tools, and write its entry with a starter deny list."""
     key, entry = adding.key, integrations.new_entry(adding.key, adding.settings)
-    async with _editing(runtime) as entries:
-        old = entries.get(key)
+    async with _one_at_a_time, contextlib.AsyncExitStack() as on_failure:
+        old = _written(runtime).get(key)
         if old and not adding.replace:
             raise Conflict(f"There is an integration {key} already. To change its server, use --replace.")
-        known = (await runtime.journal.state(INTEGRATIONS)).known.get(key) if old else None
         if old:
             lists = {name: getattr(old, name) for name in ("denied_tools", "ask_tools", "sensitive_tools")}
             entry = replace(entry, kind=entry.kind or old.kind, **lists)
-        integration = gateway.make(runtime, key, entry)
-        async with contextlib.AsyncExitStack() as on_failure:
-            if integration:
-                on_failure.push_async_callback(integration.close)
-            setup = await gateway.setup_of(key, entry, integration)
-            was_waived = bool(known and known.is_waived)
-            kept = setup.denied or ()
-            is_due = (setup.tools is None or not setup.denies_something(kept)) and (kept or not was_waived)
-            starter = starter_list(setup.kind, setup.tools) if is_due else ()
-            if is_due:
-                kept = tuple(dict.fromkeys([*(kept if setup.tools is None else ()), *starter]))
-                setup = replace(setup, denied=kept or None)
-            decided = [*kept, *setup.asked, *(known.tools if known else ())]
-            unmarked = [it.name for it in setup.tools or () if not it.read_only and not first_match(decided, it.name)]
-            setup, is_emptied = _moved(replace(setup, asked=(*setup.asked, *unmarked)), adding)
-            if is_emptied and not (adding.confirmed or was_waived):
-                raise NeedsConfirmation(key)
-            written = {**msgspec.to_builtins(entry.without_lists()), **_lists_of(setup)}
-            await _write(
-                runtime, {("integrations", key): {n: v for n, v in written.items() if v is not documents.REMOVE}}
-            )
-            trigger: e.Trigger = "backend_swap_stale" if old else "first_delegated"
-            events = [
-                None
-                if old or key not in (await runtime.journal.state(INTEGRATIONS)).known
-                else e.IntegrationRemoved(key),
-                e.ToolsKnown(key, setup.server, setup.names),
-                e.StarterListApplied(key, trigger, starter) if starter and not is_emptied else None,
-                e.DenyListWaived(key) if is_emptied else None,
-            ]
-            await _log(runtime, actor, events)
-            await gateway.end_outdated(runtime)
-            if integration and key not in runtime.integrations:
-                runtime.integrations[key] = entry.without_lists(), integration
-                on_failure.pop_all()
+        logged = (await runtime.journal.state(INTEGRATIONS)).known.get(key)
+        known = logged if old and logged else Known("", ())
+        if integration := gateway.make(runtime, key, entry):
+            on_failure.push_async_callback(integration.close)
+        setup, starter = _with_starter(await gateway.setup_of(key, entry, integration), known)
+        setup, is_emptied = _moved(setup, adding)
+        if is_emptied and not (adding.confirmed or known.is_waived):
+            raise NeedsConfirmation(key)
+        lists = {name: it for name, it in _lists_of(setup).items() if it is not documents.REMOVE}
+        await _write(runtime, {("integrations", key): msgspec.to_builtins(entry.without_lists()) | lists})
+        trigger: e.Trigger = "backend_swap_stale" if old else "first_delegated"
+        events = [
+            e.IntegrationRemoved(key) if logged and not old else None,  # That was done by hand.
+            e.ToolsKnown(key, setup.server, setup.names),
+            e.StarterListApplied(key, trigger, starter) if starter and not is_emptied else None,
+            e.DenyListWaived(key) if is_emptied else None,
+        ]
+        await _log(runtime, actor, events)
+        await gateway.end_outdated(runtime)
+        if integration and key not in runtime.integrations:
+            runtime.integrations[key] = entry.without_lists(), integration
+            on_failure.pop_all()
     return await show(runtime, key)
 
 
 async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict[str, Any]:
     """The starter list in force, and what a slip stood for, go into the file with the change."""
-    async with _editing(runtime):
+    async with _one_at_a_time:
+        _written(runtime)
         view = await gateway.view(runtime, key, for_listing=True)
         lists, setup = view.lists, view.setup
         in_force = replace(
@@ -196,7 +194,8 @@ async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict
 
 
 async def remove(runtime: Runtime, actor: e.Actor, key: str) -> None:
-    async with _editing(runtime):
+    async with _one_at_a_time:
+        _written(runtime)
         gateway.entry_of(runtime, key)
         await _write(runtime, {("integrations", key): documents.REMOVE})
         await _log(runtime, actor, [e.IntegrationRemoved(key)])
@@ -249,6 +248,4 @@ async def show(runtime: Runtime, key: str) -> dict[str, Any]:
 
 
 async def listing(runtime: Runtime) -> list[dict[str, Any]]:
-    async with _editing(runtime) as entries:
-        keys = list(entries)
-    return list(await asyncio.gather(*(show(runtime, key) for key in keys)))
+    return list(await asyncio.gather(*(show(runtime, key) for key in _written(runtime))))

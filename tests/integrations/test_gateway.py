@@ -134,6 +134,15 @@ def test_a_sensitive_tool_needs_a_read_grant(shared, mail):
     assert mail.call("read_email", text="1") == "read_email done: 1"
 
 
+def test_ask_mode_leaves_only_the_tools_that_read(mail):
+    mail.write(askTools=["read_email"])
+    mail.chat.send("/ask on")
+
+    assert mail.listed() == ["search_emails"]
+    assert "is denied (read-only turn)" in mail.call("create_draft")
+    assert mail.call("search_emails") == "search_emails done:"
+
+
 def test_a_typo_fails_at_once_and_a_wide_pattern_makes_way(shared, mail):
     mail.add()
     before = mail.written()
@@ -237,6 +246,7 @@ def test_a_server_that_cannot_be_used_is_not_added(shared, mail):
     assert "which an agent can write" in refusal(command=sys.executable, env={"PYTHONPATH": str(script.parent)})
     assert "not on clawmini's PATH" in refusal(command="no-such-server")
     assert "needs the variable UNSET_TOKEN" in refusal(command=sys.executable, env={"UNSET_TOKEN": True})
+    assert "could not be used" in refusal(command="cat")
     assert "exactly one" in refusal(command="cat", url="https://example.com/mcp")
     assert not (shared.root / "ran").exists()
     assert shared.api("GET", "/api/integrations") == []
