@@ -104,7 +104,9 @@ def _outfit(kind: Kind, layers: list[_Picks], skills: dict[str, Skill], personas
 
 
 def _picks_in(file: _File) -> Iterator[tuple[KeyPath, _Pick]]:
-    for key, picks in {("turns",): file.turns, **{("agents", name): it for name, it in file.agents.items()}}.items():
+    layers: dict[KeyPath, _Picks] = {("agents", name): picks for name, picks in file.agents.items()}
+    layers["turns",] = file.turns
+    for key, picks in layers.items():
         yield from (((*key, kind), getattr(picks, kind)) for kind in KINDS)
 
 
