@@ -4,7 +4,7 @@
 -- ARGV: the idempotency value ('' for none) and its lifetime, the archive's last position, the new request ids as
 --       a count and pairs of id and stream, and then for each stream: name, expected id, expected seal, the number
 --       and seal of its last archived event, whether it accepts a loss, state to cache ('' for none), and its
---       events as a count and runs of sequence, event, previous seal, seal, content.
+--       events as a count and runs of sequence, event, previous seal, seal, content, and the key to its link's seal.
 local feed, damage, requests, idempotency = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 
 local position = 0
@@ -54,7 +54,7 @@ for index = 5, #KEYS, 2 do
   stream.cache = take()
   stream.count = tonumber(take())
   stream.first = position
-  position = position + 5 * stream.count
+  position = position + 6 * stream.count
 
   local id, seal = head(stream.key)
   if id == archived_seq .. '-0' or number(id) < tonumber(archived_seq) then
@@ -81,7 +81,9 @@ for _, stream in ipairs(streams) do
         'content', content)
     end
     link = link + 1
-    redis.call('XADD', feed, string.format('%.0f-0', link), 'stream', stream.name, 'seq', seq)
+    local id = string.format('%.0f-0', link)
+    local link_seal = string.sub(redis.sha1hex(take() .. id), 1, 16)
+    redis.call('XADD', feed, id, 'stream', stream.name, 'seq', seq, 'seal', link_seal)
   end
   if stream.cache ~= '' then redis.call('SET', stream.cache_key, stream.cache) end
   if stream.accepts_loss then redis.call('HDEL', damage, stream.name) end

@@ -28,6 +28,7 @@ Body = TypeVar("Body")
 RawEntry = tuple[bytes, dict[bytes, bytes]]
 
 FROM_A_NEWER_VERSION = "a newer clawmini wrote it, so upgrade this one"
+WAS_MOVED = "its link in the feed was moved or changed"
 WAS_ERASED = "its content was erased"
 
 _FIELDS = {b"event", b"previous", b"seal", b"content"}

@@ -79,6 +79,14 @@ class Sealer:
     def seal(self, previous: bytes, stream: str, seq: int, event: bytes) -> bytes:
         return self._digest(b"event\0%b\0%b\0%d\0%b" % (previous, stream.encode(), seq, event))
 
+    def link_key(self, stream: str, seq: int) -> bytes:
+        """Only the append script knows a link's position. It gets this key to that one link, and does not store it."""
+        return self._digest(b"link\0%b\0%d" % (stream.encode(), seq))
+
+    def seal_link(self, entry_id: bytes, stream: str, seq: int) -> bytes:
+        """As append.lua makes it. SHA-1 is the one hash that Redis's scripts have."""
+        return hashlib.sha1(self.link_key(stream, seq) + entry_id).hexdigest()[:16].encode()
+
     def seal_archive(self, index: bytes) -> bytes:
         return self._digest(b"archive\0%b" % index)
 

@@ -116,6 +116,7 @@ class Log:
                     await asyncio.to_thread(self.blobs.put, content)
                     content = b""
                 arguments += [entry.record.seq, stored, entry.previous, entry.seal, content]
+                arguments.append(self.sealer.link_key(write.stream, entry.record.seq))
         match await self.redis.run(_APPEND, keys, arguments):
             case [b"conflict", _] if self.archive.heads() != archived:  # Its head may have left Redis just now.
                 await self.append(writes, idempotency_key)
@@ -275,6 +276,17 @@ class Log:
             if (fresh and fresh[0].position == after + 1) or self.archive.end() <= after:
                 return links + fresh
 
+    async def moved(self, links: Sequence[Link]) -> set[int]:
+        """The positions in this stretch of the feed at which Redis has a link that was not made for that place."""
+        if not links:
+            return set()
+        raw = await self.redis.call("XRANGE", self._feed, links[0].position, links[-1].position)
+        return {
+            link.position
+            for (entry_id, fields), link in zip(raw, _links(raw), strict=True)
+            if fields.get(b"seal") != self.sealer.seal_link(entry_id, link.stream, link.seq)
+        }
+
     async def last_links(self, before: int | None, count: int) -> list[Link]:
         """The feed before the position `before`, newest first."""
         end = f"({before}-0" if before else "+"
@@ -326,7 +338,7 @@ def _links(raw: list[tuple[bytes, dict[bytes, bytes]]]) -> list[Link]:
     for entry_id, fields in raw:
         seq = fields.get(b"seq", b"")
         position, _, fraction = entry_id.partition(b"-")
-        if fraction == b"0" and len(fields) == 2 and seq.isdigit() and len(seq) < 19 and (number := int(seq)):
+        if fraction == b"0" and len(fields) <= 3 and seq.isdigit() and len(seq) < 19 and (number := int(seq)):
             link = int(position), fields.get(b"stream", b"").decode("utf-8", "replace"), number
         else:
             link = int(position), "", 0

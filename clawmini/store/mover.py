@@ -16,7 +16,7 @@ from clawmini.core.streams import SYSTEM, stream_named
 from clawmini.store.archive import Archive, File
 from clawmini.store.archive_file import Draft, Index, Line
 from clawmini.store.connection import Argument, Script
-from clawmini.store.entries import Entry, Flaw, RawEntry, open_entry
+from clawmini.store.entries import WAS_MOVED, Entry, Flaw, RawEntry, open_entry
 from clawmini.store.history import History
 from clawmini.store.journal import Journal
 from clawmini.store.log import PAGE, Link, seq_of
@@ -105,7 +105,7 @@ class Mover:
         for link in links:
             reach[link.stream] = max(link.seq, reach.get(link.stream, 0))
         waiting = {name: await self._fetch(name, draft, seq) for name, seq in reach.items() if stream_named(name)}
-        report = self._journal.states.report
+        report, moved = self._journal.states.report, await self._log.moved(links)
         for position, stream, seq in links:
             if stream not in waiting:
                 await report(Flaw(SYSTEM.name, 0, 0, f"entry {position} of the feed names no event"))
@@ -119,6 +119,8 @@ class Mover:
                     await report(flaw)
             if draft.heads.get(stream, (0, ""))[0] != seq:
                 await report(self._log.missing(stream, seq, seq))
+            elif position in moved:
+                await report(Flaw(stream, seq, seq, WAS_MOVED))
 
     def _take(self, draft: Draft, link: Link, raw: RawEntry) -> Flaw | None:
         entry = open_entry(self._log.sealer, link.stream, raw)

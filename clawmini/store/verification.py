@@ -10,7 +10,7 @@ from clawmini.store.archive import Archive, Ranges
 from clawmini.store.archive_file import name_for
 from clawmini.store.blobs import Blobs
 from clawmini.store.checkpoints import Head
-from clawmini.store.entries import Chain, Entry, Flaw, open_entry
+from clawmini.store.entries import WAS_MOVED, Chain, Entry, Flaw, open_entry
 from clawmini.store.journal import Journal
 from clawmini.store.log import PAGE, seq_of
 from clawmini.store.states import note
@@ -204,7 +204,10 @@ class Verification:
     async def _read_feed(self, inspection: Inspection) -> None:
         position, end = self._log.archive.end(), await self._log.feed_head()
         while position < end and (links := await self._log.links(position, _LINKS_AT_ONCE)):
+            moved = await self._log.moved(links)
             for position, stream, seq in links:
+                if position in moved and stream in inspection.proofs:
+                    note(inspection.feed_flaws, Flaw(stream, seq, seq, WAS_MOVED))
                 if (proof := inspection.proofs.get(stream)) and proof.linked + 1 == seq <= proof.head:
                     proof.linked = seq
                 elif stream not in inspection.proofs and stream_named(stream) is None:

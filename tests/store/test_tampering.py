@@ -2,6 +2,7 @@ import pytest
 
 from clawmini.core.errors import Damaged, Refused
 from clawmini.core.events import LossAccepted
+from clawmini.store.mover import Mover
 from tests.store.story import MAIN, OTHER, accept_loss, approve, ask, claim, say, verify
 
 
@@ -34,6 +35,14 @@ def take_from_another_chat(store):
 
 def drop_content(store):
     store.rewrite("chat:main", lambda e: e[2][1].__delitem__(b"content"))
+
+
+def renumber_the_last_link(store):
+    store.rewrite("feed", lambda e: [*e[:-1], (b"50-0", e[-1][1])])
+
+
+def swap_two_chats_in_the_feed(store):
+    store.rewrite("feed", lambda e: [*e[:5], (e[5][0], e[6][1]), (e[6][0], e[5][1]), *e[7:]])
 
 
 TAMPERING = {
@@ -85,6 +94,22 @@ async def test_tampering_is_named_and_stops_its_chat_alone_until_the_loss_is_acc
     verdict = await verify(written.process())
     assert verdict.ok, verdict.findings
     assert verdict.accepted_losses
+
+
+@pytest.mark.parametrize(
+    ("tamper", "named"),
+    [(swap_two_chats_in_the_feed, {"chat:main/6", "chat:other/1"}), (renumber_the_last_link, {"chat:other/2"})],
+)
+async def test_a_feed_in_another_order_is_named_and_not_archived_until_that_is_accepted(written, tamper, named):
+    tamper(written)
+
+    with pytest.raises(Damaged, match="moved"):
+        await Mover(written.process().journal).archive(everything=True)
+    assert {finding.event for finding in (await verify(written.process())).findings} == named
+
+    await accept_loss(written.process())
+    assert await Mover(written.process().journal).archive(everything=True)
+    assert (await verify(written.process())).ok
 
 
 async def test_a_forgery_with_a_wild_number_is_the_event_that_is_named(written):
