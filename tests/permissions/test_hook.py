@@ -22,8 +22,8 @@ RULES = [
     {"command": "touch", "action": "stage"},
     {"command": "git", "action": "stage"},
 ]
-# A shell for what starts with "!", as a stand-in for a CLI, and else only a reader of outcomes.
-AGENT = 'case "$CLAW_CLI_MESSAGE" in !*) eval "${CLAW_CLI_MESSAGE#!}";; *) cat >told;; esac'
+# A shell for what follows a "!", as a stand-in for a CLI, and else only a reader of outcomes.
+AGENT = 'case "$CLAW_CLI_MESSAGE" in *!*) eval "${CLAW_CLI_MESSAGE#*!}";; *) cat >told;; esac'
 
 
 @pytest.fixture
@@ -172,3 +172,12 @@ def test_nothing_is_staged_outside_the_agents_directory_or_asked_in_ask_mode(cha
     chat.send("/ask on")
     assert chat.reply("!" + hook("touch x") + hook("echo one")).count("exit 2") == 2
     assert not chat.state()["requests"]
+
+
+def test_a_card_that_nobody_answers_denies_the_command(stopped):
+    stopped.serve_with_clock()
+    chat = Chat(stopped, AGENT)
+    asked(chat, "git rebase main")
+    stopped.advance_clock(limits.COMMAND_ANSWER_SECONDS + 1)
+    chat.settle()
+    assert re.search(r"expired.*\nexit 2", chat.said()[-1])
