@@ -5,23 +5,27 @@ from collections.abc import Iterable
 
 import msgspec
 
+from clawmini.config.settings import Settings
 from clawmini.core import events as e
 from clawmini.core import grants, guard, limits, requests, subagents, text, turns
 from clawmini.core.content import Guarded
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, Full
-from clawmini.core.state import Chat
+from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream
 from clawmini.service import filing
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 
 
+def held_by(turn: Turn, chat: Chat, settings: Settings, now: int) -> set[str]:
+    """The keys of all grants that the turn has, from the chat and from the settings."""
+    readable = settings.file.read_grants.get(turn.agent, ())
+    return {*grants.held(chat, turn.agent, subagents.users_session(chat, turn), now), *map(guard.read_key, readable)}
+
+
 def held(runtime: Runtime, caller: Caller, chat: Chat) -> set[str]:
-    """The keys of all grants that the caller has now."""
-    session = subagents.users_session(chat, caller.turn)
-    readable = runtime.settings.current().file.read_grants.get(caller.agent.id, ())
-    return {*grants.held(chat, caller.agent.id, session, runtime.clock()), *map(guard.read_key, readable)}
+    return held_by(caller.turn, chat, runtime.settings.current(), runtime.clock())
 
 
 async def rules_digest(runtime: Runtime, caller: Caller, name: str, rules: object) -> str:

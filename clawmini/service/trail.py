@@ -49,7 +49,7 @@ def _kind_and_doer(record: e.Record) -> tuple[str, str | None]:
             return "turn", event.agent
         case e.AgentReplied():
             return "reply", by
-        case e.ToolUsed():
+        case e.ToolUsed() | e.ToolCallEnded():
             return "tool", by
         case e.GuardDecided():
             return "api" if event.subject == "route" else event.subject, event.agent

@@ -22,6 +22,7 @@ from clawmini.core.errors import Forbidden, NotFound, Refused
 from clawmini.core.network import Destination, RequestPolicy, Rules
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_of, chat_stream
+from clawmini.core.tool_lists import Integrations
 from clawmini.sandbox.egress import gate
 from clawmini.sandbox.secrets import REDACTED
 from clawmini.service import agent_requests, egress
@@ -51,29 +52,34 @@ class Ruling(NamedTuple):
 
 
 class Case(NamedTuple):
-    """What was decided, and how to decide it again, which may raise Lacking."""
+    """What was decided, and how to decide it again, which may raise Lacking.
+
+    If a request may have followed from it, `pinned` is some JSON that the request's content has.
+    """
 
     kind: str
     subject: str
     agent: str
     before: str
     again: Callable[[], Ruling]
+    pinned: bytes = b""
 
 
 class Trial:
     """The settings that are being tried, and the rules that were in force instead."""
 
-    def __init__(self, runtime: Runtime, settings: Settings) -> None:
+    def __init__(self, runtime: Runtime, settings: Settings, integrations: Integrations) -> None:
         self.runtime = runtime
-        self._settings = settings
+        self.integrations = integrations
+        self.settings = settings
         self._secrets = known_secrets(runtime, settings)
         self.rules_then = functools.lru_cache(maxsize=64)(self._rules_then)
         self.network_now = functools.lru_cache(maxsize=64)(self._network_now)
 
     def agent(self, agent_id: str) -> Agent:
-        if agent_id not in self._settings.agents:
+        if agent_id not in self.settings.agents:
             raise Lacking(f"the agent {agent_id} is gone or broken, and the log does not have its settings")
-        return self._settings.agents[agent_id]
+        return self.settings.agents[agent_id]
 
     def _network_now(self, agent_id: str, granted: tuple[str, ...]) -> Rules:
         return egress.rules_of(self.runtime, self.agent(agent_id), granted)

@@ -1,4 +1,4 @@
-"""Trying other rules on the past: which requests and connections would have gone differently."""
+"""Trying other rules on the past: which requests, connections, tool calls and commands would have gone differently."""
 
 import contextlib
 from collections import Counter
@@ -13,14 +13,17 @@ from clawmini.config.settings import Settings
 from clawmini.config.workspace import Workspace
 from clawmini.core.content import Action
 from clawmini.core.errors import NotFound, Refused, SettingsError
-from clawmini.core.events import RequestOpened
+from clawmini.core.events import GuardDecided, RequestOpened
 from clawmini.core.state import Chat, evolve
-from clawmini.core.streams import chat_of, chat_stream, is_chat
-from clawmini.service.inquiry.judges import JUDGES, UNASKED, UNKNOWN, Case, Lacking, Ruling, Trial
+from clawmini.core.streams import INTEGRATIONS, chat_of, chat_stream, is_chat
+from clawmini.service.inquiry.guard_judges import GUARD_JUDGES
+from clawmini.service.inquiry.judges import ALLOWED, JUDGES, UNASKED, UNKNOWN, Case, Lacking, Ruling, Trial
 from clawmini.service.inquiry.reading import Reading
 from clawmini.service.inquiry.times import local_time
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry, Flaw
+
+_LOOK_AHEAD = 50
 
 
 class Draft(msgspec.Struct, forbid_unknown_fields=True):
@@ -35,6 +38,8 @@ class Question(msgspec.Struct, forbid_unknown_fields=True):
 
     policies: Draft | None = None
     sandbox: Draft | None = None
+    permissions: Draft | None = None
+    integrations: Draft | None = None
     chat: str | None = None
     since: str | None = None
     until: str | None = None
@@ -85,7 +90,7 @@ class WhatIf:
         self.total = span[1] - span[0]
         self._reading = reading
         self._trial = trial
-        self._judges = [judge for judge in JUDGES if judge.file in files]
+        self._judges = [judge for judge in (*JUDGES, *GUARD_JUDGES) if judge.file in files]
         self._span = span
         self._limit = limit
         self._findings = Findings()
@@ -103,6 +108,18 @@ class WhatIf:
             with contextlib.suppress(NotFound):
                 difference.args = list(self._reading.runtime.log.content(entry, Action).args)
 
+    async def _request_after(self, entry: Entry, pinned: bytes) -> RequestOpened | None:
+        """The request that a verdict of the guard led to. Other calls of the turn may lie between the two."""
+        record, decided = entry.record, entry.record.event
+        assert isinstance(decided, GuardDecided)
+        for later in await self._reading.runtime.log.page(record.stream, record.seq + 1, record.seq + _LOOK_AHEAD):
+            if isinstance(later, Entry) and isinstance(filed := later.record.event, RequestOpened):
+                content = msgspec.json.encode(self._reading.content(later)[0])
+                is_for_it = filed.rules == decided.rules and pinned in content
+                if filed.turn == decided.turn and (is_for_it or (filed.kind, filed.name) == ("read", decided.reads)):
+                    return filed
+        return None
+
     async def _hear(self, entry: Entry, case: Case) -> None:
         self._judged[case.kind] += 1
         try:
@@ -113,7 +130,9 @@ class WhatIf:
             return
         record, findings = entry.record, self._findings
         filed = record.event if isinstance(record.event, RequestOpened) else None
-        key = (record.stream, filed and filed.request, *case[:-1], *ruling)
+        if case.pinned:
+            filed = await self._request_after(entry, case.pinned)
+        key = (record.stream, filed and filed.request, *case[:4], *ruling)
         if key in self._listed:
             self._listed[key].count += 1
             return
@@ -121,7 +140,7 @@ class WhatIf:
         difference = Difference(*place, case.kind, case.subject, case.before, ruling.outcome, ruling.note)
         if filed:
             await self._add_request(difference, entry, filed)
-        if ruling.was_rejected or (difference.answer == "rejected" and ruling.outcome == UNASKED):
+        if ruling.was_rejected or (difference.answer == "rejected" and ruling.outcome in (UNASKED, ALLOWED)):
             listed = findings.rejected_but_unasked
         else:
             listed = findings.unknown if ruling.outcome == UNKNOWN else findings.different
@@ -153,10 +172,12 @@ async def prepare(runtime: Runtime, question: Question) -> WhatIf:
     offered = {
         "policies": (workspace.policies_file, question.policies),
         "sandbox": (workspace.sandbox_file, question.sandbox),
+        "permissions": (workspace.permissions_file, question.permissions),
+        "integrations": (workspace.integrations_file, question.integrations),
     }
     given = {name: (place, draft) for name, (place, draft) in offered.items() if draft}
     if not given:
-        raise Refused("There are no rules to try. Give a file of policies, one for the sandbox, or both.")
-    trial = Trial(runtime, _settings_with(workspace, dict(given.values())))
+        raise Refused("There are no rules to try. Give a file for policies, sandbox, permissions or integrations.")
+    trial = Trial(runtime, _settings_with(workspace, dict(given.values())), await runtime.journal.state(INTEGRATIONS))
     reading = await Reading.of(runtime, question.chat)
     return WhatIf(reading, trial, set(given), await reading.between(question.since, question.until), question.limit)

@@ -54,6 +54,9 @@ def _of_a_turn(event: e.AnyEvent) -> str | None:
             return f"reply in turn {event.turn}"
         case e.ToolUsed():
             return f"tool used in turn {event.turn}"
+        case e.ToolCallEnded():
+            ending = "ended, and its outcome is unknown" if event.outcome == "unknown" else event.outcome
+            return f"{event.tool} of {event.integration} {ending}"
         case e.ToolReturned():
             return f"tool returned in turn {event.turn}"
         case e.UsageRecorded():

@@ -1,6 +1,7 @@
 """`clawmini audit what-if`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -17,6 +18,7 @@ _BEFORE = {
     "ask": "you were asked",
     "unasked": "it ran unasked",
     "allowed": "it was allowed",
+    "staged": "it was handed to you",
     "refused": "it was refused",
 }
 _AFTER = {
@@ -24,6 +26,7 @@ _AFTER = {
     "unasked": "it would go ahead unasked",
     "no_such_policy": "there would be no such policy",
     "allowed": "it would be allowed",
+    "staged": "it would be handed to you",
     "refused": "it would be refused",
 }
 _ANSWERS = {"approved": " and approved it", "edited": " and edited it first", "rejected": " and REJECTED it"}
@@ -43,7 +46,7 @@ def _lines(found: Json) -> str:
     subject = text.shorten(" ".join([text.visible(found["subject"]), *map(text.quote, found["args"] or ())]), 200)
     again = f" ({found['count']:,} times)" if found["count"] > 1 else ""
     before = _BEFORE.get(found["before"], str(found["before"]))
-    before += _ANSWERS.get(found["answer"], "") if found["before"] == "ask" else ""
+    before += _ANSWERS.get(found["answer"], "") if found["before"] in ("ask", "staged") else ""
     after = "" if found["after"] == "unknown" else f" Now {_AFTER.get(found['after'], found['after'])}."
     note = f" {found['note'][0].upper()}{found['note'][1:]}." if found["note"] else ""
     return f"  {when(found['time'])}  {found['event']}  {name}: {subject}{again}\n      Then {before}.{after}{note}"
@@ -68,21 +71,26 @@ def _show(findings: Json) -> None:
 @click.command("what-if")
 @click.option("--policies", type=_FILE, metavar="FILE", help="Try this in place of policies.json.")
 @click.option("--sandbox", type=_FILE, metavar="FILE", help="Try this in place of sandbox.json.")
+@click.option("--permissions", type=_FILE, metavar="FILE", help="Try this in place of permissions.json.")
+@click.option("--integrations", type=_FILE, metavar="FILE", help="Try this in place of integrations.json.")
 @only_chat
 @since_option
 @until_option
 @click.option("-n", "--limit", type=click.IntRange(0), default=1000, help="The most to list of each sort. 0 is all.")
 @click.option("--check", is_flag=True, help="Exit 2 if something that you rejected would go ahead unasked.")
 @json_option
-def what_if(policies: Path | None, sandbox: Path | None, check: bool, as_json: bool, **choices: object) -> int:
-    """Decide past requests and connections again under other rules, and list those that would go differently.
+def what_if(check: bool, as_json: bool, **choices: Any) -> int:
+    """Decide the past again under other rules, and list what would go differently.
 
     Nothing is run or changed.
     """
-    if not (policies or sandbox):
-        raise click.UsageError("Name the rules to try, with --policies FILE, --sandbox FILE or both.")
+    files = {name: choices.pop(name) for name in ("policies", "sandbox", "permissions", "integrations")}
+    if not any(files.values()):
+        raise click.UsageError(
+            "Name the rules to try, with --policies, --sandbox, --permissions or --integrations FILE."
+        )
     client = Client()
-    question = {"policies": _draft(client, policies), "sandbox": _draft(client, sandbox), **choices}
+    question = {name: _draft(client, path) for name, path in files.items()} | choices
     findings = with_progress(client, "Deciding again", "/api/audit/what-if", question)
     if as_json:
         show_json(findings)
