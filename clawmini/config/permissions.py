@@ -109,8 +109,9 @@ def described(rule: CommandRule) -> dict[str, object]:
 
 
 def _words(written: str | list[str]) -> Words:
+    """Text from a web page has no-break spaces, with which a rule would never match."""
     try:
-        words = tuple(shlex.split(written) if isinstance(written, str) else written)
+        words = tuple(shlex.split(written.replace("\xa0", " ")) if isinstance(written, str) else written)
     except ValueError:
         raise Refused("a quote is not closed here. Close it.") from None
     if not any(words):

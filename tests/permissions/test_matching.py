@@ -193,7 +193,7 @@ def test_what_cannot_be_read_is_asked_about_if_any_rule_restricts(command):
 
 
 def test_the_longest_rule_decides_and_a_passthrough_falls_to_the_next():
-    found = rules(("npm", "ask"), ("npm test", "allow"), ("npm run deploy", "deny", [["-n", "a b"]]))
+    found = rules(("npm", "ask"), ("npm\xa0test", "allow"), ("npm run deploy", "deny", [["-n", "a b"]]))
     commands = ("npm ci", "npm test -w", "npm run", "npm run deploy", "npm run deploy x -n 'a b'")
     assert [check(found, command).action for command in commands] == ["ask", "allow", "ask", "deny", "ask"]
 

@@ -48,7 +48,7 @@ def list_rules(agent: str | None, for_all: bool, as_json: bool) -> None:
         say(use_cases.in_words(found))
 
 
-@permissions.command()
+@permissions.command(context_settings={"ignore_unknown_options": True})
 @click.argument("command", nargs=-1, required=True)
 @_agent
 @_global
