@@ -48,7 +48,10 @@ class Attempt:
 
 @dataclass
 class Stage:
-    """`below` and `above` are the variables that the agent's own `env` overrides, and those that override it."""
+    """`below` and `above` are the variables that the agent's own `env` overrides, and those that override it.
+
+    A delegated run has no `outfit`.
+    """
 
     runtime: Runtime
     caller: Caller
@@ -59,7 +62,7 @@ class Stage:
     shown: Shown
     tools: Shown
     network: Network
-    outfit: Outfit
+    outfit: Outfit | None = None
     instructions: str = ""
 
     def variables(self, plan: Plan) -> dict[str, str]:
