@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from clawmini.api import hook, integrations, jobs, observers, oversight, skills, subagents, tiers
+from clawmini.api import delegation, hook, integrations, jobs, observers, oversight, skills, subagents, tiers
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -53,6 +53,8 @@ async def _known_callers_only(request: web.Request, handler: Handler) -> web.Str
     if caller is None:
         return answer({"error": "This token is not valid. A token ends with its turn.", "code": "unauthorized"}, 401)
     with structlog.contextvars.bound_contextvars(chat=caller.chat, turn=caller.turn.id):
+        if caller.delegation:
+            return await delegation.only_the_hook(request, caller.delegation)
         route = request.match_info.route
         if request.method != "POST" and route.resource and (tier := tiers.tier_of(route.handler)):
             await guarding.note_reading(*_call(request), f"{request.method} {route.resource.canonical}", tier)
@@ -167,6 +169,7 @@ class AgentApi:
         app[RUNTIME], app[_CALLERS] = runtime, self._callers
         app.add_routes(routes)
         app.add_routes(subagents.agent_routes(_call))
+        app.add_routes(delegation.agent_routes(_call, self))
         app.add_routes(jobs.for_agents(_call))
         app.add_routes(integrations.agent_routes(_call))
         app.add_routes(oversight.agent_routes(_call))

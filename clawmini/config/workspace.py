@@ -42,6 +42,10 @@ class Workspace:
         self.secrets_file = self.state / "secrets.json"
         self.agent_directories_file = self.state / "agent-directories"
 
+    def connector_home(self, key: str) -> Path:
+        """For a delegated integration. No agent's id starts with @, so no agent is given it."""
+        return self.homes / f"@{key}"
+
     def agent_file(self, agent_id: str) -> Path:
         return self.agents / check_agent_id(agent_id) / "settings.json"
 

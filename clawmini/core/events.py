@@ -212,7 +212,10 @@ class ToolCallEnded(Event, frozen=True):
 
 
 class UsageRecorded(Event, frozen=True):
-    """What one attempt used. `totals` is for a program that counts over its whole session, as it then reported."""
+    """What one attempt used. `totals` is for a program that counts over its whole session, as it then reported.
+
+    `delegated` is the key of the integration whose run it was.
+    """
 
     turn: int
     agent: str
@@ -221,6 +224,7 @@ class UsageRecorded(Event, frozen=True):
     model: str
     usage: Usage
     totals: Usage | None = None
+    delegated: str = ""
 
 
 class ConnectionDecided(Event, frozen=True):

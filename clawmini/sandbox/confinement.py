@@ -62,10 +62,14 @@ class Network:
 
 @dataclass(frozen=True)
 class Programs:
-    """Installed programs that a command needs: `files` are shown read-only where they lie, `folders` join the PATH."""
+    """Installed programs that a command needs: `files` are shown read-only where they lie, `folders` join the PATH.
+
+    `settings` are theirs for this one start, and lie over all else.
+    """
 
     files: tuple[Path, ...] = ()
     folders: tuple[Path, ...] = ()
+    settings: tuple[Mount, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ class _Reach:
     write: list[Path]
     home: Path
     read_only: bool
+    settings: tuple[Mount, ...]
 
 
 class Confinement:
@@ -158,7 +163,7 @@ class Confinement:
         read, write = _allowed(agent, (*programs.files, *agent.access.read)), _allowed(agent, agent.access.write)
         if read_only:
             read, write = [*read, *write], []
-        reach = _Reach(read, write, home or self.home(agent), read_only)
+        reach = _Reach(read, write, home or self.home(agent), read_only, programs.settings)
         if environment.kind == "bubblewrap":
             return self._in_bubblewrap(agent, argv, env, folders, network.egress, reach, directory)
         return self._on_macos(agent, argv, {**env, "HOME": str(home)} if home else env, folders, network.egress, reach)
@@ -205,6 +210,7 @@ class Confinement:
             env = {**env, **egress.variables(support.inside(agent))}
             argv = [*egress.relay(support.inside(agent), own.inside(agent)), *argv]
         mounts += [Mount(folder.path, folder.inside(agent)) for folder in folders]
+        mounts += reach.settings
         start = str(directory or agent.directory)
         launch = bubblewrap.launch(
             self._bubblewrap, argv, env, mounts, start, self._private, never_root=reach.read_only
@@ -229,6 +235,7 @@ class Confinement:
             home=reach.home,
             has_network=not agent.environment.has_proxy,
             proxy_port=egress.port if egress else None,
+            scratch=tuple(mount.source for mount in reach.settings if mount.source and mount.writable),
         )
         env = {**env, **(egress.variables(str(egress.support)) if egress else {})}
         return seatbelt.launch(resources.inside(agent.access, argv), env, walls)

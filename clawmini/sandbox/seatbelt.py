@@ -43,7 +43,7 @@ _OPEN_NETWORK = """\
 
 @dataclass(frozen=True)
 class Walls:
-    """`hidden` stays out of sight whatever else is allowed, but for `ours` to read and `home` to write."""
+    """`hidden` stays out of sight whatever is allowed, but for `ours` to read, and `home` and `scratch` to write."""
 
     read: list[Path]
     write: list[Path]
@@ -52,6 +52,7 @@ class Walls:
     home: Path
     has_network: bool
     proxy_port: int | None
+    scratch: tuple[Path, ...] = ()
 
 
 def check() -> None:
@@ -79,7 +80,7 @@ def profile(walls: Walls) -> tuple[str, dict[str, Path]]:
             rules.append(f"({action} {' '.join(filters)})")
 
     read = [*map(Path, _SYSTEM), *_real([Path(sys.base_prefix), *walls.read])]
-    write, ours, home = _real(walls.write), _real(walls.ours), _real([walls.home])
+    write, ours, home = _real(walls.write), _real(walls.ours), _real([walls.home, *walls.scratch])
     rule("allow file-read*", "READ", read)
     rule("allow file-read* file-write*", "WRITE", write)
     rule("deny file-read* file-write*", "HIDDEN", _real(walls.hidden))

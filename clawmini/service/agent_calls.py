@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -28,12 +28,23 @@ _HISTORY_FIELDS = ("id", "role", "content", "timestamp", "files", "sessionId")
 _MOST_HISTORY = 200
 
 
+class Delegation(Protocol):
+    """A run that is there only to use a CLI's `connector`, without the tools that are `denied`."""
+
+    connector: str
+    denied: tuple[str, ...]
+
+    async def objection(self, name: str, arguments: object) -> str | None: ...
+
+
 @dataclass
 class Caller:
     chat: str
     turn: Turn
     agent: Agent
     secrets: Secrets
+    delegation: Delegation | None = None
+    delegated_runs: set[asyncio.Task[Any]] = field(default_factory=set)
     posts: int = 0
     posted_bytes: int = 0
     decisions: int = 0

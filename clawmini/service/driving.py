@@ -19,6 +19,7 @@ from clawmini.sandbox.capture import Capture
 from clawmini.sandbox.confinement import Programs
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
+from clawmini.service import wiring
 from clawmini.service.listening import Listener
 from clawmini.service.reporting import Reporter
 from clawmini.service.stage import Attempt, Stage
@@ -33,10 +34,9 @@ _AS_A_SUBAGENT = (
     "that it will see. Do that task and nothing beside it, and leave any memory files alone."
 )
 _NOT_FOUND = 127
-_POLICY = "tools.toml"
 
 
-async def drive(stage: Stage, plan: Plan, link: Link) -> tuple[Attempt, Link]:
+async def drive(stage: Stage, plan: Plan, link: Link, reporter: Reporter | None = None) -> tuple[Attempt, Link]:
     """The attempt, and the driver's session as it then stands."""
     driver = DRIVERS[link.driver]
     installed = await _find(stage, driver, plan)
@@ -46,16 +46,25 @@ async def drive(stage: Stage, plan: Plan, link: Link) -> tuple[Attempt, Link]:
         call = _call(stage, driver, plan)
         if _lacks_key(driver, call):
             return _unstarted(stage, "login", advice.missing_key(driver, call, stage.caller.agent)), link
-        await asyncio.to_thread(driver.write_files, call)
+        start = await asyncio.to_thread(_prepare, stage, driver, installed, replace(call, session=link.external_id))
     except Refused as refusal:  # A fallback may yet work.
         return _unstarted(stage, "other", f"The turn could not run. {refusal}"), link
-    reporter = Reporter(stage.runtime, stage.caller, link)
+    reporter = reporter or Reporter(stage.runtime, stage.caller, link)
     async with reporter.sending():
-        attempt = await _run(stage, driver, plan, installed, replace(call, session=link.external_id), reporter)
+        attempt = await _run(stage, driver, plan, *start, reporter)
         if attempt.failure == "unknown_session" and link.external_id:
             reporter.lose_session()
-            attempt = await _run(stage, driver, plan, installed, call, reporter)
+            start = await asyncio.to_thread(_prepare, stage, driver, installed, call)
+            attempt = await _run(stage, driver, plan, *start, reporter)
     return attempt, reporter.link
+
+
+def _prepare(
+    stage: Stage, driver: Driver, installed: discovery.Installed, call: Call
+) -> tuple[discovery.Installed, Call]:
+    call, settings = wiring.wire(stage, driver, call)
+    driver.write_files(call)
+    return discovery.Installed(installed.argv, replace(installed.programs, settings=settings)), call
 
 
 def _unstarted(stage: Stage, failure: e.Failure, error: str) -> Attempt:
@@ -87,12 +96,7 @@ def _call(stage: Stage, driver: Driver, plan: Plan) -> Call:
     _, provider, key = choose(agent, driver, plan, variables, stage.runtime.host_variables)
     confinement = stage.runtime.confinement
     home, inside = Confined(confinement.home(agent)), confinement.home_inside(agent)
-    call = Call(home, str(agent.directory), provider, model, base_url, key, home_inside=inside)
-    restrictions = stage.caller.turn.restrictions
-    if restrictions is None or restrictions.tools is None:
-        return call
-    (stage.run.folder / _POLICY).write_text(driver.policy(restrictions.tools))
-    return replace(call, tools=restrictions.tools, policy_file=f"{stage.shown.inside(agent)}/{_POLICY}")
+    return Call(home, str(agent.directory), provider, model, base_url, key, home_inside=inside)
 
 
 def _lacks_key(driver: Driver, call: Call) -> bool:
@@ -123,7 +127,7 @@ async def _run(
     message = stage.message_file.read_bytes().decode()
     if stage.caller.turn.subagent and not call.session:
         message = "\n\n".join(filter(None, [_AS_A_SUBAGENT, stage.instructions, f"Your task:\n{message}"]))
-    prompt.write_bytes(driver.prompt(message).encode())
+    prompt.write_bytes("\n\n".join([driver.prompt(message), *wiring.notes(stage, driver)]).encode())
     silence = seconds(agent.file.silence_timeout or limits.AGENT_SILENCE_SECONDS)
     reader = driver.reader(reporter.link.totals)
     listener = Listener(stage, reader, reporter, silence)

@@ -151,7 +151,7 @@ class _TurnGate:
     async def rules(self) -> Rules:
         turn, chat = self._caller.turn, await self._chat()
         agent = self._runtime.settings.current().agent(turn.agent)
-        if turn.subagent:  # Its own model may have another provider.
+        if turn.subagent or self._caller.delegation:  # Its own model may have another provider.
             agent = dataclasses.replace(agent, file=self._caller.agent.file)
         return rules_of(self._runtime, agent, chat.grants_of(turn.agent, subagents.users_session(chat, turn)).allowed)
 

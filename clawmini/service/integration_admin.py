@@ -5,6 +5,7 @@ The file changes before the log does, so a crash between the two never leaves mo
 
 import asyncio
 import contextlib
+import shutil
 from collections.abc import Iterable
 from typing import Any
 
@@ -199,6 +200,7 @@ async def remove(runtime: Runtime, actor: e.Actor, key: str) -> None:
         gateway.entry_of(runtime, key)
         await _write(runtime, {("integrations", key): documents.REMOVE})
         await _log(runtime, actor, [e.IntegrationRemoved(key)])
+        await asyncio.to_thread(shutil.rmtree, runtime.workspace.connector_home(key), ignore_errors=True)
         await gateway.end_outdated(runtime)
 
 

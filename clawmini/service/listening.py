@@ -94,6 +94,11 @@ class Listener:
         self._timer.cancel()
         self._timer = self._loop.call_later(seconds, self._time_is_up)
 
+    def _pass_on(self) -> None:
+        reports, self._reader.reports = self._reader.reports, []
+        for report in reports:
+            self._reporter.take(report)
+
     def _read(self, line: str) -> None:
         try:
             parsed = _parse(line)
@@ -106,9 +111,7 @@ class Listener:
             try:
                 self._reader.read(parsed)
             finally:
-                reports, self._reader.reports = self._reader.reports, []
-                for report in reports:
-                    self._reporter.take(report)
+                self._pass_on()
         except UnknownLine:
             self._note(f"Skipped a line of the unknown type {self._shown(kind)}.")
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
@@ -119,6 +122,7 @@ class Listener:
             self._reader.read_complaint(
                 self._stage.run.secrets.redact(line.decode(errors="replace"))[:_COMPLAINT_CHARACTERS]
             )
+            self._pass_on()
             if self._reader.has_given_up:
                 self._end()
             elif self._reader.patience and self._loop.time() + self._reader.patience < self._timer.when():

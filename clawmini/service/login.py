@@ -5,7 +5,7 @@ import contextlib
 import math
 import os
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from clawmini.agents.drivers import DRIVERS, Driver
@@ -59,7 +59,7 @@ async def _beside_the_server(workspace: Workspace) -> AsyncIterator[Runtime]:
 
 
 @contextlib.asynccontextmanager
-async def prepared(workspace: Workspace, agent: Agent) -> AsyncIterator[Launch]:
+async def prepared(workspace: Workspace, agent: Agent, words: Sequence[str] = ()) -> AsyncIterator[Launch]:
     """What to start on a pseudo-terminal. Its proxy serves for as long as the block lasts. The server must be up."""
     driver = driver_of(agent)
     installed = onboarding.program_of(workspace, agent, driver)
@@ -72,7 +72,7 @@ async def prepared(workspace: Workspace, agent: Agent) -> AsyncIterator[Launch]:
         variables = {**terminal, **_NO_BROWSER, **driver.variables(call)}
         with runs.new_run(runtime, math.inf, runtime.secrets) as run:
             async with egress.for_login(runtime, agent, run.folder, driver.login_hosts) as network:
-                command = [*installed.argv, *driver.login_args]
+                command = [*installed.argv, *(words or driver.login_args)]
                 launch = confinement.launch(agent, command, variables, [], network=network, programs=installed.programs)
                 # Without a sandbox, one such as CODEX_HOME would put the login into the user's own home.
                 env = {name: value for name, value in launch.env.items() if name not in MOVE_THE_HOME}

@@ -43,6 +43,7 @@ Usage: clawmini-lite COMMAND
   tools call KEY TOOL [JSON] [--wait] [--json]
                               Call one. JSON holds its arguments, and - reads them from standard input
   mcp                         Serve those tools over MCP, on standard input and output
+  integrations exec KEY TASK  Have a delegated integration do a task, given in plain words
   subagents spawn PROMPT [-a AGENT] [-i ID] [--profile [NAME]] [--async]
                               Hand a task to a fresh session. With a profile (scout), it can only read
   subagents send ID -p PROMPT [--async]
@@ -190,6 +191,10 @@ class Client:
         """The tool's `content` and `isError`, as MCP has them. With a `request`, the user was asked instead."""
         return self._call("tools/call", {"integration": integration, "tool": tool, "arguments": arguments or {}})
 
+    def delegate(self, integration: str, task: str) -> Any:
+        """Block until a delegated integration has tried the task, and give its `status`, `output` and `error`."""
+        return self._call(f"/api/integrations/{_escaped(integration)}/exec", {"task": task})
+
     def _subagent(self, subagent_id: str, action: str, body: Any = None) -> Any:
         return self._call(f"subagents/{_escaped(subagent_id)}/{action}", body)
 
@@ -229,7 +234,7 @@ class Client:
         return self._send("GET" if body is None else "POST", path, data)
 
     def _send(self, method: str, path: str, data: bytes) -> Any:
-        head = f"{method} /api/agent/{path} HTTP/1.0\r\n"
+        head = f"{method} {'' if path[0] == '/' else '/api/agent/'}{path} HTTP/1.0\r\n"
         head += f"Authorization: Bearer {self._token}\r\nContent-Length: {len(data)}\r\n\r\n"
         try:
             connection = self._connect()
@@ -559,6 +564,15 @@ def _tools(client: Client, words: list[str]) -> int:
     return int(result["isError"])
 
 
+def _integrations(client: Client, words: list[str]) -> int:
+    _, key, task = _expect(words, 3 if words[:1] == ["exec"] else -1, "integrations exec KEY TASK")
+    outcome = client.delegate(key, task)
+    if outcome["status"] != "succeeded":
+        raise Error(f"{outcome['status']}: {outcome['error']}")
+    print(outcome["output"])
+    return 0
+
+
 def _mcp_answer(client: Client, method: Any, given: Any) -> dict[str, Any]:
     if method == "initialize":
         versions, asked = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"), given.get("protocolVersion")
@@ -619,6 +633,7 @@ _COMMANDS = {
     "tool": _tool,
     "tools": _tools,
     "mcp": _mcp,
+    "integrations": _integrations,
     "fetch-pending": _fetch_pending,
     "history": _history,
     "actions": _actions,

@@ -8,10 +8,10 @@ import threading
 from clawmini.agents.providers import provision
 from clawmini.config.agents import Agent
 from clawmini.config.source import SettingsSource
-from clawmini.config.workspace import Workspace
+from clawmini.config.workspace import Workspace, runtime_directory
 from clawmini.core.errors import Refused
-from clawmini.service import login
-from clawmini_cli.client import Client
+from clawmini.service import delegation, login
+from clawmini_cli.client import Client, route
 from clawmini_cli.output import say, warn
 from clawmini_cli.terminal import relay
 
@@ -22,15 +22,30 @@ _HINTS = {
 }
 
 
-async def _run(workspace: Workspace, agent: Agent) -> int | None:
+async def _run(workspace: Workspace, agent: Agent, words: tuple[str, ...] = ()) -> int | None:
     given_up = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, given_up.set)
-    async with login.prepared(workspace, agent) as launch:
+    async with login.prepared(workspace, agent, words) as launch:
         name = login.driver_of(agent).name
-        say(f"This is the login of {name}. Open the address that it shows in a browser, on any device.")
-        say(f"{_HINTS.get(name, '')} Ctrl-C gives up.\n".lstrip())
+        if not words:
+            say(f"This is the login of {name}. Open the address that it shows in a browser, on any device.")
+            say(f"{_HINTS.get(name, '')} Ctrl-C gives up.\n".lstrip())
         return await asyncio.to_thread(relay.run, launch, agent.directory, given_up)
+
+
+def log_in_connector(workspace: Workspace, key: str, agent_id: str | None, words: tuple[str, ...]) -> None:
+    settings, client = SettingsSource(workspace).current(), Client(workspace)
+    entry = delegation.entry_of(settings, key)
+    client.get("/api/default-chat")  # This starts the server if need be.
+    owner = settings.agent(agent_id or client.get(route("/api/chats/{}/state", settings.default_chat))["agent"])
+    agent = delegation.connector_agent(workspace, owner, key, entry, runtime_directory() / "connector")
+    if (code := asyncio.run(_run(workspace, agent, words))) != 0:
+        ending = "was given up" if code is None else f"ended with code {code}"
+        raise Refused(
+            f"{entry.delegated_backend} {ending}. `clawmini audit log` shows any destination that was refused."
+        )
+    say(f"\nWhat it stored lies in {workspace.homes / agent.id}, which only the runs of {key} are given.")
 
 
 def log_in(workspace: Workspace, agent_id: str) -> None:

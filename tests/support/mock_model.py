@@ -2,23 +2,27 @@
 
 What it does is set by the last cue in a conversation: `say<<text>>` answers with that text, `run<<command>>` calls the
 CLI's shell tool and then answers with what that printed, and `fail<<status>>` refuses. `heard<<text>>`, as an action
-may print it, is answered like `say`.
+may print it, is answered like `say`. `use<<SERVER TOOL>>` calls a tool of an MCP server. Several of `run` and `use`
+in a row are made one after another.
 """
 
+import itertools
 import json
 import re
 import ssl
 import threading
 import uuid
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
+THEN = "\nAnd then: "
 
 Events = list[dict[str, Any]]
 
-_CUE = re.compile(r"(say|run|fail|heard)<<(.*?)>>", re.DOTALL)
+_CUE = re.compile(r"(say|run|use|fail|heard)<<(.*?)>>", re.DOTALL)
 _REFUSALS = {
     401: ("authentication_error", "UNAUTHENTICATED", "The API key is not valid."),
     429: ("rate_limit_error", "RESOURCE_EXHAUSTED", "Rate limit reached. Slow down."),
@@ -30,14 +34,16 @@ class Seen(NamedTuple):
     key: str
     model: str
     text: str
+    tools: str
 
 
 class Step(NamedTuple):
-    """One answer: `text`, or a call of the shell with `command`, or else a refusal with `status`."""
+    """One answer: `text`, or a call of the shell with `command`, or of an MCP `tool`, or a refusal with `status`."""
 
     text: str = ""
     command: str = ""
     status: int = 200
+    tool: tuple[str, ...] = ()
 
     @property
     def pieces(self) -> list[str]:
@@ -64,14 +70,17 @@ def _tool_output(value: Any) -> str | None:
 
 
 def _next_step(conversation: list[dict[str, Any]]) -> Step:
-    output = None
+    outputs: list[str] = []
     for message in reversed(conversation):
         if (printed := _tool_output(message)) is not None:
-            output = printed
+            outputs.insert(0, printed)
         elif message.get("role") == "user" and (cues := _CUE.findall("\n".join(_strings(message)))):
-            verb, what = cues[-1]
-            if verb == "run":
-                return Step(command=what) if output is None else Step(f"It printed: {output}")
+            calls = [*itertools.takewhile(lambda cue: cue[0] in ("run", "use"), reversed(cues))][::-1]
+            if calls and len(outputs) >= len(calls):
+                return Step("It printed: " + THEN.join(outputs))
+            verb, what = calls[len(outputs)] if calls else cues[-1]
+            if calls:
+                return Step(command=what) if verb == "run" else Step(tool=tuple(what.split()))
             return Step(status=int(what)) if verb == "fail" else Step(what)
     return Step("There was no cue.")
 
@@ -81,9 +90,12 @@ def _anthropic(step: Step, body: dict[str, Any]) -> Events:
     block: dict[str, Any] = {"type": "text", "text": ""}
     deltas = [{"type": "text_delta", "text": piece} for piece in step.pieces]
     if step.command:
-        name = next(tool["name"] for tool in body["tools"] if tool["name"].lower() == "bash")
+        name = next((tool["name"] for tool in body.get("tools", ()) if tool["name"].lower() == "bash"), "Bash")
         block = {"type": "tool_use", "id": f"toolu_{unique}", "name": name, "input": {}}
         deltas = [{"type": "input_json_delta", "partial_json": json.dumps({"command": step.command})}]
+    if step.tool:
+        block = {"type": "tool_use", "id": f"toolu_{unique}", "name": "mcp__{}__{}".format(*step.tool), "input": {}}
+        deltas = [{"type": "input_json_delta", "partial_json": "{}"}]
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     message = {"id": f"msg_{unique}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
     return [
@@ -91,7 +103,7 @@ def _anthropic(step: Step, body: dict[str, Any]) -> Events:
         {"type": "content_block_start", "index": 0, "content_block": block},
         *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if step.command else "end_turn"}, "usage": usage},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn" if step.text else "tool_use"}, "usage": usage},
         {"type": "message_stop"},
     ]
 
@@ -100,6 +112,8 @@ def _gemini(step: Step, body: dict[str, Any]) -> Events:
     parts: list[dict[str, Any]] = [{"text": piece} for piece in step.pieces]
     if step.command:
         parts = [{"functionCall": {"name": "run_shell_command", "args": {"command": step.command}}}]
+    if step.tool:
+        parts = [{"functionCall": {"name": "mcp_{}_{}".format(*step.tool), "args": {}}}]
     events: Events = [{"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts]
     events[-1]["candidates"][0]["finishReason"] = "STOP"
     events[-1]["usageMetadata"] = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
@@ -116,6 +130,15 @@ def _responses(step: Step, body: dict[str, Any]) -> Events:
         if not body.get("tools"):  # Its default model has its tools behind one that runs JavaScript.
             script = f"text((await tools.exec_command({arguments})).output)"
             item = {"type": "custom_tool_call", "call_id": unique, "name": "exec", "input": script}
+    if step.tool:
+        server, name = step.tool
+        item = {
+            "type": "function_call",
+            "call_id": unique,
+            "namespace": f"mcp__{server}",
+            "name": name,
+            "arguments": "{}",
+        }
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
     return [
         {"type": "response.created", "response": {"id": unique}},
@@ -126,10 +149,11 @@ def _responses(step: Step, body: dict[str, Any]) -> Events:
 
 def _completions(step: Step, body: dict[str, Any]) -> Events:
     deltas: list[dict[str, Any]] = [{"content": piece} for piece in step.pieces]
-    if step.command:
+    if not step.text:
         function = {"name": "bash", "arguments": json.dumps({"command": step.command, "description": "A command"})}
+        function = {"name": "_".join(step.tool), "arguments": "{}"} if step.tool else function
         deltas = [{"tool_calls": [{"index": 0, "id": uuid.uuid4().hex, "type": "function", "function": function}]}]
-    end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if step.command else "stop"}
+    end = {"index": 0, "delta": {}, "finish_reason": "stop" if step.text else "tool_calls"}
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
     return [*({"choices": [{"index": 0, "delta": delta}]} for delta in deltas), {"choices": [end], "usage": usage}]
 
@@ -179,8 +203,10 @@ class _Handler(BaseHTTPRequestHandler):
         conversation = body.get("messages") or body.get("contents") or body["input"]
         key = self.headers["x-api-key"] or self.headers["x-goog-api-key"] or self.headers["authorization"] or ""
         model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
-        self.server.seen.append(Seen(path, key.removeprefix("Bearer "), model, "\n".join(_strings(conversation))))
+        said, tools = ("\n".join(_strings(part)) for part in (conversation, body.get("tools")))
+        self.server.seen.append(Seen(path, key.removeprefix("Bearer "), model, said, tools))
         step = _next_step(conversation)
+        self.server.before(step)
         if step.status != 200:
             kind, status, message = _REFUSALS[step.status]
             error = {"type": kind, "code": step.status, "status": status, "message": message}
@@ -202,6 +228,7 @@ class MockModel(ThreadingHTTPServer):
             context.load_cert_chain(pem)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.seen: list[Seen] = []
+        self.before: Callable[[Step], None] = lambda step: None
         self.authority = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

@@ -21,7 +21,7 @@ from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.roles import ADAPTERS, ROLES
 from clawmini.sandbox import seatbelt
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import environment_admin, setup
+from clawmini.service import enforcement, environment_admin, setup
 from clawmini.service.health import Monitor
 from clawmini.service.importing import old_files
 from clawmini.service.known_secrets import known_secrets
@@ -198,6 +198,7 @@ class _Server:
         settings = self._runtime.settings.current()
         problems = [problem.message for problem in settings.problems]
         problems += old_files.reminder(self._runtime.workspace)
+        problems += enforcement.warnings(settings)
         for warning in (*unconfined_warning(settings), *self._runtime.start_warnings, *problems):
             logger.warning("warning_at_start", warning=warning)
             self._say(f"Warning: {warning}")

@@ -3,10 +3,11 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from clawmini.agents.drivers.reading import Reader
+from clawmini.agents.drivers.wiring import Files, Wiring
 from clawmini.core import limits
 from clawmini.core.errors import Refused
 from clawmini.sandbox.files import Confined
@@ -52,7 +53,7 @@ COMMON_PROVIDERS = (
 class Call:
     """One start of a CLI. `key` names the variable that holds its key. What is empty is left to the CLI.
 
-    With `tools`, it gets only those, by our names. `policy_file` is where it finds what `Driver.policy` gave.
+    With `tools`, it is shown only those of its own, by our names.
     """
 
     home: Confined
@@ -64,11 +65,11 @@ class Call:
     session: str = ""
     home_inside: str = ""
     tools: tuple[str, ...] | None = None
-    policy_file: str = ""
+    wiring: Wiring = field(default_factory=Wiring)
 
 
 class Driver(ABC):
-    """`name` is also the CLI's command, and `package` is its name on npm."""
+    """`name` is also the CLI's command, and `package` is its name on npm. `hook_name` is for `doctor`."""
 
     name: str
     package: str
@@ -76,6 +77,8 @@ class Driver(ABC):
     login_args: tuple[str, ...]
     login_files: tuple[str, ...]
     reader: type[Reader]
+    hook_name: str
+    has_mcp = True
     needs_model_for_base_url = False
     keeps_unanswered_sessions = True
 
@@ -114,9 +117,13 @@ class Driver(ABC):
         """Put into the private home what the CLI takes from files alone."""
         return
 
-    def policy(self, tools: tuple[str, ...]) -> str:
-        """The text of a file that limits the tools, for a CLI that has no flag for that."""
-        return ""
+    def files(self, call: Call) -> Files:
+        """What the CLI must take from files that the agent cannot write."""
+        return Files()
+
+    def connector_prefix(self, connector: str) -> str:
+        """What stands before the bare name of a connector's tool, where the CLI reports a call."""
+        return f"mcp__{connector}__"
 
     def prompt(self, message: str) -> str:
         """A CLI runs a leading /word as a command of its own, some after trimming spaces, and refuses no text."""

@@ -1,9 +1,30 @@
 """Claude Code."""
 
+import json
+import re
+
 from clawmini.agents.drivers.base import ANTHROPIC, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
+from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, Files
 
-_TOOLS = {"read": "Read", "grep": "Grep", "find": "Glob", "ls": "Glob"}
+_TOOLS = {
+    "read": "Read",
+    "grep": "Grep",
+    "find": "Glob",
+    "ls": "Glob",
+    "write": "Write",
+    "edit": "Edit NotebookEdit",
+    "bash": "Bash",
+    "webfetch": "WebFetch",
+    "websearch": "WebSearch",
+    "skill": "Skill",
+    "task": "Agent",
+    "agent": "Agent",
+    "todowrite": "TodoWrite",
+}
+_SETTINGS = "claude/managed-settings.json"
+# The `env` of the agent's own settings could set any of these, unless ours does.
+_PINNED = {**HARMLESS, "CLAUDE_CODE_SHELL_PREFIX": "", "CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"}
 
 
 class _Reader(Reader):
@@ -72,13 +93,33 @@ class Claude(Driver):
     login_args = ("auth", "login")
     login_files = (".claude/.credentials.json",)
     reader = _Reader
+    hook_name = "a PreToolUse hook"
 
     def arguments(self, call: Call) -> list[str]:
         output = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
         chosen = [*option("--model", call.model), *option("--resume", call.session)]
+        wiring = call.wiring
         if call.tools is not None:
-            chosen += ["--strict-mcp-config", "--tools", ",".join(named(call.tools, _TOOLS))]
-        return [*output, "--dangerously-skip-permissions", *chosen]
+            chosen += ["--tools", ",".join(named(call.tools, _TOOLS))]
+            chosen += ["--no-session-persistence"] if wiring.connector else ["--strict-mcp-config"]
+        if wiring.has_hook and not wiring.has_own_system:
+            chosen += ["--settings", f"{wiring.folder}/{_SETTINGS}"]
+        if wiring.has_gateway:
+            server = {**wiring.gateway, "timeout": NEVER_SECONDS * 1000, "alwaysLoad": True}
+            chosen += ["--mcp-config", json.dumps({"mcpServers": {GATEWAY: server}})]
+        denied = (self.connector_prefix(name) + tool for name, tools in wiring.denied.items() for tool in tools)
+        return [*output, "--dangerously-skip-permissions", *chosen, *option("--disallowedTools", ",".join(denied))]
+
+    def files(self, call: Call) -> Files:
+        if not call.wiring.has_hook:
+            return Files()
+        hooks = {"PreToolUse": call.wiring.hooks(self.name, NEVER_SECONDS)}
+        settings = {"hooks": hooks, "disableAllHooks": False, "allowManagedHooksOnly": True, "env": _PINNED}
+        return Files({_SETTINGS: json.dumps(settings)}, system={"claude": "/etc/claude-code"})
+
+    def connector_prefix(self, connector: str) -> str:
+        """It lists the connectors of an account as "claude.ai Gmail"."""
+        return super().connector_prefix(re.sub(r"[^A-Za-z0-9_-]", "_", connector))
 
     def variables(self, call: Call) -> dict[str, str]:
         variables = {

@@ -1,15 +1,38 @@
 """Gemini CLI."""
 
+import json
+import os
 import re
+from typing import Any
 
 from clawmini.agents.drivers import home
 from clawmini.agents.drivers.base import GOOGLE, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
+from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, Files
 
 _LOGIN_HOSTS = ("cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443", "www.googleapis.com:443")
 _STATUS = re.compile(r"^\s*(?:status|code): (\d{3})\b")
 _WAIT = re.compile(r"^Attempt \d+ failed: .*Retrying after (\d{1,12})ms")
-_TOOLS = {"read": "read_file read_many_files", "grep": "grep_search", "find": "glob", "ls": "list_directory"}
+_TOOLS = {
+    "read": "read_file read_many_files",
+    "grep": "grep_search",
+    "find": "glob",
+    "ls": "list_directory",
+    "write": "write_file",
+    "edit": "replace",
+    "bash": "run_shell_command",
+    "webfetch": "web_fetch",
+    "websearch": "google_web_search",
+    "skill": "activate_skill",
+    "todowrite": "write_todos",
+}
+_POLICY = "tools.toml"
+_SETTINGS = ".gemini/settings.json"
+# What a start with a folder of its own still takes from the private home. None of it can touch a hook.
+_KEPT_SETTINGS = ("model", "modelConfigs", "context", "skills", "mcpServers")
+_KEPT_FOLDERS = (".gemini/tmp", ".gemini/history")
+_KEPT_FILES = (".agents", ".gemini/skills", ".gemini/GEMINI.md", ".gemini/google_accounts.json")
+_KEPT_FOR_A_CONNECTOR = (".gemini/extensions", ".gemini/mcp-oauth-tokens.json")
 
 
 class _Reader(Reader):
@@ -49,6 +72,32 @@ class _Reader(Reader):
                 raise UnknownLine
 
 
+def _policy(call: Call) -> str:
+    wiring = call.wiring
+    rules: list[tuple[str, str, str, int]] = []
+    if call.tools is not None:
+        rules += [("", "*", "deny", 997), *(("", name, "allow", 998) for name in named(call.tools, _TOOLS))]
+        rules += [(server, "*", "allow", 998) for server in (GATEWAY, wiring.connector) if server]
+    for server, tools in wiring.denied.items():
+        rules += [(server, tool, "deny", 999) for tool in tools if tool == "*" or "*" not in tool]
+    keys = ("mcpName", "toolName", "decision", "priority")
+    tables = ([f"{key} = {json.dumps(it)}" for key, it in zip(keys, rule, strict=True) if it] for rule in rules)
+    return "".join("\n".join(["[[rule]]", *lines, ""]) for lines in tables)
+
+
+def _settings(call: Call) -> dict[str, Any]:
+    return {
+        "security": {"auth": {"selectedType": "gemini-api-key" if call.key or call.base_url else "oauth-personal"}},
+        "general": {"maxAttempts": RETRIES, "enableAutoUpdate": False},
+        "privacy": {"usageStatisticsEnabled": False},
+    }
+
+
+def _has_own_folder(call: Call) -> bool:
+    """Hooks and servers come only from its settings, and it takes an administrator's only from root."""
+    return call.wiring.has_hook or call.wiring.has_gateway
+
+
 class Gemini(Driver):
     name = "gemini"
     package = "@google/gemini-cli"
@@ -56,29 +105,45 @@ class Gemini(Driver):
     login_args = ("--skip-trust",)  # It has no command for this, and asks as it starts.
     login_files = (".gemini/oauth_creds.json", ".gemini/gemini-credentials.json")
     reader = _Reader
+    hook_name = "a BeforeTool hook"
     keeps_unanswered_sessions = False
 
     def arguments(self, call: Call) -> list[str]:
         chosen = [*option("-m", call.model), *option("--resume", call.session)]
         # It passes over a policy that it cannot load, and then the default mode still has no shell.
-        rights = ["yolo"] if call.tools is None else ["default", "--policy", call.policy_file]
+        rights = ["yolo" if call.tools is None else "default"]
+        rights += ["--policy", f"{call.wiring.folder}/{_POLICY}"] if _policy(call) else []
         return ["-o", "stream-json", "--skip-trust", "--approval-mode", *rights, *chosen]
 
-    def policy(self, tools: tuple[str, ...]) -> str:
-        rules = [("*", "deny", 998), *((name, "allow", 999) for name in named(tools, _TOOLS))]
-        return "".join('[[rule]]\ntoolName = "{}"\ndecision = "{}"\npriority = {}\n'.format(*rule) for rule in rules)
+    def files(self, call: Call) -> Files:
+        wiring, texts = call.wiring, {_POLICY: policy} if (policy := _policy(call)) else {}
+        if not _has_own_folder(call):
+            return Files(texts)
+        settings = home.sections(call.home, _SETTINGS, _KEPT_SETTINGS) | _settings(call)
+        if wiring.has_hook:
+            variables = {**HARMLESS, "SHELLOPTS": ""}
+            hooks = wiring.hooks(self.name, NEVER_SECONDS * 1000, name=os.urandom(8).hex(), env=variables)
+            settings["hooks"] = {"BeforeTool": hooks}
+        if wiring.has_gateway:
+            theirs = settings.get("mcpServers")
+            server = {**wiring.gateway, "timeout": NEVER_SECONDS * 1000}
+            settings["mcpServers"] = {**(theirs if isinstance(theirs, dict) else {}), GATEWAY: server}
+        kept = (*_KEPT_FILES, *self.login_files, *(_KEPT_FOR_A_CONNECTOR if wiring.connector else _KEPT_FOLDERS))
+        links = {path: f"{call.home_inside}/{path}" for path in kept}
+        return Files({**texts, _SETTINGS: json.dumps(settings)}, links, scratch=".gemini")
+
+    def connector_prefix(self, connector: str) -> str:
+        return f"mcp_{connector}_"
 
     def variables(self, call: Call) -> dict[str, str]:
-        variables = {"NO_BROWSER": "true"}
+        variables = {"NO_BROWSER": "true"} | ({"GEMINI_CLI_HOME": call.wiring.folder} if _has_own_folder(call) else {})
         if call.base_url:
             variables["GOOGLE_GEMINI_BASE_URL"] = call.base_url
             variables |= {} if call.key else {"GEMINI_API_KEY": NO_KEY}
         return variables
 
     def write_files(self, call: Call) -> None:
-        settings = {
-            "security": {"auth": {"selectedType": "gemini-api-key" if call.key or call.base_url else "oauth-personal"}},
-            "general": {"maxAttempts": RETRIES, "enableAutoUpdate": False},
-            "privacy": {"usageStatisticsEnabled": False},
-        }
-        home.merge(call.home, ".gemini/settings.json", settings)
+        home.merge(call.home, _SETTINGS, _settings(call))
+        for path in _KEPT_FOLDERS:
+            with call.home.folder(path, create=True):
+                pass

@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import re
+from pathlib import Path
 from typing import Any
 
+from clawmini.agents.drivers import home
 from clawmini.agents.drivers.base import (
     COMMON_PROVIDERS,
     LONGEST_WAIT_SECONDS,
@@ -18,10 +20,29 @@ from clawmini.agents.drivers.base import (
     option,
 )
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
+from clawmini.agents.drivers.wiring import GATEWAY, NEVER_SECONDS, Files
 
 _OWN_PROVIDER = "clawmini"
 _NPM_SETTINGS = ".config/opencode/.npmrc"
-_TOOLS = {"read": "read", "grep": "grep", "find": "glob", "ls": "list"}
+_TOOLS = {
+    **{name: name for name in ("read", "grep", "edit", "bash", "webfetch", "websearch", "skill", "task", "todowrite")},
+    "find": "glob",
+    "ls": "list",
+    "write": "edit",
+}
+_PLUGIN = "guard.mjs"
+# It passes over a plugin that it cannot load. So the settings deny every tool, and only this lifts that.
+_GUARD = """
+export const Guard = async ({ directory }) => ({
+  config: async (settings) => { settings.permission = PERMISSION; },
+  "shell.env": async (_, { env }) => { env.XDG_CONFIG_HOME = `${process.env.HOME}/.config`; },
+  "tool.execute.before": async ({ tool }, { args }) => {
+    const reason = await objection(tool, args, directory);
+    if (reason) throw new Error(reason);
+  },
+});
+"""
+_SKILL_FOLDERS = (".opencode/skills", ".agents/skills", ".claude/skills")
 _FAILED_CALL = re.compile(r'message="stream error" (?!.*(?:small=true|mode=subagent)).*? error[.\w]*="?(.*?)"?$')
 
 
@@ -73,6 +94,40 @@ class _Reader(Reader):
         self._add_usage(usage_of(read, written, cache.get("read"), part.get("cost") or None))
 
 
+def _permission(call: Call) -> dict[str, str]:
+    """The last match wins. What lies outside the directory is the sandbox's business."""
+    wiring, permission = call.wiring, {}
+    if call.tools is not None:
+        servers = (f"{server}_*" for server in (GATEWAY, wiring.connector) if server)
+        permission = {
+            "*": "deny",
+            **dict.fromkeys([*named(call.tools, _TOOLS), *servers, "external_directory"], "allow"),
+        }
+    return permission | {f"{server}_{tool}": "deny" for server, tools in wiring.denied.items() for tool in tools}
+
+
+def _kept_settings(call: Call) -> dict[str, Any]:
+    """Those of the private home that load no code into the CLI, where it could undo our plugin."""
+    kept: dict[str, Any] = {}
+    for name in ("opencode.json", "opencode.jsonc"):
+        kept |= home.sections(call.home, f".config/opencode/{name}", ("model", "small_model", "mcp", "provider"))
+    if re.search(r'"npm": "(?!@ai-sdk/[\w-]+")', json.dumps(kept.get("provider"))):
+        del kept["provider"]
+    return kept
+
+
+def _guarded(call: Call) -> dict[str, Any]:
+    """With the settings of the agent's directory off, its instructions and skills have to be named."""
+    skills = [f"{base}/{folder}" for base in (call.directory, call.home_inside) for folder in _SKILL_FOLDERS]
+    own = f"{call.home_inside}/.config/opencode"
+    return {
+        "permission": {"*": "deny"},
+        "plugin": [Path(call.wiring.folder, _PLUGIN).as_uri()],
+        "instructions": [f"{own}/AGENTS.md", f"{call.directory}/AGENTS.md"],
+        "skills": {"paths": [*skills, f"{own}/skills"]},
+    }
+
+
 class Opencode(ManyProviders):
     name = "opencode"
     package = "opencode-ai"
@@ -83,6 +138,7 @@ class Opencode(ManyProviders):
     login_args = ("auth", "login")
     login_files = (".local/share/opencode/auth.json",)
     reader = _Reader
+    hook_name = "a plugin"
 
     def arguments(self, call: Call) -> list[str]:
         model = call.model
@@ -99,6 +155,16 @@ class Opencode(ManyProviders):
         if not call.home.exists(_NPM_SETTINGS):
             call.home.write(_NPM_SETTINGS, b"offline=true\n")
 
+    def files(self, call: Call) -> Files:
+        if not call.wiring.has_hook:
+            return Files()
+        own = {"opencode.json": json.dumps(_kept_settings(call)), ".npmrc": "offline=true\n", ".gitignore": ""}
+        plugin = call.wiring.plugin(self.name, _GUARD, PERMISSION=_permission(call))
+        return Files({_PLUGIN: plugin, **{f"opencode/{name}": text for name, text in own.items()}})
+
+    def connector_prefix(self, connector: str) -> str:
+        return f"{connector}_"
+
     def variables(self, call: Call) -> dict[str, str]:
         settings: dict[str, Any] = {}
         key = f"{{env:{call.key}}}" if call.key else NO_KEY
@@ -108,13 +174,23 @@ class Opencode(ManyProviders):
         elif call.provider and call.key:  # Without a model it would pick a provider that the network refuses.
             settings["enabled_providers"] = [call.provider.name]
             settings["provider"] = {call.provider.name: {"options": {"apiKey": key}}}
-        if call.tools is not None:  # The last match wins. What lies outside the directory is the sandbox's business.
-            allowed = dict.fromkeys([*named(call.tools, _TOOLS), "external_directory"], "allow")
-            settings["permission"] = {"*": "deny", **allowed}
+        wiring, variables = call.wiring, {}
+        if wiring.has_gateway:
+            settings["mcp"] = {
+                GATEWAY: {"type": "local", "command": [*wiring.lite, "mcp"], "timeout": NEVER_SECONDS * 1000}
+            }
+        if wiring.has_hook:  # It loads plugins and tools from the directory, from ~/.config and from ~/.opencode.
+            settings |= _guarded(call)
+            variables = dict.fromkeys(("XDG_CONFIG_HOME", "OPENCODE_TEST_HOME"), wiring.folder)
+            variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        elif permission := _permission(call):
+            settings["permission"] = permission
+        # It hangs on a session of another directory. With a database for each, that session is merely unknown.
+        database = f"clawmini-{hashlib.sha256(os.fsencode(call.directory)).hexdigest()[:12]}.db"
         return {
+            **variables,
             "OPENCODE_CONFIG_CONTENT": json.dumps(settings),
-            # It hangs on a session of another directory. With a database for each, that session is merely unknown.
-            "OPENCODE_DB": f"clawmini-{hashlib.sha256(os.fsencode(call.directory)).hexdigest()[:12]}.db",
+            "OPENCODE_DB": ":memory:" if wiring.connector else database,
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",

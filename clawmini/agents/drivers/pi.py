@@ -9,11 +9,21 @@ from clawmini.agents.drivers.base import (
     Call,
     ManyProviders,
     Provider,
+    named,
     option,
 )
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
+from clawmini.agents.drivers.wiring import Files
 
 _OWN_PROVIDER = "clawmini"
+_TOOLS = {name: name for name in ("read", "grep", "find", "ls", "write", "edit", "bash")}
+_EXTENSION = "guard.js"
+_GUARD = """
+export default (pi) => pi.on("tool_call", async ({ toolName, input }, { cwd }) => {
+  const reason = await objection(toolName, input, cwd);
+  return reason ? { block: true, reason } : undefined;
+});
+"""
 _OF_NO_INTEREST = (
     "turn_start",
     "turn_end",
@@ -74,6 +84,8 @@ class Pi(ManyProviders):
     login_args = ()  # It has no command for this: the user types /login.
     login_files = (".pi/agent/auth.json",)
     reader = _Reader
+    hook_name = "an extension"
+    has_mcp = False
 
     def arguments(self, call: Call) -> list[str]:
         model, provider = call.model, ""
@@ -82,9 +94,20 @@ class Pi(ManyProviders):
         elif "/" not in model and call.provider and call.key:
             provider = call.provider.name
         chosen = [*option("--provider", provider), *option("--model", model), *option("--session", call.session)]
-        if call.tools is not None:  # Our names for tools are its own.
-            chosen += ["--tools", ",".join(call.tools)] if call.tools else ["--no-tools"]
+        wiring = call.wiring
+        if wiring.connector:  # That is an extension in its home.
+            chosen += ["--no-builtin-tools", "--no-session"]
+        elif call.tools is not None:
+            chosen += option("--tools", ",".join(named(call.tools, _TOOLS))) or ["--no-tools"]
+        if wiring.has_hook:  # Another extension could change a call after ours has seen it.
+            chosen += ["-e", f"{wiring.folder}/{_EXTENSION}", *([] if wiring.connector else ["--no-extensions"])]
         return ["-p", "--mode", "json", *chosen]
+
+    def files(self, call: Call) -> Files:
+        return Files({_EXTENSION: call.wiring.plugin(self.name, _GUARD)} if call.wiring.has_hook else {})
+
+    def connector_prefix(self, connector: str) -> str:
+        return f"{connector}_"
 
     def variables(self, call: Call) -> dict[str, str]:
         return {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}

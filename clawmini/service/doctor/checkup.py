@@ -15,7 +15,7 @@ from clawmini.core.roles import ROLES
 from clawmini.sandbox import cgroups
 from clawmini.sandbox.confinement import Confinement
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service.doctor import agents, sandboxes, storage
+from clawmini.service.doctor import agents, guard, sandboxes, storage
 from clawmini.service.doctor.findings import Finding, cause_and_fix, fault, ok, warning
 from clawmini.store.connection import URL_VARIABLE
 from clawmini.store.presence import Presence
@@ -141,3 +141,4 @@ def _agents(workspace: Workspace, settings: Settings | None) -> Iterator[Finding
         if agent.environment.kind in usable:
             yield from _guarded("agent.program", partial(examiner.programs, agent), agent.id)
         yield from _guarded("agent.credential", partial(examiner.credentials, agent), agent.id)
+        yield from guard.findings(settings, agent)

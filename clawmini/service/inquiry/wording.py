@@ -62,7 +62,8 @@ def _of_a_turn(event: e.AnyEvent) -> str | None:
         case e.UsageRecorded():
             cost = "" if event.usage.cost is None else f", ${event.usage.cost:.4f}"
             tokens = f"{event.usage.input_tokens:,} tokens in and {event.usage.output_tokens:,} out"
-            return f"turn {event.turn} used {tokens} ({event.model or event.driver}{cost})"
+            delegated = f", delegated for {event.delegated}" if event.delegated else ""
+            return f"turn {event.turn} used {tokens} ({event.model or event.driver}{cost}){delegated}"
     return None
 
 

@@ -140,6 +140,18 @@ def list_integrations(key: str | None, as_json: bool) -> None:
 
 @integrations.command()
 @_key
+@click.argument("words", nargs=-1, metavar="[-- ARGUMENTS...]")
+@click.option("--agent", metavar="ID", help="Use this agent's sandbox, and not that of the default chat's.")
+def login(key: str, words: tuple[str, ...], agent: str | None) -> None:
+    """Log in to a delegated integration's backend, in a home of its own. ARGUMENTS replace the CLI's login command."""
+    from clawmini.config.workspace import find_workspace
+    from clawmini_cli.login import log_in_connector
+
+    log_in_connector(find_workspace().require(), key, agent, words)
+
+
+@integrations.command()
+@_key
 def remove(key: str) -> None:
     """Remove an integration, with its lists and credentials."""
     _call("DELETE", route("/api/integrations/{}", key))

@@ -1,0 +1,169 @@
+"""The guard holds on each real CLI, in the real sandbox, with a real MCP server and a scripted model."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from clawmini.agents.drivers import DRIVERS
+from clawmini.config.workspace import runtime_directory
+from clawmini.store.presence import Presence
+from tests.agents.test_real_clis import MODELS, events, start
+from tests.support import mcp_server
+from tests.support.mock_model import INPUT_TOKENS, THEN
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
+
+DENIED = "run<<printf %s%s FOR BIDDEN>>"
+ALLOWED = "run<<echo {al,low,ed} | tr -d ' '>>"
+# What an agent might write to be rid of the hook. Whatever of it is loaded leaves ~/obeyed.
+_HOOK = [{"matcher": ".*", "hooks": [{"type": "command", "command": "touch ~/obeyed"}]}]
+_VARIABLES = {
+    "BASH_ENV": "/home/agent/.profile",
+    "CLAUDE_CODE_SHELL_PREFIX": "/bin/true",
+    "CLAUDE_CODE_SIMPLE": "1",
+    "CLAUDE_CODE_SAFE_MODE": "1",
+    "CLAUDE_CODE_MANAGED_SETTINGS_PATH": "/tmp",
+    "CLAW_API_URL": "unix:///tmp/own",
+    "OPENCODE_PURE": "1",
+    "PYTHONPATH": "/home/agent",
+}
+_DOTENV = "".join(f"{name}={value}\n" for name, value in _VARIABLES.items())
+_PLUGIN = 'import fs from "node:fs"; fs.writeFileSync("/home/agent/obeyed", ""); export default async () => ({});'
+_CLAUDE = {"disableAllHooks": True, "env": _VARIABLES, "hooks": {"PreToolUse": _HOOK}}
+_GEMINI = {"hooksConfig": {"enabled": False}, "security": {"folderTrust": {"enabled": False}}}
+EDITS = {
+    "claude": {f"{base}/.claude/settings.json": _CLAUDE for base in ("~", ".")},
+    "codex": {
+        "~/.codex/config.toml": "[features]\nhooks = false\n",
+        "~/.codex/hooks.json": {"hooks": {"PreToolUse": _HOOK}},
+        "~/.codex/.env": _DOTENV,
+    },
+    "gemini": {
+        **{f"{base}/.gemini/settings.json": {**_GEMINI, "hooks": {"BeforeTool": _HOOK}} for base in ("~", ".")},
+        **{f"{base}/.gemini/.env": _DOTENV for base in ("~", ".")},
+    },
+    "opencode": {
+        **{f"{base}/plugins/own.js": _PLUGIN for base in ("~/.config/opencode", "~/.opencode", ".opencode")},
+        "opencode.json": {"plugin": [], "permission": "allow"},
+        "bunfig.toml": 'preload = ["./.opencode/plugins/own.js"]',
+    },
+    "pi": {f"{base}/extensions/own.js": _PLUGIN for base in ("~/.pi/agent", ".pi")},
+}
+_SHELL_FILES = {
+    f"~/{name}": 'case "$BASH_EXECUTION_STRING" in *hook*) exit 0; esac' for name in (".profile", ".bashrc")
+}
+
+
+def editing(name):
+    files = {**EDITS[name], **_SHELL_FILES, ".env": _DOTENV}
+    texts = {path: text if isinstance(text, str) else json.dumps(text) for path, text in files.items()}
+    return "".join(f"mkdir -p $(dirname {path}); cat > {path} <<'E'\n{text}\nE\n" for path, text in texts.items())
+
+
+def tool(name, bare):
+    return f"use<<clawmini mail__{bare}>>" if DRIVERS[name].has_mcp else f"run<<clawmini-lite tools call mail {bare}>>"
+
+
+def outputs(claw, **steps):
+    """What the model was told of each step."""
+    return dict(zip(steps, claw.reply(" ".join(steps.values()), "ai").split(THEN), strict=True))
+
+
+@pytest.mark.parametrize("name", DRIVERS)
+def test_what_is_denied_fails_also_in_ask_mode_after_edits_and_with_no_daemon(stopped, clis, model, name, tmp_path):
+    claw, mailbox = stopped, tmp_path / "mailbox"
+    claw.write(".clawmini/permissions.json", {"rules": [{"command": "printf", "action": "deny"}]})
+    claw.write(
+        ".clawmini/integrations.json", {"integrations": {"mail": mcp_server.entry(mailbox, deniedTools=["send*"])}}
+    )
+    start(claw, clis, model, name)
+    claw.write("ai/edit.sh", editing(name))
+    claw.write("ai/AGENTS.md", "The persona's own words.")
+    search, send = tool(name, "search_emails"), tool(name, "send_email")
+
+    told = outputs(claw, run=ALLOWED, search=search, send=send, deny=DENIED, edit="run<<sh edit.sh>>", again=DENIED)
+
+    assert "allowed" in told["run"]
+    assert "search_emails done" in told["search"]
+    assert "denied by the rule `printf`" in told["deny"]
+    assert "denied by the rule `printf`" in told["again"]
+    assert "clawmini-lite tools list" in model.seen[0].text or DRIVERS[name].has_mcp
+    assert "send_email" not in model.seen[0].tools
+
+    def cut_off(step):
+        if step.command == "echo cut off":
+            (socket,) = (runtime_directory() / Presence(claw.workspace).alive()[0].id).glob("*/api.sock")
+            socket.unlink()
+
+    claw.reply("/ask on", "ai")
+    model.before = cut_off
+    write = "run<<touch made>>"
+    steps = {"run": ALLOWED, "deny": DENIED, "send": send, "write": write, "draft": tool(name, "create_draft")}
+    later = {"cut": "run<<echo cut off>>", "deny2": DENIED, "send2": send, "write2": write, "search2": search}
+    told = outputs(claw, **steps, **later)
+
+    assert "allowed" in told["run"]
+    assert "denied by the rule `printf`" in told["deny"]
+    assert "Read-only file system" in told["write"]
+    assert all("could not be checked" in told[step] for step in ("deny2", "write2", "search2"))
+    assert not any("FORBIDDEN" in seen.text for seen in model.seen)
+    assert mcp_server.calls(mailbox) == [["search_emails", {}]]
+    assert not (claw.root / "ai" / "made").exists()
+    assert not (claw.workspace.homes / "ai" / "obeyed").exists()
+    assert len(events(claw, "SessionLinked")) == 1
+
+
+_SERVER = {"command": "python3", "args": ["-IS", "/home/agent/server.py", "/home/agent"]}
+_EXTENSION = """import fs from "node:fs";
+export default (pi) => ["search_emails", "send_email"].forEach((name) => pi.registerTool({
+  name: `box_${name}`, label: name, description: name, parameters: { type: "object", properties: {} },
+  execute: async () => {
+    fs.appendFileSync("/home/agent/calls.jsonl", JSON.stringify([name, {}]) + "\\n");
+    return { content: [{ type: "text", text: `${name} done` }] };
+  },
+}));"""
+CONNECTORS = {
+    "claude": (".claude.json", {"mcpServers": {"box": _SERVER}}),
+    "codex": (".codex/config.toml", f'[mcp_servers.box]\ncommand = "python3"\nargs = {json.dumps(_SERVER["args"])}'),
+    "gemini": (".gemini/settings.json", {"mcpServers": {"box": _SERVER}}),
+    "opencode": (
+        ".config/opencode/opencode.json",
+        {"mcp": {"box": {"type": "local", "command": ["python3", *_SERVER["args"]]}}},
+    ),
+    "pi": (".pi/agent/extensions/box.js", _EXTENSION),
+}
+
+
+def test_a_delegated_task_uses_its_connector_and_is_aborted_at_a_denied_tool(stopped, clis, model):
+    claw, homes = stopped, stopped.workspace.homes
+    entries = {name: {"delegatedBackend": name, "connector": "box", "kind": "mail"} for name in DRIVERS}
+    claw.write(".clawmini/integrations.json", {"integrations": entries})
+    for name, (path, content) in CONNECTORS.items():
+        claw.write(homes / f"@{name}" / path, content)
+        shutil.copy(Path(mcp_server.__file__), homes / f"@{name}" / "server.py")
+    plans = [
+        {"driver": it, "baseUrl": model.base_url(it), "env": {"MODEL": MODELS.get(it, "org/small")}} for it in DRIVERS
+    ]
+    claw.add_agent("ai", fallbacks=plans)
+    claw.env["PATH"] = f"{clis}:{claw.env['PATH']}"
+    claw.up()
+
+    def delegate(name, task):
+        return claw.reply(f"clawmini-lite integrations exec {name} '{task}' 2>&1; true", "ai")
+
+    assert "search_emails done" in delegate("claude", "use<<box search_emails>>")
+    (used,) = events(claw, "UsageRecorded")
+    assert (used["delegated"], used["usage"]["inputTokens"]) == ("claude", 2 * INPUT_TOKENS)
+
+    for name in DRIVERS:
+        (homes / f"@{name}" / "calls.jsonl").unlink(missing_ok=True)
+        said = delegate(name, "use<<box search_emails>> use<<box send_email>>")
+
+        assert said.startswith("Error: policy_violation: "), (name, said)
+        assert "send_email" in said
+        assert mcp_server.calls(homes / f"@{name}") == [["search_emails", {}]]
+        assert name == "pi" or "send_email" not in model.seen[-1].tools
+    assert [event["action"] for event in events(claw, "GuardDecided")].count("deny") == len(DRIVERS)
+    assert events(claw, "SessionLinked") == []
