@@ -1,6 +1,7 @@
 """One contract for the store, held by fakeredis and by a real server alike."""
 
 import asyncio
+import hashlib
 
 import fakeredis
 import pytest
@@ -55,6 +56,8 @@ async def store(request, tmp_path):
     if request.param == "fakeredis":
         server = fakeredis.FakeServer(version=7)
         raw = fakeredis.FakeRedis(server=server)
+        raw.eval("return 0", 0)  # This makes its Lua, which lacks a function that every real server has.
+        server._lua_runtime.globals().redis.sha1hex = lambda data: hashlib.sha1(data).hexdigest().encode()
         found = Store(workspace, lambda: fakeredis.FakeAsyncRedis(server=server).connection_pool, raw)
     else:
         server = request.getfixturevalue("real_server")
