@@ -5,7 +5,15 @@ For a new kind of event, add a chapter at the end and run `python -m tests.forma
 
 from clawmini.core import content as c
 from clawmini.core import events as e
-from clawmini.core.streams import HEALTH, OBSERVATIONS, SYSTEM, adapter_stream, chat_stream, directory_stream
+from clawmini.core.streams import (
+    HEALTH,
+    INTEGRATIONS,
+    OBSERVATIONS,
+    SYSTEM,
+    adapter_stream,
+    chat_stream,
+    directory_stream,
+)
 from clawmini.service import erasing
 from clawmini.store.mover import Mover
 
@@ -178,4 +186,25 @@ async def removal(runtime):
     await write(e.AdapterRemoved())
 
 
-CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal]
+async def guard(runtime):
+    write = await chat_named(runtime, "guard")
+    turn, rules = await write.turn(c.Message("Read my mail")), runtime.blobs.put(b'{"integrations":{}}')
+    decided = e.GuardDecided(turn, "main", "tool", "ask", "sensitive", rules, reads="mail")
+    await write(decided, c.Guarded("mail__read_email", {"id": 1}), AGENT)
+    opened = await write.ask("GGGGGG", turn, None, "read", "mail", grants=("read:mail",))
+    await write(e.RequestApproved("GGGGGG", opened, "ask", "timed", grants=("read:mail",), until=NEVER), actor=USER)
+    await write(e.ToolCallEnded(turn, "mail", "read_email", "succeeded"), actor=AGENT)
+    await write(e.GrantsRevoked("main", "", grants=("read:mail",)), actor=USER)
+    proposal = c.Proposal(".clawmini/settings.json", ("set api true",), "56" * 32, "78" * 32, '+  "api": true')
+    await write.ask("HHHHHH", turn, proposal, "settings", "settings")
+    await write(e.RequestCancelled("HHHHHH", "withdrawn"), actor=AGENT)
+    await write.end(turn, "Done.")
+    await write(e.AskModeSwitched(on=True), actor=USER)
+    integrations = Writer(runtime, INTEGRATIONS)
+    await integrations(e.ToolsKnown("mail", "9a" * 32, ("read_email", "send_email")))
+    await integrations(e.StarterListApplied("mail", "first_delegated", ("send_email",)))
+    await integrations(e.DenyListWaived("mail"), actor=USER)
+    await integrations(e.IntegrationRemoved("mail"), actor=USER)
+
+
+CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard]
