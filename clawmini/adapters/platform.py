@@ -5,11 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from clawmini.core import commands
+
 Style = Literal["markdown", "literal", "card"]
 Choice = Literal["approve", "session", "timed", "always", "reject"]
 
 NOTE_CHARACTERS = 80
 CARD_LINE_CHARACTERS = 250
+
+# For menus and /help. name: (arguments, what it does)
+COMMANDS = {
+    **{name: (arguments, purpose.replace("`", "")) for name, (arguments, purpose) in commands.COMMANDS.items()},
+    "chat": ("[ID]", "Show a chat here, or list the chats"),
+    "agent": ("[ID]", "Start a new chat with an agent here, or list the agents"),
+    "show": ("[KIND]", "Show a kind of message that is hidden"),
+    "hide": ("[KIND]", "Hide a kind of message"),
+    "debug": ("[N]", "Show the last hidden messages"),
+}
 
 
 class Trouble(Exception):

@@ -33,7 +33,8 @@ class Adapter(Struct, frozen=True):
     """`position` is the last of the feed that is done with, and None until the first start.
 
     `marks` has the last message heard in each channel. `failure` and `refusal` number the events that say why the
-    adapter is down, and why the last delivery was refused. `skipped` is the last event that it broke on.
+    adapter is down, and why the last delivery was refused. `skipped` is the last event that it broke on. `shown` has
+    the number of each stream's last event that was posted.
     """
 
     worker: str = ""
@@ -43,6 +44,7 @@ class Adapter(Struct, frozen=True):
     removed_at: int = 0
     position: int | None = None
     progress: Progress = Progress()
+    shown: dict[str, int] = {}
     channels: dict[str, e.Binding] = {}
     filters: dict[str, bool] = {}
     map_file: e.ChannelMapRead = e.ChannelMapRead({}, {})
@@ -63,6 +65,10 @@ class Adapter(Struct, frozen=True):
 
     def has_heard(self, channel: str, message: str) -> bool:
         return any(heard.message == message and heard.channel == channel for heard in self.heard)
+
+    def is_past(self, position: int, record: e.Record) -> bool:
+        """The feed is not sealed, so a new position does not make an event new."""
+        return position <= (self.position or 0) or record.seq <= self.shown.get(record.stream, 0)
 
     def progress_at(self, position: int) -> Progress:
         return self.progress if self.progress.position == position else Progress(position)
@@ -113,7 +119,7 @@ def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
 
 def _started(adapter: Adapter, event: e.AdapterStarted, now: int) -> Adapter:
     if adapter.user not in ("", event.user):  # Nothing more may go to the channels of the user before.
-        adapter = Adapter(filters=adapter.filters, map_file=adapter.map_file)
+        adapter = Adapter(shown=adapter.shown, filters=adapter.filters, map_file=adapter.map_file)
     if adapter.removed_at and now - adapter.removed_at > _REMOVAL_UNDONE_WITHIN_MS:
         adapter = replace(adapter, began_at=now, position=None, progress=Progress(), marks={})
     adapter = replace(adapter, user=event.user, began_at=adapter.began_at or now, started_at=now, removed_at=0)
@@ -157,9 +163,15 @@ def _at(adapter: Adapter, step: e.DeliveryStarted | e.DeliveryEnded, *, may_have
     return Progress(step.position, step.piece, may_have_gone, is_incomplete, step.channel)
 
 
+def _done_with(adapter: Adapter, ended: e.DeliveryEnded) -> Adapter:
+    stream, _, seq = ended.source.rpartition("/")
+    shown = with_newest(adapter.shown, stream, int(seq), limits.ADAPTER_CHANNELS)
+    return replace(adapter, position=ended.position, progress=Progress(), shown=shown)
+
+
 def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapter:
     if ended.outcome == "skipped":
-        return replace(adapter, position=ended.position, progress=Progress(), skipped=ended.source)
+        return replace(_done_with(adapter, ended), skipped=ended.source)
     progress = _at(adapter, ended, may_have_gone=ended.outcome == "unknown")
     if ended.outcome in ("refused", "dropped"):
         is_direct = ended.outcome == "dropped"
@@ -172,6 +184,6 @@ def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapte
         card = Posted(ended.channel, ended.message)
         adapter = replace(adapter, cards=with_newest(adapter.cards, ended.request, card, _CARDS_KEPT))
     if ended.last:
-        return replace(adapter, position=ended.position, progress=Progress())
+        return _done_with(adapter, ended)
     is_incomplete = progress.is_incomplete or ended.outcome == "dropped"
     return replace(adapter, progress=replace(progress, piece=ended.piece + 1, is_incomplete=is_incomplete))

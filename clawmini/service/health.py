@@ -24,6 +24,7 @@ from clawmini.store.journal import Transaction
 
 _LOOK_SECONDS = limits.HEARTBEAT_SECONDS
 _ROOM_TO_RECOVER = 1.2
+_DAMAGED_TOLD = 5  # One lost file of the archive can damage hundreds of streams.
 
 logger = structlog.get_logger()
 
@@ -45,7 +46,7 @@ def _recovery(name: str) -> str:
         "observer": f"The observer {which} is no longer failing.",
         "disk": "The disk has room again.",
         "memory": "Redis has room again.",
-        "damage": "The log is sound again, or its loss has been accepted.",
+        "damage": f"The log is sound again in {which}, or its loss has been accepted.",
         "backup": "Backups are no longer overdue.",
     }.get(kind, f"The trouble with {name} is over.")
 
@@ -131,8 +132,9 @@ class Monitor:
             self._positions[name] = reader.position
         for name, problem in found.failing_observers.items():
             conditions[f"observer:{name}"] = Condition(f"The observer {name} is failing. {problem}", may_pass=True)
-        if found.damaged:
-            conditions["damage"] = Condition(str(Damaged(*next(iter(found.damaged.items())))))
+        for stream in sorted(found.damaged, key=lambda stream: f"damage:{stream}" not in told)[:_DAMAGED_TOLD]:
+            rest = f" In all, {len(found.damaged)} streams are damaged." if len(found.damaged) > _DAMAGED_TOLD else ""
+            conditions[f"damage:{stream}"] = Condition(f"{Damaged(stream, found.damaged[stream])}{rest}")
         free = shutil.disk_usage(self._runtime.workspace.state).free
         if free < limits.LOW_DISK_BYTES * (_ROOM_TO_RECOVER if "disk" in told else 1):
             conditions["disk"] = Condition(status.low_disk(free))

@@ -259,7 +259,8 @@ class FakeTelegram(Fake):
         channel, fault = self._admit("send", fields)
         raw, text, buttons = self._content(fields, key)
         self._sent_at[int(fields["chat_id"])].append(time.monotonic())
-        sent = self._object(channel, BOT, {key: text})
+        entities = parse(raw)[1] if fields.get("parse_mode") else fields.get("entities", [])
+        sent = self._object(channel, BOT, {key: text, "entities" if key == "text" else "caption_entities": entities})
         quiet = bool(fields.get("disable_notification"))
         self.posted.append(Message(str(sent["message_id"]), channel, text, raw, files, buttons, quiet))
         if "force_reply" in fields.get("reply_markup", {}) and channel in self._reasons:

@@ -245,6 +245,16 @@ async def test_live_messages_wait_for_pages_of_history_and_a_lost_channel_stops_
     assert not any(heard.is_direct for heard in ear.heard)
 
 
+async def test_a_live_message_that_history_gave_too_is_passed_on_once(server, platform):
+    ear, channel = Ear(server.user), server.new_channel()
+    ear.last = {server.direct: "", channel: ""}
+    server.before_history = lambda: server.saying("both ways", channel)
+    async with listening(platform, ear):
+        await ear.texts(1)
+        server.say("last", channel)
+        assert await ear.texts(2) == ["both ways", "last"]
+
+
 async def test_a_closed_socket_is_resumed_without_a_new_login(server, ear):
     unknown = server.new_channel()  # History would not be read for it.
     await asyncio.to_thread(server.disconnect)

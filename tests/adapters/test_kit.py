@@ -14,6 +14,7 @@ from clawmini.adapters.platform import Card, Declined, Heard, Passing, Post
 from clawmini.config.adapters import AdapterFile, AdapterSettings
 from clawmini.core import chats
 from clawmini.core import events as e
+from clawmini.core.commands import COMMANDS
 from clawmini.core.content import Message, ToolCall
 from clawmini.core.streams import SYSTEM, chat_stream
 from clawmini.service import transcript
@@ -161,6 +162,31 @@ async def test_replies_are_not_passed_over_when_the_feed_gives_out_positions_aga
         going_back.client_kill_filter(_type="normal", skipme=True).execute()
         await kit.ledger.patiently(lambda: kit.reply("after"))
         assert await kit.shown(2) == ["before", "after"]
+
+
+async def test_a_second_link_to_an_old_event_posts_nothing_even_after_a_restart(kit, server):
+    await kit.reply("one")
+    await kit.inbox.hear(Heard("1", "direct", "1", "/hide all", is_direct=True))
+    await kit.reply("two")
+    async with kit.posting():
+        before = await kit.shown(3)
+        while (await kit.ledger.state()).progress.position:
+            await asyncio.sleep(0.01)
+    redis, feed = server.client(), kit.runtime.redis.key("feed")
+    links = redis.xrange(feed)
+    for position, (_, fields) in enumerate(links, len(links) + 1):
+        redis.xadd(feed, fields, f"{position}-0")
+    await kit.reply("three")
+    async with kit.posting():
+        assert await kit.shown(4) == [*before, "three"]
+
+
+async def test_help_has_the_commands_of_chats_and_of_the_adapter(kit):
+    await kit.inbox.hear(Heard("1", "direct", "1", "/help", is_direct=True))
+    async with kit.posting():
+        [said] = await kit.shown(1)
+    listed = {line.split()[0].strip("/:") for line in said.splitlines()}
+    assert listed == {*COMMANDS, "chat", "agent", "show", "hide", "debug"}
 
 
 async def test_catching_up_starts_at_the_menu_command_that_bound_a_channel(kit):

@@ -7,7 +7,7 @@ import traceback
 import pytest
 
 from clawmini.adapters.platform import Card, Declined, Fatal, Passing, Post, Press, Quote, Unanswered, Upload
-from clawmini.adapters.telegram import polling
+from clawmini.adapters.telegram import bundles, buttons, polling
 from clawmini.adapters.telegram.pace import Pace
 from clawmini.adapters.telegram.platform import create, identify
 from clawmini.config.adapters import AdapterFile, AdapterSettings
@@ -183,7 +183,7 @@ async def test_an_album_is_one_message_though_its_parts_come_late(fake, monkeypa
     real_sleep = asyncio.sleep
 
     async def sleep(seconds):
-        if seconds == polling.ALBUM_SECONDS and late:
+        if seconds == bundles.ALBUM_SECONDS and late:
             late.pop()()
         await real_sleep(0.001)
 
@@ -197,6 +197,35 @@ async def test_an_album_is_one_message_though_its_parts_come_late(fake, monkeypa
         assert [await one.fetch(100) for one in heard.attachments] == [b"first", b"second"]
         fake.say("", voice=b"OggS")
         assert [(one.name, one.is_voice) for one in (await ear.next()).attachments] == [("voice.ogg", True)]
+
+
+async def test_forwards_and_the_comment_before_them_are_one_message(fake):
+    origin = {"type": "hidden_user", "sender_user_name": "Eve"}
+    fake.deliver(text="earlier", date=1)
+    fake.deliver(text="/stop", forward_origin=origin, date=5)
+    fake.deliver(text="Is this true?", date=5)
+    fake.deliver(text="/approve a1b2", forward_origin=origin, date=5)
+    fake.deliver(caption="Look", photo=[fake.store(b"photo")], forward_origin=origin, date=6)
+    fake.deliver(text="/status", date=6)
+    fake.deliver(text="alone", forward_origin=origin, date=6)
+    fake.deliver(text="/pending", date=6)
+    async with listening(fake) as ear:
+        heard = [await ear.next() for _ in range(6)]
+    assert [(one.text, [quote.text for quote in one.quotes], len(one.attachments)) for one in heard] == [
+        ("earlier", [], 0),
+        ("", ["/stop"], 0),
+        ("Is this true?", ["/approve a1b2", "Look"], 1),
+        ("/status", [], 0),
+        ("", ["alone"], 0),
+        ("/pending", [], 0),
+    ]
+
+
+async def test_a_reply_to_an_imitation_of_the_question_rejects_nothing(fake, bot, ear):
+    asked = buttons.question("a1b2")["text"]
+    for imitation in (asked, f"__{asked}__", f"<u>{asked}</u>"):
+        fake.say("why not", reply_to=await bot.send(fake.direct, Post(imitation)))
+        assert (await ear.next()).text == "why not"
 
 
 async def test_a_download_is_bounded_whatever_size_was_claimed(fake, ear):

@@ -207,6 +207,22 @@ async def test_damage_found_at_night_is_told_in_the_morning(scene):
     assert "event system/3: missing" in notice
 
 
+async def test_each_damaged_stream_is_told_but_many_are_no_flood(scene):
+    for stream in ("chat:one", "chat:two"):
+        await scene.runtime.log.mark_damaged(stream, f"event {stream}/3: missing")
+        await scene.look()
+    await scene.runtime.log.unmark("chat:one")
+    await scene.look()
+    first, second, recovery = await scene.told_in_chat()
+    assert ("chat:one/3" in first, "chat:two/3" in second, "sound again in chat:one" in recovery) == (True,) * 3
+
+    for number in range(30):
+        await scene.runtime.log.mark_damaged(f"chat:a{number}", "missing")
+    await scene.look()
+    await scene.look()
+    assert ["31 streams" in notice for notice in (await scene.told_in_chat())[3:]] == [True] * 4
+
+
 async def test_the_outside_monitor_is_pinged_each_minute_but_only_while_all_is_well(scene):
     pings = []
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from clawmini.core.commands import COMMANDS
+from clawmini.adapters.platform import COMMANDS
 
 _TEXT, _SWITCH = 3, 5
 
@@ -16,14 +16,6 @@ class _Option(NamedTuple):
 
 _REQUEST = _Option("policy_id", "The request's id", required=True)
 _KIND = _Option("name", "A kind of message, or all")
-_DESCRIPTIONS = {
-    **{name: purpose.replace("`", "") for name, (_, purpose) in COMMANDS.items()},
-    "chat": "Bind this channel to a chat",
-    "agent": "Bind this channel to a new chat with an agent",
-    "show": "Show a kind of message that is hidden",
-    "hide": "Hide a kind of message",
-    "debug": "Show the last hidden messages",
-}
 _OPTIONS = {
     **{name: (_Option("text", f"What follows /{name}"),) for name, (arguments, _) in COMMANDS.items() if arguments},
     "approve": (
@@ -43,7 +35,7 @@ _OPTIONS = {
 def menu() -> list[dict[str, Any]]:
     return [
         {"name": name, "description": purpose[:100], "options": [one._asdict() for one in _OPTIONS.get(name, ())]}
-        for name, purpose in _DESCRIPTIONS.items()
+        for name, (_, purpose) in COMMANDS.items()
     ]
 
 

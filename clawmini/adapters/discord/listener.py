@@ -34,6 +34,7 @@ class Listener:
         self._direct_channel = direct_channel
         self._gateway = Gateway(rest)
         self._held: deque[tuple[Heard, asyncio.Event | None]] = deque()
+        self._caught_up_to: dict[str, int] = {}
         self._stirred = asyncio.Event()
         self._is_behind = True
         self._bot_ids: set[str] = set()
@@ -112,7 +113,9 @@ class Listener:
                     raise
             elif self._held:
                 heard, done = self._held[0]
-                await self._ear.hear(heard)
+                # The kit knows only the latest messages again, and history may have given many since this one.
+                if not heard.in_history or int(heard.id) > self._caught_up_to.get(heard.channel, 0):
+                    await self._ear.hear(heard)
                 self._held.popleft()
                 if done:
                     done.set()
@@ -139,6 +142,7 @@ class Listener:
                 after = message["id"]
                 if heard := self._read(message, is_direct):
                     await self._ear.hear(heard)
+                    self._caught_up_to[channel] = int(after)
             if len(page) < _PAGE:
                 return
 

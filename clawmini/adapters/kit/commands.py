@@ -1,4 +1,4 @@
-"""The commands that belong to an adapter and never reach a chat: /chat, /agent, /show, /hide and /debug."""
+"""The commands that belong to an adapter and never reach a chat: /chat, /agent, /show, /hide, /debug and /help."""
 
 import contextlib
 import itertools
@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from clawmini.adapters.kit import showing
 from clawmini.adapters.kit.ledger import Ledger
+from clawmini.adapters.platform import COMMANDS
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.adapters import Adapter
 from clawmini.service import chats, transcript
 
-_COMMAND = re.compile(r"\s*/(chat|agent|show|hide|debug)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"\s*/(chat|agent|show|hide|debug|help)(?:\s+(.*))?", re.DOTALL)
 _DEBUG_LINES, _MOST_DEBUG_LINES, _LINES_SEARCHED, _DEBUG_CHARACTERS = 5, 50, 1000, 1500
 
 
@@ -32,9 +33,19 @@ async def answer(ledger: Ledger, adapter: Adapter, channel: str, typed: str) -> 
             return await _bind_chat(ledger, adapter, channel, argument)
         case "agent":
             return await _bind_agent(ledger, channel, argument)
+        case "help":
+            return Answer(_help(ledger.runtime.settings.expansion_names()))
         case "debug":
             return Answer(await _hidden(ledger, adapter, adapter.chat_in(channel) or ledger.home, argument))
     return _filter(adapter, found[1] == "show", argument.lower().split())
+
+
+def _help(own: list[str]) -> str:
+    """It has no columns, which a phone would break, and in which Telegram's commands cannot be tapped."""
+    lines = [f"{f'/{name} {arguments}'.strip()}: {purpose}" for name, (arguments, purpose) in COMMANDS.items()]
+    if own:
+        lines.append(f"Your own: {', '.join(f'/{name}' for name in own)}")
+    return "\n".join(lines)
 
 
 def _choices(kind: str, given: str, names: list[str]) -> str:

@@ -70,7 +70,7 @@ class Outbox:
 
     async def _handle(self, position: int, entry: Entry) -> None:
         record = entry.record
-        if position <= ((await self._ledger.state()).position or 0):  # This is a second try, after an outage.
+        if (await self._ledger.state()).is_past(position, record):  # A second try after an outage, or a forged link.
             return
         try:
             if isinstance(record.event, e.NoticeQueued):

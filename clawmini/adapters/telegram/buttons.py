@@ -4,11 +4,13 @@ import re
 from typing import Any, get_args
 
 from clawmini.adapters.platform import Card, Choice
+from clawmini.adapters.telegram.updates import Message
 
 ASK_FOR_REASON = "reason"
 CHOICES: dict[str, Choice] = {choice: choice for choice in get_args(Choice)}
 _DATA_BYTES = 64
 _QUESTION = "Why do you reject request {}? Reply to this message. It stays open until then."
+_OUR_MARK = "underline"  # No post is ever rendered with it, so an agent cannot imitate the question.
 _ASKED = re.compile(re.escape(_QUESTION).replace(r"\{\}", r"(\S+)"))
 
 
@@ -35,9 +37,10 @@ def read(data: str) -> tuple[str, str, str | None]:
 
 def question(request: str) -> dict[str, Any]:
     markup = {"force_reply": True, "input_field_placeholder": "Your reason"}
-    return {"text": _QUESTION.format(request), "reply_markup": markup}
+    mark = {"type": _OUR_MARK, "offset": 0, "length": _QUESTION.index(" {}")}
+    return {"text": _QUESTION.format(request), "entities": [mark], "reply_markup": markup}
 
 
-def request_asked_about(text: str) -> str | None:
-    found = _ASKED.fullmatch(text)
-    return found[1] if found else None
+def request_asked_about(ours: Message) -> str | None:
+    found = _ASKED.fullmatch(ours.text)
+    return found[1] if found and any(entity.type == _OUR_MARK for entity in ours.entities) else None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from clawmini.adapters import pairing
-from clawmini.adapters.platform import Declined, Ear, Passing, Platform, Post, Style
+from clawmini.adapters.platform import COMMANDS, Declined, Ear, Passing, Platform, Post, Style
 from clawmini.adapters.splitting import utf16_units
 from clawmini.adapters.telegram import buttons, rendering
 from clawmini.adapters.telegram.api import BotApi, Contested, Migrated
@@ -15,16 +15,7 @@ from clawmini.adapters.telegram.pace import Pace
 from clawmini.adapters.telegram.polling import Poller
 from clawmini.adapters.telegram.updates import Party, address
 from clawmini.config.adapters import AdapterSettings
-from clawmini.core.commands import COMMANDS
 
-_MENU = {
-    **{name: description.replace("`", "") for name, (_, description) in COMMANDS.items()},
-    "chat": "Connect this place to a chat",
-    "agent": "Connect this place to a new chat with an agent",
-    "show": "Show a kind of message that is hidden",
-    "hide": "Hide a kind of message",
-    "debug": "Show the last hidden messages",
-}
 _NO_PREVIEW = {"is_disabled": True}  # For a preview, Telegram would fetch whatever address an agent wrote.
 
 
@@ -53,7 +44,7 @@ class Telegram:
         if self._user == pairing.NOBODY:
             return await poller.look()
         with contextlib.suppress(Passing, Declined):  # Commands work without their menu.
-            menu = [{"command": name, "description": description} for name, description in _MENU.items()]
+            menu = [{"command": name, "description": purpose} for name, (_, purpose) in COMMANDS.items()]
             await self._api.call("setMyCommands", commands=menu)
         was_contested, self._is_contested = self._is_contested, False
         try:

@@ -3,20 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from itertools import groupby
 from typing import Any
 
 import msgspec
 import structlog
 
 from clawmini.adapters.platform import Declined, Ear, Passing, Press
-from clawmini.adapters.telegram import buttons
+from clawmini.adapters.telegram import bundles, buttons
 from clawmini.adapters.telegram.api import BotApi
 from clawmini.adapters.telegram.reading import Reader
 from clawmini.adapters.telegram.updates import ButtonPress, Message, Party, Update
 from clawmini.core import text
 
-ALBUM_SECONDS = 1.0  # An album's parts are updates of their own, and nothing says which is the last.
 _POLL_SECONDS = 50
 _LOOK_AGAIN_SECONDS = 0.5
 _BATCH = 100
@@ -47,12 +45,12 @@ class Poller:
         if not is_contested:
             self._ear.connected()
         while True:
-            groups = [list(group) for _, group in groupby(updates, key=_album)]
-            if groups and isinstance(_album(updates[-1]), str):
+            groups, last = bundles.bundled(updates), updates[-1].message if updates else None
+            if last and self._ear.is_user(str(last.sender.id)) and (seconds := bundles.seconds_to_wait(last)):
                 if len(groups) > 1:
                     groups.pop()
                 else:
-                    await asyncio.sleep(ALBUM_SECONDS)
+                    await asyncio.sleep(seconds)
                     if len(more := await self._fetch(offset, 0)) > len(updates):
                         updates = more
                         continue
@@ -81,20 +79,20 @@ class Poller:
     async def _handle(self, group: list[Update]) -> None:
         if press := group[0].callback_query:
             await self._pressed(press)
-        elif album := [update.message for update in group if update.message]:
-            await self._received(album)
+        elif bundle := [update.message for update in group if update.message]:
+            await self._received(bundle)
 
-    async def _received(self, album: list[Message]) -> None:
-        message = album[0]
+    async def _received(self, bundle: list[Message]) -> None:
+        message = bundle[0]
         if message.migrate_to_chat_id or message.migrate_from_chat_id:
             old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
             await self._ear.moved(str(old), str(new))
         if message.sender.is_bot or not self._ear.is_user(str(message.sender.id)):
             return
-        if not (heard := self._reader.heard(album)):
+        if not (heard := self._reader.heard(bundle)):
             return
         asked = message.replied if message.replied and message.replied.sender.id == self._bot.id else None
-        request = buttons.request_asked_about(asked.text) if asked else None
+        request = buttons.request_asked_about(asked) if asked else None
         if request and heard.text and not heard.text.startswith("/") and not heard.attachments:
             answer = await self._ear.press(Press(heard.author, request, None, "reject", heard.text))
             with contextlib.suppress(Passing, Declined):  # The card shows the outcome in any case.
@@ -127,11 +125,3 @@ def _update(item: dict[str, Any]) -> Update:
     except msgspec.ValidationError as error:
         _log.warning("telegram update skipped", cause=str(error))
         return Update(item["update_id"])
-
-
-def _album(update: Update) -> str | int:
-    """The same text for the parts of one album, and else a number that no other update has."""
-    message = update.message
-    if message and message.media_group_id:
-        return f"{message.channel}/{message.sender.id}/{message.media_group_id}"
-    return update.update_id

@@ -3,7 +3,8 @@
 import functools
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from clawmini.adapters import pairing
 from clawmini.adapters.platform import Attachment, Heard, Quote
@@ -17,7 +18,18 @@ class Reader:
     bot: Party
     download: Callable[[str, int], Awaitable[bytes]]
 
-    def heard(self, album: list[Message]) -> Heard | None:
+    def heard(self, bundle: list[Message]) -> Heard | None:
+        albums = groupby(bundle, key=lambda message: message.media_group_id or message.message_id)
+        if not (parts := [part for _, album in albums if (part := self._part(list(album)))]):
+            return None
+        return replace(
+            parts[0],  # Only the first can be the user's own.
+            id=parts[-1].id,
+            quotes=tuple(quote for part in parts for quote in part.quotes),
+            attachments=tuple(file for part in parts for file in part.attachments),
+        )
+
+    def _part(self, album: list[Message]) -> Heard | None:
         """One message, or an album's. None for what only Telegram says, and for another bot's command."""
         first = album[0]
         words = "\n\n".join(filter(None, map(_words, album)))

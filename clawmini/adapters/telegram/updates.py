@@ -53,6 +53,7 @@ class Excerpt(Struct):
 
 class Message(Struct):
     message_id: int = 0
+    date: int = 0
     chat: Party = field(default_factory=Party)
     sender: Party = field(name="from", default_factory=Party)
     message_thread_id: int = 0
