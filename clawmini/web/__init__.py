@@ -1,0 +1,1 @@
+"""The web app. Its pages call the same use cases as every other door."""
