@@ -53,7 +53,7 @@ class GitObserver:
         if ended.succeeded:
             return ended.stdout.file()
         if "not a git repository" in complaint:
-            raise Refused("That is not a git repository. Give the folder that holds .git, or a bare repository.")
+            raise Refused("That is not a git repository. Give one's folder, such as ~/projects/site.")
         if "execvp git" in complaint:
             raise Refused("The sandbox has no git. Install it with your system's package manager.")
         how = "took too long" if ended.how == "timed_out" else ended.describe()
@@ -75,18 +75,20 @@ class GitObserver:
 
     async def _changes(self, before: _Cursor, branches: dict[str, str]) -> list[Observation]:
         changed = [name for name in {**branches, **before.branches} if branches.get(name) != before.branches.get(name)]
-        found = [await self._change(before, name, branches.get(name)) for name in changed[: limits.BRANCHES_IN_A_POLL]]
+        found = [await self._change(before, name, branches) for name in changed[: limits.BRANCHES_IN_A_POLL]]
         if rest := changed[limits.BRANCHES_IN_A_POLL :]:
             names = [_short(name) for name in rest[: limits.OBSERVED_FILES]]
             summary = f"{len(rest):,} more branches changed"
             found.append(Observation(summary, (", ".join(names),), {"change": "many", "branches": names}))
         return [observation for observation in found if observation]
 
-    async def _change(self, before: _Cursor, name: str, new: str | None) -> Observation | None:
-        old, branch = before.branches.get(name), _short(name)
+    async def _change(self, before: _Cursor, name: str, branches: dict[str, str]) -> Observation | None:
+        old, new, branch = before.branches.get(name), branches.get(name), _short(name)
         facts: dict[str, Any] = {"branch": branch, "from": old, "to": new}
         if new is None:
-            return Observation(f"{branch} was deleted. It was at {str(old)[:10]}", (), {**facts, "change": "deleted"})
+            heirs = [other for other, commit in branches.items() if commit == old and other not in before.branches]
+            fate = f"was deleted, or renamed to {_short(heirs[0])}" if heirs else "was deleted"
+            return Observation(f"{branch} {fate}. It was at {str(old)[:10]}", (), {**facts, "change": "deleted"})
         # An exit code of 1 says that it is no ancestor, and any other that the old commit is gone.
         ancestry = (await self._git(["merge-base", "--is-ancestor", old, new], "")).code if old else 0
         change = "forced" if ancestry else "commits" if old else "created"

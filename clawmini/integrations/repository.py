@@ -19,6 +19,7 @@ _MOST_CHARACTERS = 8192
 
 def top_of(path: Path, territory: Territory) -> Path:
     """The repository that a folder lies in. Within an agent's reach, git looks for that in the sandbox."""
+    path = path.parent if path.name == ".git" else path
     if territory.contains(path) or (path / "objects").is_dir() or not path.is_dir():
         return path
     return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), path)

@@ -67,7 +67,10 @@ class Jobs:
         return cls(runtime, caller.chat, e.Actor("agent", "agent-api", caller.agent.id), caller)
 
     async def _state(self) -> Chat:
-        return await self.runtime.journal.state(chat_stream(self.chat_id))
+        chat = await self.runtime.journal.state(chat_stream(self.chat_id))
+        if self.caller and self.caller.turn.subagent:  # One that has no right to jobs cannot read them either.
+            self._check_caller(chat)
+        return chat
 
     def _check_caller(self, chat: Chat) -> None:
         if self.caller:
@@ -181,6 +184,8 @@ class Jobs:
             orders, created_at = JobOrders(), None
         if self.caller:
             orders = msgspec.structs.replace(orders, env={}, add=())
+            if self.caller.turn.subagent and job.owner != self.actor.id:  # As with `history`, these are not its words.
+                orders = JobOrders()
         result = "running" if jobs.is_running(chat, job) else job.result
         return {
             "id": name,

@@ -23,6 +23,7 @@ from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 
 _FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.002, 0.1
+_GIVE_A_FOLDER = "Give a repository's folder, such as ~/projects/site."
 
 
 class ObserverInfo(msgspec.Struct, rename="camel"):
@@ -94,9 +95,12 @@ async def add_git(runtime: Runtime, actor: e.Actor, path: str, name: str | None,
     from clawmini.service.polling import territory_of
 
     if not path or "\0" in path:
-        raise Refused("That is no path. Give a repository's folder, such as ~/projects/site.")
+        raise Refused(f"That is no path. {_GIVE_A_FOLDER}")
     workspace, settings = runtime.workspace, runtime.settings.current()
-    place = top_of(workspace.absolute(path), territory_of(runtime, settings))
+    territory = territory_of(runtime, settings)
+    place = top_of(workspace.absolute(path), territory)
+    if not territory.contains(place) and not place.is_dir():
+        raise Refused(f"{place} {'is no folder' if place.exists() else 'does not exist'}. {_GIVE_A_FOLDER}")
     stem = re.sub(r"[^A-Za-z0-9_.-]+", "-", place.name.removesuffix(".git")).strip(".-")[: limits.NAME_CHARACTERS]
     name = check_name("observer name", name or stem or "repository")
     for other, source in settings.file.observers.items():

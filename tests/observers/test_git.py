@@ -73,6 +73,15 @@ def test_an_empty_repository_a_new_branch_a_forced_push_and_a_deleted_branch(sit
     site.git("branch", "-D", "topic")
     assert [seen["summary"][:17] for seen in site.poll()] == ["topic was deleted"]
 
+    site.git("branch", "--move", "trunk")
+    assert [seen["summary"].partition(".")[0] for seen in site.poll()] == ["main was deleted, or renamed to trunk"]
+
+
+def test_a_repository_is_not_watched_a_second_time_by_its_git_folder(site):
+    site.watch()
+
+    assert f"{site.name} watches" in site.claw.run("observers", "add", "git", site.path / ".git", code=1).stderr
+
 
 def test_a_vanished_path_is_a_failure_and_no_change(site):
     site.commit("Begin")
@@ -189,9 +198,15 @@ def test_a_linked_worktree_is_watched_from_a_folder_within_it(site, tmp_path):
     assert site.poll() == []
 
 
-@pytest.mark.parametrize(("path", "cause"), [("nowhere", "does not exist"), (".", "not a git repository")])
+@pytest.mark.parametrize(
+    ("path", "cause"), [("nowhere", "does not exist"), ("file", "is no folder"), (".", "not a git repository")]
+)
 def test_a_bad_path_is_refused_and_not_kept(shared, tmp_path, path, cause):
     before = shared.api("GET", "/api/observers")
+    (tmp_path / "file").touch()
 
-    assert cause in shared.run("observers", "add", "git", tmp_path / path, code=1).stderr
+    refusal = shared.run("observers", "add", "git", tmp_path / path, code=1).stderr
+
+    assert cause in refusal
+    assert "such as ~/projects/site" in refusal
     assert shared.api("GET", "/api/observers") == before

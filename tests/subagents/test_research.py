@@ -154,3 +154,17 @@ def test_a_broken_profile_is_named_and_the_others_load(tmp_path, content, findin
 def test_a_mistake_in_who_may_spawn_stops_a_start(tmp_path, settings):
     with pytest.raises(SettingsError, match="maySpawn"):
         load(tmp_path, b"", settings)
+
+
+def test_a_subagent_reads_none_of_the_users_words_through_jobs(enabled):
+    chat = Family(enabled)
+    job = {"id": "private", "schedule": {"at": "1h"}, "message": "my diagnosis", "reply": "my pills"}
+    enabled.api("POST", f"/api/chats/{chat.id}/cron", job, 201)
+
+    listed = chat.result("clawmini-lite jobs list")
+
+    assert '"private"' in listed
+    assert "diagnosis" not in listed
+    assert "pills" not in listed
+    assert "no right to" in chat.result("clawmini-lite jobs list", "--profile scout", subagent_id="scout")
+    assert "my diagnosis" in chat.reply("clawmini-lite jobs list")

@@ -127,15 +127,18 @@ def run(job: str, wait: bool, chat: str | None) -> None:
         say(f"The job {job} found nothing to do.")
     elif not wait:
         say(f"The job {job} has started. `clawmini messages tail` shows what it says.")
-    failed = False
+    failed = spoke = False
     for line in ran.get("messages", []):
         if line["role"] == "system" and line.get("outcome"):
             failed = True
             warn(line["content"])
         elif line["role"] == "agent" or line.get("displayRole") == "agent":
+            spoke = True
             say(line["content"])
     if failed:
         sys.exit(1)
+    if "messages" in ran and not spoke:
+        warn(f"The job {job} ran, and had nothing to say.")
 
 
 def _switch(verb: str, job: str | None, everything: bool, chat: str | None) -> None:
