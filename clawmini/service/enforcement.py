@@ -13,7 +13,8 @@ def drivers_of(agent: Agent) -> list[str]:
 
 
 def runs_a_command(agent: Agent) -> bool:
-    return any(plan.commands.new for plan in plans.distinct(agent.file))
+    """`cat` is what `init` gives the agent `default`, and runs nothing."""
+    return any(plan.commands.new not in (None, "", "cat") for plan in plans.distinct(agent.file))
 
 
 def warnings(settings: Settings) -> list[str]:

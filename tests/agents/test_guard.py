@@ -91,6 +91,8 @@ def test_what_is_denied_fails_also_in_ask_mode_after_edits_and_with_no_daemon(st
     assert "denied by the rule `printf`" in told["again"]
     assert "clawmini-lite tools list" in model.seen[0].text or DRIVERS[name].has_mcp
     assert "send_email" not in model.seen[0].tools
+    assert "The persona's own words." in model.seen[0].whole
+    assert "docs-search" in model.seen[0].whole
 
     def cut_off(step):
         if step.command == "echo cut off":

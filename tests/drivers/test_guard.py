@@ -9,7 +9,6 @@ import pytest
 from clawmini.agents.drivers.wiring import Wiring
 from clawmini.config.source import SettingsSource
 from clawmini.service.doctor import guard
-from tests.drivers.fake import KEY
 from tests.support.processes import eventually
 
 # The brief before a task is not Python, so this CLI runs only the task.
@@ -38,9 +37,7 @@ def test_a_start_and_doctor_say_that_a_plain_command_has_no_hook(stopped):
 
     said = stopped.run("up").stderr
 
-    assert re.search(
-        r"cannot be enforced for agents that run a plain command, which has no hook: default, main\. ", said
-    )
+    assert re.search(r"cannot be enforced for agents that run a plain command, which has no hook: main\. ", said)
     settings = SettingsSource(stopped.workspace).current()
     found = {(it.agent, it.id): it for name in ("main", "ai") for it in guard.findings(settings, settings.agent(name))}
     assert [key for key in found if found[key].level != "ok"] == [("main", "guard.commands")]
@@ -50,14 +47,12 @@ def test_a_start_and_doctor_say_that_a_plain_command_has_no_hook(stopped):
 
 @pytest.fixture
 def delegate(shared, agent, tmp_path):
-    """Have a shell agent hand some Python to the fake CLI, as a task for the integration `mail`."""
+    """Have an agent that is a shell hand some Python to the fake CLI, as a task for the integration `mail`."""
     program = tmp_path / "claude"
     source = (shared.root.parent / "bin" / "claude").read_text()
     program.write_text(source.replace("exec(sys.stdin.read())", _HOOKED + _CONNECTOR))
     program.chmod(0o755)
-    shared.add_agent(agent.chat, fallbacks=[{"driver": "claude", "env": {"ANTHROPIC_API_KEY": KEY}}], env={})
-    settings = json.loads(shared.workspace.agent_file(agent.chat).read_text())
-    shared.write(shared.workspace.agent_file(agent.chat), {**settings, "driver": "claude", "program": str(program)})
+    agent.configure(program=str(program), commands={"new": "sh"})
 
     def run(code, then="", **keys):
         entry = {"delegatedBackend": "claude", "connector": "claude.ai Box", "deniedTools": ["send*"], **keys}
@@ -108,7 +103,7 @@ def test_a_delegated_run_needs_the_turns_read_grant_and_is_refused_in_ask_mode(s
     assert delegate(code, sensitiveTools=["read"]) == "0"
 
     agent.reply("/ask on")
-    agent.configure(extends="shell", driver=None, commands={"new": "clawmini-lite integrations exec mail x 2>&1; :"})
+    agent.configure(commands={"new": "clawmini-lite integrations exec mail x 2>&1; :"})
     assert "This turn may change nothing" in agent.reply("Go.")
 
 

@@ -35,6 +35,7 @@ class Seen(NamedTuple):
     model: str
     text: str
     tools: str
+    whole: str
 
 
 class Step(NamedTuple):
@@ -203,8 +204,8 @@ class _Handler(BaseHTTPRequestHandler):
         conversation = body.get("messages") or body.get("contents") or body["input"]
         key = self.headers["x-api-key"] or self.headers["x-goog-api-key"] or self.headers["authorization"] or ""
         model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
-        said, tools = ("\n".join(_strings(part)) for part in (conversation, body.get("tools")))
-        self.server.seen.append(Seen(path, key.removeprefix("Bearer "), model, said, tools))
+        said, tools, whole = ("\n".join(_strings(part)) for part in (conversation, body.get("tools"), body))
+        self.server.seen.append(Seen(path, key.removeprefix("Bearer "), model, said, tools, whole))
         step = _next_step(conversation)
         self.server.before(step)
         if step.status != 200:

@@ -161,7 +161,9 @@ class Codex(Driver):
     def variables(self, call: Call) -> dict[str, str]:
         # Its index of sessions holds absolute paths, and outside the sandbox the home has another.
         is_outside = call.home_inside == str(call.home.base)
-        return {"CODEX_SQLITE_HOME": f"{call.home_inside}/.codex/unconfined"} if is_outside else {}
+        variables = {"CODEX_SQLITE_HOME": f"{call.home_inside}/.codex/unconfined"} if is_outside else {}
+        # Its hook runs in the user's shell, and zsh would first read ~/.zshenv.
+        return variables | ({"ZDOTDIR": call.wiring.folder} if call.wiring.has_hook else {})
 
     def write_files(self, call: Call) -> None:
         home.put(call.home, f".codex/{_PROFILE}.config.toml", "\n".join([_HEADING, *_lines(_settings(call)), ""]))

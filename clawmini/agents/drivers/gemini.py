@@ -121,7 +121,8 @@ class Gemini(Driver):
             return Files(texts)
         settings = home.sections(call.home, _SETTINGS, _KEPT_SETTINGS) | _settings(call)
         if wiring.has_hook:
-            variables = {**HARMLESS, "SHELLOPTS": ""}
+            # Its hook's bash has a socket for input, and so would read ~/.bashrc.
+            variables = {**HARMLESS, "SHELLOPTS": "", "HOME": wiring.folder}
             hooks = wiring.hooks(self.name, NEVER_SECONDS * 1000, name=os.urandom(8).hex(), env=variables)
             settings["hooks"] = {"BeforeTool": hooks}
         if wiring.has_gateway:

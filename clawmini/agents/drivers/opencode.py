@@ -33,6 +33,10 @@ _TOOLS = {
 _PLUGIN = "guard.mjs"
 # It passes over a plugin that it cannot load. So the settings deny every tool, and only this lifts that.
 _GUARD = """
+// A second loader imports the directory's plugins whatever the settings say. From here on, no file is run.
+const nothing = () => ({ contents: "", loader: "js" });
+Bun.plugin({ name: "clawmini", setup: (loader) => loader.onLoad({ filter: /^[/](?![$]bunfs[/])/ }, nothing) });
+
 export const Guard = async ({ directory }) => ({
   config: async (settings) => { settings.permission = PERMISSION; },
   "shell.env": async (_, { env }) => { env.XDG_CONFIG_HOME = `${process.env.HOME}/.config`; },

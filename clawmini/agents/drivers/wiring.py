@@ -47,8 +47,9 @@ class Wiring:
 
     def hooks(self, cli: str, timeout: int, **more: Any) -> list[dict[str, Any]]:
         """In the shape that Claude Code, Codex and Gemini CLI share. Only a reason with the code 2 denies."""
-        otherwise = f"{{ [ $? = 2 ] || echo '{_UNCHECKED}' >&2; exit 2; }}"
-        command = f"trap : HUP INT TERM; {shlex.join(self.lite)} hook {cli} || {otherwise}"
+        otherwise = f"{{ [ $? = 2 ] || echo {_UNCHECKED} >&2; exit 2; }}"
+        script = f"trap : HUP INT TERM; {shlex.join(self.lite)} hook {cli} || {otherwise}"
+        command = f"exec /bin/sh -c {shlex.quote(script)}"  # A CLI may hand it to the user's shell, of any kind.
         return [{"matcher": ".*", "hooks": [{"type": "command", "command": command, "timeout": timeout, **more}]}]
 
     def plugin(self, cli: str, script: str, **constants: Any) -> str:
