@@ -57,5 +57,5 @@ async def erase_chat(request: web.Request) -> web.StreamResponse:
 
     runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
     if (await body(request, Erasure, limits.MIB)).dry_run:
-        return answer(erasing.chat_plan())
+        return answer(await erasing.chat_plan(runtime, chat_id))
     return await _in_steps(request, lambda progress: erasing.erase_chat(runtime, USER, chat_id, progress))

@@ -39,6 +39,7 @@ async def get_log(request: web.Request) -> web.StreamResponse:
         grep=request.query.get("grep", ""),
         last=number(request, "limit", 0),
         follow=request.query.get("follow", "0") not in ("0", "false"),
+        progress=request.query.get("progress", "0") not in ("0", "false"),
     )
     return await json_lines(request, await timeline.events(request.app[RUNTIME], query))
 

@@ -20,6 +20,7 @@ from clawmini.service import chats
 from clawmini.service.backups import places
 from clawmini.service.inquiry.places import place_of
 from clawmini.service.runtime import Runtime
+from clawmini.store.checkpoints import Head
 from clawmini.store.entries import Entry
 from clawmini.store.erasure import erasing
 from clawmini.store.locks import try_lock
@@ -42,7 +43,7 @@ _OUT_OF_REACH = (
 
 
 class Plan(msgspec.Struct):
-    """`repeats` are later events that repeat some of the text, and are not among those to be erased."""
+    """`repeats` are nearby events that repeat some of the text, and are not among those to be erased."""
 
     events: list[str]
     repeats: list[str]
@@ -87,7 +88,7 @@ def _sought(content: dict[str, Any]) -> list[str]:
 
 
 async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
-    """The events soon after this one that hold its text, or a word of it that looks like a password."""
+    """The events shortly before and after this one that hold its text, or a word of it that looks like a password."""
 
     def content_of(item: Entry) -> dict[str, object]:
         with contextlib.suppress(Lost):
@@ -95,12 +96,13 @@ async def _repeats(runtime: Runtime, entry: Entry) -> list[str]:
         return {}
 
     sought, found = [msgspec.json.encode(it)[1:-1] for it in _sought(content_of(entry))], []
-    async for item in runtime.log.walk(entry.record.stream, entry.head):
+    start = Head(max(0, entry.record.seq - _EVENTS_SEARCHED - 1))
+    async for item in runtime.log.walk(entry.record.stream, start):
         if isinstance(item, Entry):
             if item.record.seq > entry.record.seq + _EVENTS_SEARCHED:
                 break
-            later = msgspec.json.encode(content_of(item))
-            if any(piece in later for piece in sought):
+            other = msgspec.json.encode(content_of(item))
+            if any(piece in other for piece in sought):
                 found.append(item.record.id)
     return found
 
@@ -128,13 +130,16 @@ async def erase_events(runtime: Runtime, actor: Actor, typed: list[str], progres
     return await _erase(runtime, actor, planned, wanted, progress)
 
 
-def chat_plan() -> Plan:
+async def chat_plan(runtime: Runtime, chat_id: str) -> Plan:
+    """A misspelt name is refused, or the user would take the content for erased."""
+    if not await runtime.log.last_seq(chat_stream(chat_id).name):
+        await chats.require(runtime, chat_id)
     return Plan([], [], ["Other chats that quote it.", *_OUT_OF_REACH])
 
 
 async def erase_chat(runtime: Runtime, actor: Actor, chat_id: str, progress: Progress) -> Report:
     """Delete the chat, unless it is deleted already, and erase all that its stream ever held."""
-    stream, planned = chat_stream(chat_id), chat_plan()
+    stream, planned = chat_stream(chat_id), await chat_plan(runtime, chat_id)
     if not await runtime.log.last_seq(stream.name):
         await chats.delete(runtime, actor, chat_id)
         return Report([], [], planned.unreached, [])

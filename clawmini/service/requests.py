@@ -21,7 +21,7 @@ from clawmini.service.kinds import kind_of, pinned_by
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.outcomes import Outcome, outcome_of, timestamp
 from clawmini.service.runtime import Runtime
-from clawmini.store.log import Lost
+from clawmini.store.log import Erased, Lost
 
 logger = structlog.get_logger()
 
@@ -102,19 +102,33 @@ async def summary(runtime: Runtime, request: Request) -> Summary:
     )
 
 
+async def _outcome(runtime: Runtime, request: Request) -> Outcome | None:
+    if request.is_open:
+        return None
+    try:
+        return await outcome_of(runtime, await runtime.log.entry(request.stream, request.last))
+    except Erased as erased:
+        verdict = f"Request {request.id} has ended ({request.status}). {erased}"
+        return Outcome(request.id, request.status, verdict, verdict)
+
+
 async def show(runtime: Runtime, typed_id: str) -> Details:
     request_id = normal_id(typed_id)
     request = await find_request(runtime, request_id, await chat_of_request(runtime, request_id))
-    pinned = await pinned_by(runtime, request)
+    summarized, outcome = msgspec.structs.asdict(await summary(runtime, request)), await _outcome(runtime, request)
+    try:
+        pinned = await pinned_by(runtime, request)
+    except Erased as erased:
+        card = f"{cards.title(request.filed, 'for something that was erased')}\n{erased}"
+        return Details(**summarized, command=[], directory=None, files={}, card=card, outcome=outcome)
     action = pinned if isinstance(pinned, Action) else None
-    closing = None if request.is_open else await runtime.log.entry(request.stream, request.last)
     return Details(
-        **msgspec.structs.asdict(await summary(runtime, request)),
+        **summarized,
         command=pinning.command_words(runtime, request.id, action) if action else [],
         directory=action.directory if action else None,
         files=kind_of(request.filed.kind).files(pinned),
         card=await asyncio.to_thread(cards.card, runtime, request.filed, pinned, whole=True),
-        outcome=await outcome_of(runtime, closing) if closing else None,
+        outcome=outcome,
     )
 
 

@@ -50,6 +50,19 @@ async def test_filters_combine_on_either_side_of_the_archive(past, archived):
     assert ids(await past.log(since="main/5", until="chat:other/1")) == ["main/5", "other/1"]
 
 
+@pytest.mark.parametrize("last", [0, 1])
+async def test_a_long_search_tells_its_progress_when_asked(past, monkeypatch, last):
+    monkeypatch.setattr(timeline, "_PROGRESS_AFTER", 20)
+    await past.end(await past.begin("needle"))
+    await past.chatter(30)
+
+    lines = await past.log(grep="needle", last=last, progress=True)
+
+    assert [line for line in lines if "total" not in line] == await past.log(grep="needle", last=last) != []
+    assert any(0 < line.get("done", 0) < line.get("total", 0) for line in lines)
+    assert lines[-1]["done"] == lines[-1]["total"]
+
+
 async def test_the_last_matches_are_found_however_far_back(past):
     for word in ("needle 1", "needle 2", "needle 3"):
         await past.end(await past.begin(word))

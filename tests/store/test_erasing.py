@@ -8,9 +8,9 @@ import pytest
 from clawmini.core import subagents, turns
 from clawmini.core.content import Action, File, JobOrders, Message, OldLine, Output, ToolCall, TurnResult
 from clawmini.core.erasure import erase as erase_rule
-from clawmini.core.errors import Unavailable
+from clawmini.core.errors import NotFound, Unavailable
 from clawmini.core.events import JobAdded, MessageReceived, Schedule
-from clawmini.service import erasing
+from clawmini.service import erasing, requests
 from clawmini.service.backups import places
 from clawmini.store import erasure, snapshot
 from clawmini.store.blobs import Blobs
@@ -41,6 +41,16 @@ async def erase(runtime, *events):
     return await erasing.erase_events(runtime, USER, list(events), lambda _: None)
 
 
+async def test_an_earlier_copy_is_named_and_a_misspelt_chat_is_not_called_erased(store):
+    runtime = store.process()
+    pasted = await say(runtime, SECRET)
+    await say(runtime, "something else")
+
+    assert (await erasing.plan(runtime, [f"main/{await say(runtime, SECRET)}"])).repeats == [f"chat:main/{pasted}"]
+    with pytest.raises(NotFound, match="no chat 'mian'"):
+        await erasing.erase_chat(runtime, USER, "mian", lambda _: None)
+
+
 async def test_content_goes_from_every_process_and_what_needed_it_is_closed(store):
     runtime, other = store.process(), store.process()
     await ask(runtime)
@@ -61,6 +71,9 @@ async def test_content_goes_from_every_process_and_what_needed_it_is_closed(stor
         assert SECRET in (await process.log.content_at(MAIN.name, kept, Message)).text
         state = await process.journal.state(MAIN)
         assert (state.queued, state.requests) == ([], {})
+    shown = await requests.show(runtime, "AAAAAA")
+    assert (shown.status, shown.command) == ("cancelled", [])
+    assert "chat:main/5 was erased" in shown.card
     head = await runtime.log.feed_head()
     await erase(runtime, f"main/{pasted}")
     assert await runtime.log.feed_head() == head
@@ -151,7 +164,8 @@ async def test_repeats_are_named_whatever_kind_of_content_holds_the_password(sto
     await runtime.journal.decide(MAIN, USER, lambda chat: [chat.emit(MessageReceived("a", "b"), it) for it in contents])
 
     for seq in range(1, 6):
-        assert (await erasing.plan(runtime, [f"main/{seq}"])).repeats == [f"chat:main/{n}" for n in range(seq + 1, 7)]
+        others = [f"chat:main/{n}" for n in range(1, 7) if n != seq]
+        assert (await erasing.plan(runtime, [f"main/{seq}"])).repeats == others
 
 
 @on_a_real_server

@@ -21,10 +21,14 @@ from clawmini.store.entries import Entry, Flaw
 from clawmini.store.log import PAGE
 
 _WAIT_SECONDS = 30
+_PROGRESS_AFTER = 5000
 
 
 class Query(msgspec.Struct, frozen=True):
-    """An event must pass each filter that is given, and any one of its `kinds` and `actors`. A `last` of 0 is all."""
+    """An event must pass each filter that is given, and any one of its `kinds` and `actors`. A `last` of 0 is all.
+
+    With `progress`, a line of `done` and `total` comes whenever many events in a row have given nothing to print.
+    """
 
     chat: str | None = None
     kinds: tuple[str, ...] = ()
@@ -34,6 +38,7 @@ class Query(msgspec.Struct, frozen=True):
     grep: str = ""
     last: int = 0
     follow: bool = False
+    progress: bool = False
 
 
 def _kinds_named(typed: str) -> list[type]:
@@ -67,6 +72,8 @@ def _texts(value: Any) -> Iterator[str]:
 class _Timeline:
     def __init__(self, reading: Reading, query: Query) -> None:
         self._reading = reading
+        self._query = query
+        self._done = self._total = self._quiet = 0
         self._kinds = tuple(kind for typed in query.kinds for kind in _kinds_named(typed))
         self._actors = {actor.lower() for actor in query.actors}
         self._wanted = query.grep.casefold()
@@ -86,27 +93,33 @@ class _Timeline:
         searched = _texts([shown["summary"], shown["event"], shown["content"]])
         return shown if not self._wanted or any(self._wanted in said.casefold() for said in searched) else None
 
-    async def start_of_last(self, count: int, after: int, until: int) -> int:
-        """Look back in ever longer stretches, so that the cost follows the answer and not the history."""
-        stretch = PAGE
-        while until > after:
-            start = max(after, until - stretch)
+    def _progress(self, *, printed: bool) -> Json | None:
+        self._done, self._quiet = self._done + 1, 0 if printed else self._quiet + 1
+        is_due = self._query.progress and self._quiet and self._quiet % _PROGRESS_AFTER == 0
+        return {"done": self._done, "total": self._total} if is_due else None
+
+    async def events(self, after: int, until: int) -> AsyncGenerator[Json, None]:
+        count, end, stretch, self._total = self._query.last, until, PAGE, until - after
+        # Look back for the last ones in ever longer stretches, so that the cost follows the answer and not the history.
+        while count and end > after:
+            start = max(after, end - stretch)
             found: deque[int] = deque(maxlen=count)
-            async for number, item in self._reading.read(start, until):
+            async for number, item in self._reading.read(start, end):
                 if self._shown(item):
                     found.append(number)
-            if len(found) == count:
-                return found[0] - 1
-            count, until, stretch = count - len(found), start, 2 * stretch
-        return after
-
-    async def events(self, after: int, until: int, follow: bool) -> AsyncGenerator[Json, None]:
-        self._last = None
+                if progress := self._progress(printed=False):
+                    yield progress
+            after = found[0] - 1 if len(found) == count else after
+            count, end, stretch = count - len(found), start, 2 * stretch
+        self._last, self._done, self._total = None, 0, until - after
         async for _, item in self._reading.read(after, until):
-            if shown := self._shown(item):
-                yield shown
+            shown = self._shown(item)
+            if line := self._progress(printed=bool(shown)) or shown:
+                yield line
         after, log = max(after, until), self._reading.runtime.log
-        while follow:
+        if self._query.progress:
+            yield {"done": self._total, "total": self._total}
+        while self._query.follow:
             head = await runs.persistently(log.feed_head)
             with contextlib.suppress(Unavailable):
                 async for number, item in self._reading.read(after, await self._reading.end()):
@@ -122,7 +135,4 @@ async def events(runtime: Runtime, query: Query) -> AsyncGenerator[Json, None]:
         raise Refused("Following has no end, so it does not go with `until`. Use one of them.")
     reading = await Reading.of(runtime, query.chat)
     timeline = _Timeline(reading, query)
-    after, until = await reading.between(query.since, query.until)
-    if query.last:
-        after = await timeline.start_of_last(query.last, after, until)
-    return timeline.events(after, until, query.follow)
+    return timeline.events(*await reading.between(query.since, query.until))

@@ -189,6 +189,25 @@ def _of_the_rest(event: e.AnyEvent) -> str | None:
     return None
 
 
+def _of_a_copy(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.BackupStarted():
+            return "nightly backup started"
+        case e.BackupEnded() if not event.succeeded:
+            return "nightly backup FAILED"
+        case e.BackupEnded():
+            gaps = f", {text.count(event.incomplete, 'file')} not whole" if event.incomplete else ""
+            pruned = f", {text.count(event.pruned, 'old backup')} removed" if event.pruned else ""
+            return f"nightly backup made ({text.count(event.events, 'event')}, {text.size(event.bytes)}{gaps}{pruned})"
+        case e.WorkspaceRestored():
+            return "RESTORED from a backup"
+        case e.TranscriptImported():
+            return f"imported the old transcript up to {text.size(event.bytes)}"
+        case e.ItemImported():
+            return f"imported an old {event.kind}" + ("" if event.kind == "request" else f", {event.key}")
+    return None
+
+
 def _by_its_fields(event: e.AnyEvent) -> str:
     name = " ".join(_WORD.findall(type(event).__name__)).lower()
     fields = ((key, value) for key, value in msgspec.to_builtins(event).items() if key not in _LEFT_TO_JSON)
@@ -201,7 +220,7 @@ def _by_its_fields(event: e.AnyEvent) -> str:
 
 def headline(record: e.Record) -> str:
     event, subagent = record.event, getattr(record.event, "subagent", None)
-    kinds = (_of_a_turn, _of_a_request, _of_a_chat, _of_a_job, _of_a_subagent, _of_the_rest)
+    kinds = (_of_a_turn, _of_a_request, _of_a_chat, _of_a_job, _of_a_subagent, _of_a_copy, _of_the_rest)
     words = next(filter(None, (word(event) for word in kinds)), None) or _by_its_fields(event)
     return text.visible(f"subagent {subagent.id}: {words}" if isinstance(subagent, e.SubagentRef) else words)
 

@@ -7,6 +7,7 @@ from clawmini_cli.client import Client, route
 from clawmini_cli.commands.audit.options import json_lines_option, only_chat, since_option, until_option
 from clawmini_cli.commands.audit.showing import event_line
 from clawmini_cli.output import say, show_json
+from clawmini_cli.progress import among_progress, has_the_terminal
 
 _BEFORE_FOLLOWING = 20
 
@@ -29,7 +30,8 @@ def log(
     if lines is None and follow and not others["since"]:
         lines = _BEFORE_FOLLOWING
     is_empty = True
-    for event in Client().lines("GET", route("/api/audit/log", **filters, limit=lines, follow=int(follow))):
+    path = route("/api/audit/log", **filters, limit=lines, follow=int(follow), progress=int(has_the_terminal()))
+    for event in among_progress("Searching", Client().lines("GET", path)):
         is_empty = False
         if as_json:
             show_json(event, one_line=True)
