@@ -12,6 +12,8 @@ from clawmini_cli.client import Client
 from clawmini_cli.output import say, warn
 from clawmini_cli.progress import with_progress
 
+_REPEATS_SHOWN = 40
+
 yes_option = click.option("-y", "--yes", is_flag=True, help="Erase without asking.")
 
 
@@ -20,8 +22,10 @@ def _tell_what_stays(found: dict[str, Any], tell: Callable[[str], None]) -> None
         tell("These copies are out of its reach, so change any password that was in it:")
     for copy in found["unreached"]:
         tell(f"- {copy}")
-    if found["repeats"]:
-        tell(f"Other events repeat some of it. Erase those too: clawmini audit erase {shlex.join(found['repeats'])}")
+    if len(repeats := found["repeats"]) > _REPEATS_SHOWN:
+        tell(f"{len(repeats):,} other events repeat some of it. `clawmini audit log --grep TEXT` finds them.")
+    elif repeats:
+        tell(f"Other events repeat some of it. Erase those too: clawmini audit erase {shlex.join(repeats)}")
 
 
 def erase(client: Client, path: str, body: dict[str, Any], question: str | None) -> Any:

@@ -322,6 +322,8 @@ async def explain(runtime: Runtime, typed_id: str) -> Receipt:
         return await _Explanation(reading).of_event(await reading.entry(typed_id))
     request_id = requests.normal_id(typed_id)
     stream = await runtime.log.stream_of_request(request_id)
+    if stream is None and (damage := next(iter(runtime.log.archive.damaged.values()), None)):
+        raise NotFound(f"No request {request_id} can be read, but {damage}. `clawmini audit verify` says more.")
     if stream is None:
         raise NotFound(
             f"There is no request or event {typed_id[:80]!r}. Give a request's id, as `clawmini requests list --all` "
