@@ -66,19 +66,21 @@ def users_session(chat: Chat, turn: Turn) -> str:
     return subagent.prompt.reply_to if subagent and subagent.prompt else turn.session
 
 
+def levels_below(chat: Chat, turn: Turn) -> int:
+    """How many levels of subagents the turn may have under it."""
+    subagent = of_turn(chat, turn)
+    return 2 if subagent is None else 0 if subagent.origin.parent else 1
+
+
 def with_a_place(chat: Chat, waiting: list[Turn]) -> list[Turn]:
     """Those turns that the limit lets start. Each level has its own places, so no parent takes its child's."""
-
-    def level(turn: Turn) -> bool:
-        subagent = of_turn(chat, turn)
-        return bool(subagent and subagent.origin.parent)
-
-    taken = [level(turn) for turn in chat.running if turn.subagent]
+    taken = [levels_below(chat, turn) for turn in chat.running if turn.subagent]
     placed = []
     for turn in waiting:
-        if turn.subagent is None or taken.count(level(turn)) < limits.SUBAGENTS_AT_ONCE:
+        level = levels_below(chat, turn)
+        if turn.subagent is None or taken.count(level) < limits.SUBAGENTS_AT_ONCE:
             placed.append(turn)
-            taken += [level(turn)] if turn.subagent else []
+            taken += [level] if turn.subagent else []
     return placed
 
 

@@ -1,5 +1,7 @@
 """How each observer's last poll went. A poll that finds nothing is no event, so this is all that is kept of it."""
 
+import asyncio
+
 import msgspec
 
 from clawmini.store.connection import Connection
@@ -16,7 +18,10 @@ class Poll(msgspec.Struct, frozen=True):
 
 
 class Polls:
+    """`called` is set by a call from this process. A worker without observers listens to nothing in Redis."""
+
     def __init__(self, redis: Connection, sealer: Sealer) -> None:
+        self.called = asyncio.Event()
         self._redis = redis
         self._sealer = sealer
         self._polls, self._calls, self._wakes = (redis.key(f"polls:{name}") for name in ("last", "calls", "wakes"))
@@ -34,6 +39,7 @@ class Polls:
     async def call_for(self, name: str) -> int:
         number: int = await self._redis.call("HINCRBY", self._calls, name, 1)
         await self._redis.call("XADD", self._wakes, "MAXLEN", 1, "*", "observer", name)
+        self.called.set()
         return number
 
     async def calls(self, names: list[str]) -> dict[str, int]:

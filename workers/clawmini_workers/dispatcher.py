@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import msgspec
 import structlog
 
-from clawmini.core import turns
+from clawmini.core import subagents, turns
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_of, chat_stream, is_chat
@@ -140,7 +140,7 @@ class Dispatcher:
         for chat_id, turn in sorted(waiting, key=lambda pair: pair[1].queued_at):
             directory = directories.get(turn.agent)
             if directory is None or holders.setdefault(directory, chat_id) == chat_id:
-                yield Job("turns", chat_id, str(turn.id))
+                yield Job("turns", chat_id, str(turn.id), subagents.levels_below(self.busy[chat_id], turn))
 
     def _directories(self, agent_ids: set[str]) -> dict[str, str]:
         """An agent without good settings has none. Its turn is sent at once, to be told why it cannot run."""

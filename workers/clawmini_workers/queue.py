@@ -23,6 +23,7 @@ Queue = Literal["turns", "policies"]
 Handler = Callable[[str, str], Awaitable[None]]
 
 _FUNCTION = "look"
+_LEVEL = "+"  # A job's id ends with one for each level below it, since a worker sees only the id before it takes a job.
 _JOB_LIFETIME_MS = 60_000
 _NEVER_SECONDS = 10 * 365 * 86400  # Deadlines are decisions in the log, not arq's.
 _POLL_SECONDS = 5
@@ -42,11 +43,12 @@ end
 
 
 class Job(msgspec.Struct, frozen=True):
-    """`run` is a turn's number or a request's id."""
+    """`run` is a turn's number or a request's id. `levels_below` counts those of subagents that it may wait for."""
 
     queue: Queue
     chat: str
     run: str
+    levels_below: int = 0
 
 
 async def enqueue(redis: Connection, jobs: list[Job], occasion: str) -> None:
@@ -55,7 +57,7 @@ async def enqueue(redis: Connection, jobs: list[Job], occasion: str) -> None:
     keys: list[str] = []
     arguments: list[Argument] = [now, _JOB_LIFETIME_MS]
     for job in jobs:
-        job_id = f"{job.chat}/{job.run}@{occasion}"
+        job_id = f"{job.chat}/{job.run}@{occasion}" + _LEVEL * job.levels_below
         keys += [redis.key(f"arq:{job.queue}"), redis.key(f"arq:job:{job_id}")]
         arguments += [
             job_id,
@@ -114,7 +116,9 @@ class Worker(arq.worker.Worker):
     async def start_jobs(self, job_ids: list[bytes]) -> None:
         """arq's own method locks each job first, in four round trips. Its count of tries keeps a rival out as well."""
         for job_id in (name.decode(errors="replace") for name in job_ids):
-            if job_id not in self.tasks and len(self.tasks) < self.max_jobs:
+            # Places are kept free for children, or parents that wait for them could take all.
+            kept_free = limits.SUBAGENTS_AT_ONCE * (len(job_id) - len(job_id.rstrip(_LEVEL)))
+            if job_id not in self.tasks and len(self.tasks) < self.max_jobs - kept_free:
                 self.tasks[job_id] = self.loop.create_task(self._run(job_id))
 
     async def _run(self, job_id: str) -> None:

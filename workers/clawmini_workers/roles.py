@@ -98,11 +98,14 @@ async def workers(runtime: Runtime, spawn: Spawn, roles: list[str]) -> AsyncIter
 async def _observe(runtime: Runtime) -> None:
     """Git runs in a sandbox, and under Compose the scheduler has no right to make one. So this is a turn worker's."""
     while True:
+        runtime.polls.called.clear()
         if runtime.settings.current().file.observers:
             from clawmini.service.polling import keep_polling
 
             await keep_polling(runtime)
-        await asyncio.sleep(_SETTINGS_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SETTINGS_SECONDS):
+                await runtime.polls.called.wait()
 
 
 def _one_at_a_time(kind: str, work: Callable[[str, str], Awaitable[None]]) -> Callable[[str, str], Awaitable[None]]:
