@@ -57,7 +57,7 @@ def delegate(shared, agent, tmp_path):
     def run(code, then="", **keys):
         entry = {"delegatedBackend": "claude", "connector": "claude.ai Box", "deniedTools": ["send*"], **keys}
         shared.write(".clawmini/integrations.json", {"integrations": {"mail": entry}})
-        (agent.directory / "task").write_text(code)
+        shared.write(agent.directory / "task", code)
         return agent.reply(f'clawmini-lite integrations exec mail "$(cat task)" 2>&1 {then}; true')
 
     return run
