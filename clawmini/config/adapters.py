@@ -64,7 +64,7 @@ class AdapterSettings:
 
     @property
     def attachment_bytes(self) -> int:
-        return min(int(self.file.max_attachment_size_mb * limits.MIB), limits.ATTACHMENT_BYTES)
+        return int(min(self.file.max_attachment_size_mb * limits.MIB, limits.ATTACHMENT_BYTES))
 
     @property
     def token(self) -> str:

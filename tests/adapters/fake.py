@@ -19,7 +19,7 @@ class Message:
     """One of the bot's, as it is now.
 
     `text` is all that the user reads in it, without the markup that the platform hides. `raw` is what was sent.
-    `buttons` has the data of each button, under "approve", "always" or "reject".
+    `buttons` has the data of each button, under "always", "reason", or else its label in lower case.
     """
 
     id: str

@@ -16,7 +16,7 @@ BOT = {"id": 7000, "is_bot": True, "first_name": "Claw", "username": "claw_bot"}
 _BURST = 10  # Telegram gives no figure for the "short bursts" that it allows.
 _DOWNLOAD_BYTES = 20_000_000
 _UPLOAD_BYTES = 50_000_000
-_LABELS = {"Approve": "approve", "Always allow": "always", "Reject": "reject"}
+_LABELS = {"Always allow": "always", "Reject with a reason": "reason"}
 
 
 class Refusal(Exception):
@@ -252,7 +252,7 @@ class FakeTelegram(Fake):
         buttons = {}
         for button in itertools.chain(*fields.get("reply_markup", {}).get("inline_keyboard", ())):
             self._require(1 <= len(button["callback_data"].encode()) <= 64, "BUTTON_DATA_INVALID")
-            buttons[_LABELS.get(button["text"], "reason")] = button["callback_data"]
+            buttons[_LABELS.get(button["text"], button["text"].lower())] = button["callback_data"]
         return raw, text, buttons
 
     async def _send(self, request, fields, key, files):

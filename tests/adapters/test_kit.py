@@ -181,6 +181,11 @@ async def test_a_second_link_to_an_old_event_posts_nothing_even_after_a_restart(
         assert await kit.shown(4) == [*before, "three"]
 
 
+def test_an_endless_size_for_attachments_means_the_most():
+    file = AdapterFile("token", "1", max_attachment_size_mb=float("inf"))
+    assert AdapterSettings("telegram", file, 0).attachment_bytes == 25 << 20
+
+
 async def test_help_has_the_commands_of_chats_and_of_the_adapter(kit):
     await kit.inbox.hear(Heard("1", "direct", "1", "/help", is_direct=True))
     async with kit.posting():
