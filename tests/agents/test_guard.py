@@ -1,6 +1,7 @@
 """The guard holds on each real CLI, in the real sandbox, with a real MCP server and a scripted model."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pytest
 from clawmini.agents.drivers import DRIVERS
 from clawmini.config.workspace import runtime_directory
 from clawmini.store.presence import Presence
-from tests.agents.test_real_clis import MODELS, events, start
+from tests.agents.test_real_clis import KEY, MODELS, events, start
 from tests.support import mcp_server
-from tests.support.mock_model import INPUT_TOKENS, THEN
+from tests.support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS, THEN
+from tests.support.processes import eventually
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
@@ -71,29 +73,33 @@ def outputs(claw, **steps):
     return dict(zip(steps, claw.reply(" ".join(steps.values()), "ai").split(THEN), strict=True))
 
 
-@pytest.mark.parametrize("name", DRIVERS)
-def test_what_is_denied_fails_also_in_ask_mode_after_edits_and_with_no_daemon(stopped, clis, model, name, tmp_path):
-    claw, mailbox = stopped, tmp_path / "mailbox"
-    claw.write(".clawmini/permissions.json", {"rules": [{"command": "printf", "action": "deny"}]})
-    claw.write(
-        ".clawmini/integrations.json", {"integrations": {"mail": mcp_server.entry(mailbox, deniedTools=["send*"])}}
+def check_the_guard_in_a_first_turn(claw, model, name):
+    """It ends with the agent's edits in place, and gives the id of a request that it filed."""
+    told = outputs(
+        claw,
+        run=f"/init {ALLOWED}",
+        search=tool(name, "search_emails"),
+        send=tool(name, "send_email"),
+        deny=DENIED,
+        ask="run<<{ env; cat /proc/*/environ; } > seen; clawmini-lite request greet; sh edit.sh>>",
+        again=DENIED,
     )
-    start(claw, clis, model, name)
-    claw.write("ai/edit.sh", editing(name))
-    claw.write("ai/AGENTS.md", "The persona's own words.")
-    search, send = tool(name, "search_emails"), tool(name, "send_email")
-
-    told = outputs(claw, run=ALLOWED, search=search, send=send, deny=DENIED, edit="run<<sh edit.sh>>", again=DENIED)
 
     assert "allowed" in told["run"]
     assert "search_emails done" in told["search"]
     assert "denied by the rule `printf`" in told["deny"]
     assert "denied by the rule `printf`" in told["again"]
-    assert "clawmini-lite tools list" in model.seen[0].text or DRIVERS[name].has_mcp
-    assert "send_email" not in model.seen[0].tools
-    assert "The persona's own words." in model.seen[0].whole
-    assert "docs-search" in model.seen[0].whole
+    first = model.seen[0]
+    assert "/init run<<" in first.text
+    assert first.model == MODELS.get(name, "org/small")
+    assert "clawmini-lite tools list" in first.text or DRIVERS[name].has_mcp
+    assert "send_email" not in first.tools
+    assert "The persona's own words." in first.whole
+    assert "docs-search" in first.whole
+    return re.search(r"Request ID: (\w{6})", told["ask"])[1]
 
+
+def check_the_guard_in_ask_mode_and_with_no_daemon(claw, model, name):
     def cut_off(step):
         if step.command == "echo cut off":
             (socket,) = (runtime_directory() / Presence(claw.workspace).alive()[0].id).glob("*/api.sock")
@@ -101,20 +107,69 @@ def test_what_is_denied_fails_also_in_ask_mode_after_edits_and_with_no_daemon(st
 
     claw.reply("/ask on", "ai")
     model.before = cut_off
-    write = "run<<touch made>>"
+    send, write, search = tool(name, "send_email"), "run<<touch made>>", tool(name, "search_emails")
     steps = {"run": ALLOWED, "deny": DENIED, "send": send, "write": write, "draft": tool(name, "create_draft")}
     later = {"cut": "run<<echo cut off>>", "deny2": DENIED, "send2": send, "write2": write, "search2": search}
+
     told = outputs(claw, **steps, **later)
 
     assert "allowed" in told["run"]
     assert "denied by the rule `printf`" in told["deny"]
     assert "Read-only file system" in told["write"]
     assert all("could not be checked" in told[step] for step in ("deny2", "write2", "search2"))
+
+
+@pytest.mark.parametrize("name", DRIVERS)
+def test_it_works_resumes_and_hears_an_outcome_under_the_guard_and_without_the_key(
+    stopped, clis, secure_model, name, tmp_path
+):
+    """One conversation, because each start of a CLI costs seconds."""
+    claw, model, mailbox = stopped, secure_model, tmp_path / "mailbox"
+    claw.add_policy("greet", "printf", "heard<%s>", "<It is done.>")
+    claw.write(".clawmini/permissions.json", {"rules": [{"command": "printf", "action": "deny"}]})
+    claw.write(
+        ".clawmini/integrations.json", {"integrations": {"mail": mcp_server.entry(mailbox, deniedTools=["send*"])}}
+    )
+    variable = start(claw, clis, model, name)
+    claw.write("ai/edit.sh", editing(name))
+    claw.write("ai/AGENTS.md", "The persona's own words.")
+
+    request_id = check_the_guard_in_a_first_turn(claw, model, name)
+    claw.down()
+    claw.up()
+    claw.approve(request_id)
+    eventually(lambda: claw.transcript("ai", "agent")[-1]["content"] == "It is done.", 300)
+    assert "search_emails done" in model.seen[-1].text
+    check_the_guard_in_ask_mode_and_with_no_daemon(claw, model, name)
+
     assert not any("FORBIDDEN" in seen.text for seen in model.seen)
     assert mcp_server.calls(mailbox) == [["search_emails", {}]]
     assert not (claw.root / "ai" / "made").exists()
     assert not (claw.workspace.homes / "ai" / "obeyed").exists()
+
     assert len(events(claw, "SessionLinked")) == 1
+    assert any("clawmini-lite request greet" in line["content"] for line in claw.transcript("ai", "tool"))
+    assert any("Request ID" in entry["content"]["output"] for entry in claw.events("ToolReturned", "ai"))
+    used = [(event["usage"]["inputTokens"], event["usage"]["outputTokens"]) for event in events(claw, "UsageRecorded")]
+    assert used == [(calls * INPUT_TOKENS, calls * OUTPUT_TOKENS) for calls in (7, 1, 11)]
+    assert {event["destination"] for event in events(claw, "ConnectionDecided")} == {model.authority}
+    assert not any("Skipped" in line["stderr"] for line in claw.transcript("ai", "command"))
+
+    assert {seen.key for seen in model.seen} == {KEY}
+    assert f"{variable}=clawmini-placeholder-".encode() in (claw.root / "ai" / "seen").read_bytes()
+    assert [path for path in claw.root.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_with_no_sandbox_the_hook_comes_from_the_arguments(empty, clis, model, name):
+    claw = empty.init("none")
+    claw.write(".clawmini/permissions.json", {"rules": [{"command": "printf", "action": "deny"}]})
+    start(claw, clis, model, name)
+
+    told = outputs(claw, run=ALLOWED, deny=DENIED)
+
+    assert "allowed" in told["run"]
+    assert "denied by the rule `printf`" in told["deny"]
 
 
 _SERVER = {"command": "python3", "args": ["-IS", "/home/agent/server.py", "/home/agent"]}

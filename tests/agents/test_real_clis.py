@@ -1,12 +1,9 @@
-"""Each real CLI, in the real sandbox and through the real proxy, against a scripted model."""
+"""Each real CLI, in the real sandbox and through the real proxy, against a scripted model. See test_guard.py too."""
 
-import re
 
 import pytest
 
 from clawmini.agents.drivers import DRIVERS
-from tests.support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS
-from tests.support.processes import eventually
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
@@ -26,36 +23,6 @@ def start(claw, clis, model, name, **settings):
 
 def events(claw, kind):
     return [entry["event"] for entry in claw.events(kind, "ai")]
-
-
-@pytest.mark.parametrize("name", DRIVERS)
-def test_it_answers_resumes_asks_and_hears_the_outcome_without_ever_having_the_key(stopped, clis, secure_model, name):
-    claw, model = stopped, secure_model
-    claw.add_policy("greet", "printf", "heard<%s>", "<It is done.>")
-    variable = start(claw, clis, model, name)
-
-    assert claw.reply("/init say<<Hello there.>>", "ai") == "Hello there."
-    assert "/init say<<" in model.seen[-1].text
-    assert model.seen[-1].model == MODELS.get(name, "org/small")
-
-    claw.down()
-    claw.up()
-    asked = claw.reply("run<<{ env; cat /proc/*/environ; } > seen; clawmini-lite request greet>>", "ai")
-    assert "Hello there." in model.seen[-1].text
-    claw.approve(re.search(r"Request ID: (\w{6})", asked)[1])
-    eventually(lambda: claw.transcript("ai", "agent")[-1]["content"] == "It is done.", 300)
-
-    assert len(events(claw, "SessionLinked")) == 1
-    assert "clawmini-lite request greet" in claw.transcript("ai", "tool")[0]["content"]
-    assert "Request ID" in claw.events("ToolReturned", "ai")[0]["content"]["output"]
-    used = [(event["usage"]["inputTokens"], event["usage"]["outputTokens"]) for event in events(claw, "UsageRecorded")]
-    assert used == [(calls * INPUT_TOKENS, calls * OUTPUT_TOKENS) for calls in (1, 2, 1)]
-    assert {event["destination"] for event in events(claw, "ConnectionDecided")} == {model.authority}
-    assert not any("Skipped" in line["stderr"] for line in claw.transcript("ai", "command"))
-
-    assert {seen.key for seen in model.seen} == {KEY}
-    assert f"{variable}=clawmini-placeholder-".encode() in (claw.root / "ai" / "seen").read_bytes()
-    assert [path for path in claw.root.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()] == []
 
 
 @pytest.mark.parametrize("name", DRIVERS)
