@@ -45,6 +45,7 @@ class Caller:
     secrets: Secrets
     delegation: Delegation | None = None
     delegated_runs: set[asyncio.Task[Any]] = field(default_factory=set)
+    shell_only_reads: bool = False
     posts: int = 0
     posted_bytes: int = 0
     decisions: int = 0

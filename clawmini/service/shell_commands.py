@@ -43,6 +43,8 @@ async def objection(runtime: Runtime, caller: Caller, command: ShellCommand, per
     call, found = commands.call(reading), commands.matches(permissions, reading)
     if not found and guard.decide(call, (), caller.turn.restrictions).action == "allow":
         return None
+    if caller.shell_only_reads and all(match.action == "allow" for match in found):  # It is this CLI's tool to read.
+        return None
     key = _grant_key(runtime, command)
     rules = await guarding.rules_digest(runtime, caller, "permissions", permissions.as_written)
     content = Guarded(command.text, directory=command.directory)

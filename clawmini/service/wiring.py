@@ -85,6 +85,7 @@ def wire(stage: Stage, driver: Driver, call: Call) -> tuple[Call, tuple[Mount, .
     name = f"cli-{os.urandom(4).hex()}"
     folder, inside = stage.run.folder / name, f"{stage.shown.inside(stage.caller.agent)}/{name}"
     call = _wired(stage, driver, call, inside)
+    stage.caller.shell_only_reads = driver.shell_only_reads(call)
     files = driver.files(call)
     texts = {**files.texts, **({_LITE: _lite(stage)} if call.wiring.has_hook or call.wiring.has_gateway else {})}
     for path, text in texts.items():

@@ -1,6 +1,5 @@
 """Each real CLI, in the real sandbox and through the real proxy, against a scripted model. See test_guard.py too."""
 
-
 import pytest
 
 from clawmini.agents.drivers import DRIVERS

@@ -121,6 +121,10 @@ class Driver(ABC):
         """What the CLI must take from files that the agent cannot write."""
         return Files()
 
+    def shell_only_reads(self, call: Call) -> bool:
+        """Whether its shell stands in for the tools that read, and the CLI keeps it to that."""
+        return False
+
     def connector_prefix(self, connector: str) -> str:
         """What stands before the bare name of a connector's tool, where the CLI reports a call."""
         return f"mcp__{connector}__"

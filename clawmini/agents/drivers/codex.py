@@ -102,13 +102,17 @@ def _settings(call: Call) -> dict[str, Any]:
     return _SETTINGS | {f"model_providers.clawmini.{key}": value for key, value in provider.items()}
 
 
+def _shell_only_reads(tools: set[str]) -> bool:
+    return tools.isdisjoint(_CHANGING) and not tools.isdisjoint(_READING)
+
+
 def _limited(call: Call, tools: set[str]) -> tuple[list[str], dict[str, Any]]:
     """Its only way to read is its shell, which its own sandbox then keeps from writing and from the network.
 
     Leaving out the user's MCP servers leaves out our profile too, so its settings become arguments.
     """
     only_reads = tools.isdisjoint(_CHANGING)
-    wanted = {"shell_tool": "bash" in tools or (only_reads and bool(tools & _READING)), "view_image": "read" in tools}
+    wanted = {"shell_tool": "bash" in tools or _shell_only_reads(tools), "view_image": "read" in tools}
     unwanted = ["multi_agent", "image_generation", "goals", *(name for name in wanted if not wanted[name])]
     settings = {**_settings(call), "approval_policy": "never", **{f"features.{name}": False for name in unwanted}}
     settings |= {} if "websearch" in tools else {"web_search": "disabled"}
@@ -151,6 +155,9 @@ class Codex(Driver):
         overrides = [word for line in _lines(settings) for word in ("-c", line)]
         fixed = ["exec", "--json", "--skip-git-repo-check", *flags, *overrides]
         return [*fixed, *option("-m", call.model), *option("resume", call.session), "-"]
+
+    def shell_only_reads(self, call: Call) -> bool:
+        return _shell_only_reads(set(call.tools or ()))
 
     def files(self, call: Call) -> Files:
         if not call.wiring.has_hook:
