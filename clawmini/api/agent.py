@@ -90,7 +90,12 @@ async def history(request: web.Request) -> web.Response:
 
 
 routes.get("/api/agent/docs")(skills.read_manual)
-routes.get("/api/agent/observations")(tiers.autonomous(observers.list_observations))
+
+
+@routes.get("/api/agent/observations")
+@tiers.autonomous
+async def list_observations(request: web.Request) -> web.Response:
+    return await observers.observations_for(request, await guarding.held_now(*_call(request)))
 
 
 @routes.get("/api/agent/policies")

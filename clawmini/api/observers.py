@@ -47,7 +47,17 @@ async def remove_observer(request: web.Request) -> web.Response:
     return answer({"name": request.match_info["name"]})
 
 
+@routes.post("/api/observers/{name}/{switch:pause|resume}")
+async def switch_observer(request: web.Request) -> web.Response:
+    name, paused = request.match_info["name"], request.match_info["switch"] == "pause"
+    return answer(await observers.set_paused(request.app[RUNTIME], name, paused))
+
+
 @routes.get("/api/observations")
 async def list_observations(request: web.Request) -> web.Response:
+    return await observations_for(request, None)
+
+
+async def observations_for(request: web.Request, grants: set[str] | None) -> web.Response:
     limit, only_new = number(request, "limit", 20), request.query.get("new") == "true"
-    return answer(await observers.observations(request.app[RUNTIME], limit, only_new=only_new))
+    return answer(await observers.observations(request.app[RUNTIME], limit, only_new=only_new, grants=grants))

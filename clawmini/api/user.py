@@ -6,7 +6,7 @@ from typing import cast, get_args
 import msgspec
 from aiohttp import web
 
-from clawmini.api import archive, audit, inquiry, integrations, jobs, observers, routines, skills, subagents
+from clawmini.api import accounts, archive, audit, inquiry, integrations, jobs, observers, routines, skills, subagents
 from clawmini.api.audience import Audiences
 from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number, refusals
 from clawmini.api.streaming import server_sent
@@ -63,6 +63,7 @@ def application(runtime: Runtime) -> web.Application:
     app.add_routes(audit.routes)
     app.add_routes(inquiry.routes)
     app.add_routes(integrations.user_routes)
+    app.add_routes(accounts.routes)
     app.add_routes(observers.routes)
     app.add_routes(routines.routes)
     app.add_routes(skills.routes)

@@ -19,7 +19,7 @@ HIDDEN = "[hidden]"
 
 # People put passwords under these keys, whatever the variable or the argument is called.
 _PRIVATE_KEYS = {"env", "subagentEnv", "headers", "args", "url", "baseUrl", "healthcheckUrl"}
-_PRIVATE_KEYS |= {"commands", "routers", "transcribe"}
+_PRIVATE_KEYS |= {"commands", "routers", "transcribe", "ics"}
 _CHANGE = re.compile(r'(set|unset|add|remove) +(\[ *".*?" *\]|[^\s\[]\S*)(?: (.*))?', re.DOTALL)
 _LINE_NUMBER = re.compile(r", line \d+")
 

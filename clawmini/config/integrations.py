@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from clawmini.config.accounts import Account, CalendarAccount
 from clawmini.config.documents import Document
 from clawmini.config.jsonc import KeyPath
 from clawmini.config.reader import Reader
@@ -20,11 +21,16 @@ VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 _ADDRESS = re.compile(r"(https?://[^\s/]|\$\{\w+\})\S*")
 _HEADER = re.compile(r"[A-Za-z0-9_-]+")
-_WAYS = {"command": ("args", "env"), "url": ("headers",), "delegatedBackend": ("connector", "tools")}
+_WAYS: dict[str, tuple[str, ...]] = {
+    "command": ("args", "env"),
+    "url": ("headers",),
+    "delegatedBackend": ("connector", "tools"),
+    "calendar": (),
+}
 
 
 class IntegrationEntry(Section, frozen=True):
-    """It has one of `command`, `url` and `delegated_backend`.
+    """It has one of `command`, `url` and `delegated_backend`, or an account if it is built in.
 
     `connector` is the backend's own name for a delegated one, by default its key, and `tools` are that connector's,
     where the user has named them. A `denied_tools` of None was never set, which is not the same as an empty one.
@@ -39,11 +45,16 @@ class IntegrationEntry(Section, frozen=True):
     delegated_backend: DriverName | None = None
     connector: str | None = None
     tools: list[str] = []
+    calendar: CalendarAccount | None = None
     kind: StarterKind | None = None
     timeout: Duration | None = None
     denied_tools: list[str] | None = None
     ask_tools: list[str] = []
     sensitive_tools: list[str] = []
+
+    @property
+    def account(self) -> Account | None:
+        return self.calendar
 
     def without_lists(self) -> "IntegrationEntry":
         return msgspec.structs.replace(self, denied_tools=None, ask_tools=[], sensitive_tools=[])
@@ -86,9 +97,11 @@ def entries_in(document: Document) -> dict[str, IntegrationEntry]:
     entries = validate(document, IntegrationsFile, warn=None).integrations
     if len(entries) > limits.INTEGRATIONS:
         raise document.error(("integrations",), f"there may be {limits.INTEGRATIONS} of them. Remove some.")
-    for key in entries:
+    for key, entry in entries.items():
         for place, fault in _faults(key, document.data["integrations"][key]):
             raise document.error(("integrations", key, *place), fault)
+        if entry.account and (wrong := entry.account.fault()):
+            raise document.error(("integrations", key, entry.account.kind, wrong[0]), wrong[1])
     return entries
 
 

@@ -166,6 +166,7 @@ class GitSource(Section, frozen=True):
     kind: Literal["git"]
     path: Annotated[str, Meta(min_length=1)]
     ignore_emails: list[str] = []
+    paused: bool = False
 
 
 class Backup(Section, frozen=True):
@@ -189,6 +190,7 @@ class WorkspaceFile(Section, frozen=True):
     web: Web = field(default_factory=Web)
     observers: dict[str, GitSource] = {}
     git_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
+    calendar_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     transcribe: str | None = None
     healthcheck_url: str | None = None
     backup: Backup | None = None

@@ -3,11 +3,13 @@
 import contextlib
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from clawmini.config import agents
 from clawmini.config.access import AccessRules, load_access
+from clawmini.config.accounts import Account, Login, Watched, load_logins
 from clawmini.config.adapters import AdapterSettings, load_adapters, load_channel_maps
 from clawmini.config.agents import DEFAULT, Agent
 from clawmini.config.credentials import load_credentials
@@ -40,6 +42,7 @@ class Settings:
     profiles: Profiles | None
     manifest: Manifest
     integrations: dict[str, IntegrationEntry]
+    logins: dict[str, Login]
     problems: list[Problem]
     safety_digests: dict[str, str]
     adapters: dict[str, AdapterSettings]
@@ -57,6 +60,21 @@ class Settings:
     @property
     def unconfined(self) -> list[str]:
         return [agent.id for agent in self.agents.values() if not agent.is_confined]
+
+    @cached_property
+    def accounts(self) -> dict[str, Account]:
+        return {key: entry.account for key, entry in self.integrations.items() if entry.account}
+
+    @cached_property
+    def watched(self) -> dict[str, Watched]:
+        """Every observer. Each account is one."""
+        file = self.file
+        git = {
+            n: Watched(it.kind, it.path, file.git_poll_interval_seconds, it.paused) for n, it in file.observers.items()
+        }
+        return git | {
+            key: Watched(it.kind, it.place, it.interval(file), it.paused) for key, it in self.accounts.items()
+        }
 
     def check_host_command(self, workspace: Workspace, what: str, shell_text: str, base: Path) -> None:
         """Refuse a router or a hook that names a file which a sandboxed agent could replace."""
@@ -176,8 +194,10 @@ def load_settings(reader: Reader) -> Settings:
     with contextlib.suppress(SettingsError):  # It is among the problems, and no policy is offered.
         defined = reader.keep("policies", lambda: load_policies(reader), fatal=True)
     integrations: dict[str, IntegrationEntry] = {}
+    logins: dict[str, Login] = {}
     with contextlib.suppress(SettingsError):  # Likewise, no tool is offered.
         integrations = reader.keep("integrations", lambda: load_integrations(reader), fatal=True)
+        logins = reader.keep("logins", lambda: load_logins(reader), fatal=True) if integrations else {}
     adapters, broken_adapters = load_adapters(reader)
     channel_maps = load_channel_maps(reader, list(adapters))
     profiles = load_profiles(reader) if file.research_profiles else None
@@ -208,6 +228,7 @@ def load_settings(reader: Reader) -> Settings:
         profiles,
         manifest,
         integrations,
+        logins,
         reader.problems,
         reader.safety_digests,
         adapters,

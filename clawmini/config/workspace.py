@@ -40,6 +40,7 @@ class Workspace:
         self.run = self.folder / "run"
         self.state = self.folder / "state"
         self.secrets_file = self.state / "secrets.json"
+        self.logins_file = self.state / "logins.json"
         self.agent_directories_file = self.state / "agent-directories"
 
     def connector_home(self, key: str) -> Path:

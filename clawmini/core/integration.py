@@ -37,6 +37,7 @@ class Interrupted(Refused):
 
 class Integration:
     kind: StarterKind | None = None
+    sensitive: tuple[str, ...] = ()  # Tools that need a read grant, whatever the lists say.
 
     async def tools(self, *, for_listing: bool = False) -> tuple[Tool, ...]:
         """While they stay the same, give the same tuple. A listing is a good time to look again, but not to wait."""

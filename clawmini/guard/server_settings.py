@@ -36,7 +36,7 @@ def _written_env(entry: IntegrationEntry) -> dict[str, str]:
 
 def _credentials(entry: IntegrationEntry, host: Mapping[str, str]) -> Iterable[str]:
     """A value is one if its name says so, or if it looks like a token. Else a mail address would be hidden too."""
-    url = entry.url or ""
+    url = entry.url or (entry.calendar and "://" in entry.calendar.place and entry.calendar.ics) or ""
     named = [*_written_env(entry).items(), *entry.headers.items(), *re.findall(r"[?&]([^=&]+)=([^&#]*)", url)]
     for word, following in zip(entry.args, [*entry.args[1:], ""], strict=False):
         flag, equals, attached = word.partition("=")

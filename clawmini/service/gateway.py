@@ -45,12 +45,18 @@ def _digest(value: object) -> str:
 
 def account_of(entry: IntegrationEntry) -> str:
     """It changes with the server, and with the credentials that say whose data that works on."""
+    if entry.account:
+        return _digest([entry.account.place, entry.account.login])
     return _digest([entry.command, entry.args, entry.url, entry.env, entry.headers])
 
 
 def make(runtime: Runtime, key: str, entry: IntegrationEntry) -> Integration | None:
     if entry.delegated_backend:
         return None
+    if entry.account:
+        from clawmini.service import accounts
+
+        return accounts.make(runtime, key, entry.account)
     host, workspace = runtime.host_variables, runtime.workspace
     secrets = Secrets([*runtime.secrets.values, *server_settings.secrets_in([entry], host)])
 
@@ -76,9 +82,9 @@ async def setup_of(
         key,
         _digest([entry.command, entry.args, entry.url, entry.delegated_backend, entry.connector]),
         tools,
-        None if entry.denied_tools is None else tuple(entry.denied_tools),
+        None if entry.denied_tools is None and not entry.account else tuple(entry.denied_tools or ()),
         tuple(entry.ask_tools),
-        tuple(entry.sensitive_tools),
+        tuple(dict.fromkeys([*entry.sensitive_tools, *(integration.sensitive if integration else ())])),
         entry.kind or (integration.kind if integration else None),
         is_delegated=integration is None,
     )

@@ -28,6 +28,10 @@ def held(runtime: Runtime, caller: Caller, chat: Chat) -> set[str]:
     return held_by(caller.turn, chat, runtime.settings.current(), runtime.clock())
 
 
+async def held_now(runtime: Runtime, caller: Caller) -> set[str]:
+    return held(runtime, caller, await runtime.journal.state(chat_stream(caller.chat)))
+
+
 async def rules_digest(runtime: Runtime, caller: Caller, name: str, rules: object) -> str:
     """Keep `{name: rules}` as a blob. Passing the same object again in a turn costs nothing."""
     known = caller.stored_rules.get(name)

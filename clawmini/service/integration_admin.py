@@ -24,7 +24,7 @@ from clawmini.core.errors import Conflict, Refused, Unavailable
 from clawmini.core.streams import INTEGRATIONS
 from clawmini.core.tool_lists import Integrations, Known, Setup
 from clawmini.core.tools import check_pattern, first_match, matches, starter_list
-from clawmini.service import gateway
+from clawmini.service import accounts, gateway
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
 
@@ -197,9 +197,11 @@ async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict
 async def remove(runtime: Runtime, actor: e.Actor, key: str) -> None:
     async with _one_at_a_time:
         _written(runtime)
-        gateway.entry_of(runtime, key)
+        account = gateway.entry_of(runtime, key).account
         await _write(runtime, {("integrations", key): documents.REMOVE})
         await _log(runtime, actor, [e.IntegrationRemoved(key)])
+        if account:
+            await accounts.forget(runtime, actor, key, account)
         await asyncio.to_thread(shutil.rmtree, runtime.workspace.connector_home(key), ignore_errors=True)
         await gateway.end_outdated(runtime)
 
@@ -222,7 +224,9 @@ def _warnings(view: gateway.View) -> list[str]:
 async def show(runtime: Runtime, key: str) -> dict[str, Any]:
     """Its lists, and what would happen to a call of each tool. If its server fails, `problem` says how."""
     entry = gateway.entry_of(runtime, key)
-    server = entry.url or text.command_line([entry.command or "", *entry.args])
+    server = (
+        entry.account.place if entry.account else entry.url or text.command_line([entry.command or "", *entry.args])
+    )
     shown: dict[str, Any] = {
         "key": key,
         "server": None if entry.delegated_backend else server,

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import re
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from clawmini.config.changing import changing
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import check_name
 from clawmini.core import events as e
-from clawmini.core import limits
+from clawmini.core import guard, limits
 from clawmini.core.content import Observation
 from clawmini.core.errors import Conflict, NotFound, Refused, Unavailable
 from clawmini.core.streams import OBSERVATIONS
@@ -32,10 +33,11 @@ class ObserverInfo(msgspec.Struct, rename="camel"):
     name: str
     kind: str
     path: str
+    paused: bool
     healthy: bool
     problem: str
     last_poll: str | None
-    next_poll: str
+    next_poll: str | None
     observations: int
 
 
@@ -53,19 +55,19 @@ class Observed(msgspec.Struct, rename="camel"):
 
 
 async def listing(runtime: Runtime) -> list[ObserverInfo]:
-    file = runtime.settings.current().file
-    polls, found = await runtime.polls.last(list(file.observers)), []
-    for name, source in file.observers.items():
+    watched = runtime.settings.current().watched
+    polls, found = await runtime.polls.last(list(watched)), []
+    for name, (kind, place, interval, paused) in watched.items():
         poll = polls.get(name)
-        due = poll.at + int(file.git_poll_interval_seconds * 1000) if poll else runtime.clock()
-        problem, path = poll.problem if poll else "", str(runtime.workspace.absolute(source.path))
+        due = None if paused else timestamp(poll.at + int(interval * 1000) if poll else runtime.clock())
+        problem, path = poll.problem if poll else "", str(runtime.workspace.absolute(place)) if kind == "git" else place
         last, count = (timestamp(poll.at), poll.observations) if poll else (None, 0)
-        found.append(ObserverInfo(name, source.kind, path, not problem, problem, last, timestamp(due), count))
+        found.append(ObserverInfo(name, kind, path, paused, not problem, problem, last, due, count))
     return found
 
 
 def _require(runtime: Runtime, name: str) -> None:
-    if name not in (known := runtime.settings.current().file.observers):
+    if name not in (known := runtime.settings.current().watched):
         raise NotFound(f"There is no observer {name[:80]!r}. {did_you_mean(name, known)}")
 
 
@@ -73,7 +75,7 @@ async def poll_now(runtime: Runtime, name: str | None) -> list[ObserverInfo]:
     """Have a worker poll one observer or all, and wait for that."""
     if name is not None:
         _require(runtime, name)
-    names = [name] if name else list(runtime.settings.current().file.observers)
+    names = [name] if name else [each for each, it in runtime.settings.current().watched.items() if not it.paused]
     if names and not any("turns" in report.roles for report in await status.living(runtime)):
         raise Unavailable(f"Nothing can poll. {status.missing_role('turns')}")
     calls = {each: await runtime.polls.call_for(each) for each in names}
@@ -103,13 +105,15 @@ async def add_git(runtime: Runtime, actor: e.Actor, path: str, name: str | None,
         raise Refused(f"{place} {'is no folder' if place.exists() else 'does not exist'}. {_GIVE_A_FOLDER}")
     stem = re.sub(r"[^A-Za-z0-9_.-]+", "-", place.name.removesuffix(".git")).strip(".-")[: limits.NAME_CHARACTERS]
     name = check_name("observer name", name or stem or "repository")
+    if name in settings.accounts:
+        raise Conflict(f"There is an account {name} already. Choose another name with --name.")
     for other, source in settings.file.observers.items():
         if workspace.absolute(source.path) == place:
             raise Conflict(f"The observer {other} watches {place} already.")
         if other == name:
             raise Conflict(f"There is an observer {name} already, for {source.path}. Choose another with --name.")
     entry = {"kind": "git", "path": workspace.relative(place), **({"ignoreEmails": ignored} if ignored else {})}
-    await _forget(runtime, actor, name)
+    await forget(runtime, actor, name)
     with changing(workspace, workspace.settings_file):
         documents.edit(workspace.settings_file, {("observers", name): entry})
     try:
@@ -122,16 +126,38 @@ async def add_git(runtime: Runtime, actor: e.Actor, path: str, name: str | None,
     return info
 
 
-async def _forget(runtime: Runtime, actor: e.Actor, name: str) -> None:
+async def forget(runtime: Runtime, actor: e.Actor, name: str) -> None:
     await runtime.journal.decide(
         OBSERVATIONS, actor, lambda stream: name in stream.state.cursors and stream.emit(e.ObserverForgotten(name))
     )
 
 
+async def set_paused(runtime: Runtime, name: str, paused: bool) -> ObserverInfo:
+    """The first poll after a pause goes on from the last one before it."""
+    _require(runtime, name)
+    workspace, account = runtime.workspace, runtime.settings.current().accounts.get(name)
+    path = workspace.integrations_file if account else workspace.settings_file
+    key = ("integrations", name, account.kind) if account else ("observers", name)
+    with changing(workspace, path):
+        documents.edit(path, {(*key, "paused"): paused or documents.REMOVE})
+    return next(info for info in await listing(runtime) if info.name == name)
+
+
 async def remove(runtime: Runtime, actor: e.Actor, name: str) -> None:
     _require(runtime, name)
+    if account := runtime.settings.current().accounts.get(name):
+        raise Refused(
+            f"{name} is an account. Run `clawmini observers pause {name}`, or `clawmini {account.kind} remove {name}`."
+        )
     documents.edit(runtime.workspace.settings_file, {("observers", name): documents.REMOVE})
-    await _forget(runtime, actor, name)
+    await forget(runtime, actor, name)
+
+
+def is_readable(event: e.AnyEvent, grants: Container[str] | None) -> bool:
+    """Whether it is an observation that these grants cover. None stands for the user. An account's are personal."""
+    if not isinstance(event, e.Observed):
+        return False
+    return grants is None or event.kind == "git" or guard.read_key(event.observer) in grants
 
 
 def described(runtime: Runtime, entry: Entry, handed: int) -> Observed:
@@ -145,7 +171,9 @@ def described(runtime: Runtime, entry: Entry, handed: int) -> Observed:
     return Observed(record.id, time, event.observer, event.kind, is_new, seen.summary, seen.details, seen.facts)
 
 
-async def observations(runtime: Runtime, limit: int, *, only_new: bool) -> list[Observed]:
+async def observations(
+    runtime: Runtime, limit: int, *, only_new: bool, grants: Container[str] | None = None
+) -> list[Observed]:
     """The last `limit`, oldest first. Listing them hands none over."""
     if not 0 < limit <= limits.OBSERVATIONS_IN_A_LIST:
         raise Refused(f"The limit must be from 1 to {limits.OBSERVATIONS_IN_A_LIST:,}.")
@@ -154,5 +182,5 @@ async def observations(runtime: Runtime, limit: int, *, only_new: bool) -> list[
     with contextlib.suppress(StopAsyncIteration):
         entries = runtime.log.backwards(OBSERVATIONS.name)
         while len(found) < limit and ((entry := await anext(entries)).record.seq > handed or not only_new):
-            found += [described(runtime, entry, handed)] if isinstance(entry.record.event, e.Observed) else []
+            found += [described(runtime, entry, handed)] if is_readable(entry.record.event, grants) else []
     return found[::-1]

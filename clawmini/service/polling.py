@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from typing import Any
 
+import msgspec
 import structlog
 
 from clawmini.config.schema import GitSource
@@ -11,13 +12,14 @@ from clawmini.config.settings import Settings
 from clawmini.config.territory import Territory
 from clawmini.core import events as e
 from clawmini.core import limits
-from clawmini.core.content import Cursor
+from clawmini.core.content import Cursor, Observation
 from clawmini.core.decision import Decision
 from clawmini.core.errors import NotFound, Refused, Unavailable
 from clawmini.core.observations import Observations
 from clawmini.core.streams import OBSERVATIONS
+from clawmini.integrations.builtin import Builtin
 from clawmini.integrations.git import GitObserver
-from clawmini.integrations.observer import Observer
+from clawmini.integrations.observer import Observer, Polled
 from clawmini.integrations.repository import Repository
 from clawmini.sandbox.runner import Run
 from clawmini.service import runs
@@ -43,21 +45,40 @@ async def _observer(runtime: Runtime, settings: Settings, source: GitSource, run
     return GitObserver(repository.git, source.ignore_emails, runtime.clock())
 
 
+async def _poll_account(runtime: Runtime, key: str, cursor: Any) -> Polled:
+    """Through the gateway's own integration, so that polls and tools share what it has read."""
+    from clawmini.service import gateway
+
+    builtin = (await gateway.view(runtime, key)).integration
+    assert isinstance(builtin, Builtin)
+    secrets = known_secrets(runtime, runtime.settings.current())
+    try:
+        async with asyncio.timeout(limits.POLL_SECONDS):
+            polled = await builtin.poll(cursor)
+    except (Refused, TimeoutError) as problem:
+        raise Refused(secrets.redact(str(problem)) or f"Its server took over {limits.POLL_SECONDS} s.") from None
+    cursor, seen = secrets.redact_within(msgspec.to_builtins(list(polled)))
+    return Polled(cursor, msgspec.convert(seen, list[Observation]))
+
+
 async def poll(runtime: Runtime, settings: Settings, name: str) -> int:
     """Return the number of new observations."""
-    source = settings.file.observers[name]
+    source = settings.watched[name]
     known = (await runtime.journal.state(OBSERVATIONS)).cursors.get(name)
     cursor: Any = None
     with contextlib.suppress(NotFound):  # Without its cursor, this is a first poll.
         stored = await runtime.log.content_at(OBSERVATIONS.name, known, Cursor) if known else None
-        cursor = stored.value if stored and stored.source == source.path else None
-    with runs.new_run(runtime, limits.POLL_SECONDS, known_secrets(runtime, settings)) as run:
-        polled = await (await _observer(runtime, settings, source, run)).poll(cursor)
+        cursor = stored.value if stored and stored.source == source.place else None
+    if name in settings.accounts:
+        polled = await _poll_account(runtime, name, cursor)
+    else:
+        with runs.new_run(runtime, limits.POLL_SECONDS, known_secrets(runtime, settings)) as run:
+            polled = await (await _observer(runtime, settings, settings.file.observers[name], run)).poll(cursor)
 
     def record(stream: Decision[Observations]) -> int:
         if stream.state.cursors.get(name) != known:  # Another worker has polled meanwhile.
             return 0
-        moved = stream.emit(e.ObserverMoved(name), Cursor(source.path, polled.cursor))
+        moved = stream.emit(e.ObserverMoved(name), Cursor(source.place, polled.cursor))
         for observation in polled.observations:
             stream.emit(e.Observed(name, source.kind), observation, cause=moved)
         return len(polled.observations)
@@ -89,16 +110,14 @@ async def keep_polling(runtime: Runtime) -> None:
             under_way.remove(name)
 
     async with asyncio.TaskGroup() as polls:
-        while names := list((settings := runtime.settings.current()).file.observers):
+        while watched := (settings := runtime.settings.current()).watched:
             try:
-                free = [name for name in names if name not in under_way]
+                free = [name for name in watched if name not in under_way]
                 last, calls = await runtime.polls.last(free), await runtime.polls.calls(free)
                 for name in free:
                     age = runtime.clock() - last[name].at if name in last else -1
-                    if (
-                        not 0 <= age < settings.file.git_poll_interval_seconds * 1000
-                        or calls[name] != last[name].serves
-                    ):
+                    is_due = not (watched[name].paused or 0 <= age < watched[name].interval * 1000)
+                    if is_due or calls[name] != (last[name].serves if name in last else 0):
                         under_way.add(name)
                         polls.create_task(poll_apart(name, calls[name]))
                 seen = await runtime.polls.wait_for_call(seen, RETRY_SECONDS if under_way else _LOOK_SECONDS)

@@ -1,5 +1,6 @@
 """Routines: ordinary jobs that gather something for their prompt, which lies in a file that the user can edit."""
 
+import contextlib
 import itertools
 import json
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from clawmini.config import documents
 from clawmini.config.atomic import write_atomically
 from clawmini.core import events as e
-from clawmini.core import limits, text
+from clawmini.core import grants, guard, limits, text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import NotFound, SettingsError
 from clawmini.core.state import Chat
@@ -75,17 +76,26 @@ def _line(seen: observers.Observed, room: int) -> str:
     return _inert({**shown, "details": details})
 
 
+def grants_in(runtime: Runtime, chat: Decision[Chat]) -> set[str]:
+    """The keys of the grants that a routine's turn will have in this chat."""
+    agent = runtime.settings.chat(chat_of(chat.stream.name)).agent
+    readable = runtime.settings.current().file.read_grants.get(agent, ())
+    return {*grants.held(chat.state, agent, chat.state.session_of(agent), chat.now), *map(guard.read_key, readable)}
+
+
 async def hourly(runtime: Runtime, chat: Decision[Chat], transaction: Transaction) -> str | None:
     stream = await transaction.open(OBSERVATIONS)
     if not stream.state.waiting:
         return None
-    prompt, lines, passed_over = _prompt(runtime, HOURLY), [], stream.state.passed_over
+    prompt, passed_over, held = _prompt(runtime, HOURLY), stream.state.passed_over, grants_in(runtime, chat)
+    found = []
     for seq in stream.state.waiting:
-        try:
-            seen = observers.described(runtime, await runtime.log.entry(OBSERVATIONS.name, seq), 0)
-        except NotFound:
-            continue
-        lines.append(_line(seen, limits.JOB_BYTES // len(stream.state.waiting)))
+        with contextlib.suppress(NotFound):
+            entry = await runtime.log.entry(OBSERVATIONS.name, seq)
+            found += [observers.described(runtime, entry, 0)] if observers.is_readable(entry.record.event, held) else []
+    if not found:
+        return None
+    lines = [_line(seen, limits.JOB_BYTES // len(found)) for seen in found]
     if passed_over:
         lines.insert(0, f"{passed_over:,} older ones are left out. clawmini-lite observations list has them.")
     stream.emit(e.ObservationsHanded(chat_of(chat.stream.name)))

@@ -94,7 +94,8 @@ def secrets_of(runtime: Runtime, agent: Agent) -> Secrets:
     if integrations := runtime.settings.last().integrations:
         from clawmini.guard.server_settings import secrets_in
 
-        secrets = Secrets([*secrets.values, *secrets_in(integrations.values(), runtime.host_variables)])
+        logins = (value for login in runtime.settings.last().logins.values() for value in login.values())
+        secrets = Secrets([*secrets.values, *logins, *secrets_in(integrations.values(), runtime.host_variables)])
     if credentials := provision(agent, runtime.host_variables).credentials:
         secrets = Secrets([*secrets.values, *(credential.value for credential in credentials)])
     own = (agent.file.env, agent.file.subagent_env, *(fallback.env for fallback in agent.file.fallbacks))

@@ -140,7 +140,7 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
             found.warnings.append(f"{name.title()} could not show the event {health.skipped}. See `clawmini logs`.")
     with contextlib.suppress(Damaged):
         found.warnings += filter(None, [await nightly.overdue(runtime)])
-    polls = await runtime.polls.last(list(runtime.settings.last().file.observers))
+    polls = await runtime.polls.last([name for name, it in runtime.settings.last().watched.items() if not it.paused])
     found.failing_observers = {name: poll.problem for name, poll in polls.items() if poll.problem}
     found.warnings += [f"The observer {name} is failing. {why}" for name, why in found.failing_observers.items()]
     positions = {

@@ -99,7 +99,7 @@ async def _observe(runtime: Runtime) -> None:
     """Git runs in a sandbox, and under Compose the scheduler has no right to make one. So this is a turn worker's."""
     while True:
         runtime.polls.called.clear()
-        if runtime.settings.current().file.observers:
+        if runtime.settings.current().watched:
             from clawmini.service.polling import keep_polling
 
             await keep_polling(runtime)

@@ -19,7 +19,7 @@ from clawmini.service.backups.places import WORK_FOLDER
 
 _STATE = (FOLDER, "state")
 _LOG_FOLDERS = ("archive", "blobs", "checkpoints")
-_VITAL = (*_LOG_FOLDERS, "identity.json", "secrets.json")
+_VITAL = (*_LOG_FOLDERS, "identity.json", "secrets.json", "logins.json")
 _NEVER = {
     *((FOLDER, name) for name in ("run", "logs", "tmp")),
     *((*_STATE, name) for name in ("redis", "cache", "outside-redis", WORK_FOLDER)),

@@ -104,7 +104,8 @@ async def _log_is_whole(workspace: Workspace, url: str) -> Finding:
 
 
 def modes(workspace: Workspace) -> list[Finding]:
-    private = (workspace.state, workspace.state / "identity.json", workspace.secrets_file, variables_file(workspace))
+    secrets = (workspace.secrets_file, workspace.logins_file, variables_file(workspace))
+    private = (workspace.state, workspace.state / "identity.json", *secrets)
     guarded = [(path, 0o077, "go=", "use") for path in (*private, workspace.api_socket, workspace.redis_socket)]
     # Homes hold logins, and logs hold messages. A closed folder above them is enough.
     if workspace.folder.stat().st_mode & 0o011:

@@ -16,6 +16,14 @@ def _time(stamp: str | None) -> str:
     return f"{stamp[:10]} {stamp[11:19]} UTC" if stamp else "never"
 
 
+def observer_line(found: dict[str, Any]) -> str:
+    polls = f"last poll {_time(found['lastPoll'])}, " + (
+        "paused" if found["paused"] else f"next {_time(found['nextPoll'])}"
+    )
+    health = f"FAILING: {found['problem']}" if found["problem"] else "healthy"
+    return f"- {found['name']} ({found['kind']}: {found['path']})\n  {polls}, {health}"
+
+
 @click.group()
 def observers() -> None:
     """Watch things quietly. `clawmini routines enable hourly` has the agent look at what changed."""
@@ -25,13 +33,7 @@ def observers() -> None:
 @json_option
 def list_observers(as_json: bool) -> None:
     """Show each observer's last poll, next poll and health."""
-
-    def line(found: dict[str, Any]) -> str:
-        polls = f"last poll {_time(found['lastPoll'])}, next {_time(found['nextPoll'])}"
-        health = f"FAILING: {found['problem']}" if found["problem"] else "healthy"
-        return f"- {found['name']} ({found['kind']}: {found['path']})\n  {polls}, {health}"
-
-    show_list(Client().get("/api/observers"), as_json, line, _NONE)
+    show_list(Client().get("/api/observers"), as_json, observer_line, _NONE)
 
 
 @observers.group()
@@ -57,6 +59,20 @@ def remove(name: str) -> None:
     """Stop watching. What was observed stays in the log."""
     Client().call("DELETE", route("/api/observers/{}", name))
     say(f"The observer {name} is removed.")
+
+
+@observers.command()
+@click.argument("name")
+def pause(name: str) -> None:
+    """Poll it no more, until it is resumed."""
+    say(observer_line(Client().post(route("/api/observers/{}/pause", name))))
+
+
+@observers.command()
+@click.argument("name")
+def resume(name: str) -> None:
+    """Poll it again, from where it was."""
+    say(observer_line(Client().post(route("/api/observers/{}/resume", name))))
 
 
 @observers.command()

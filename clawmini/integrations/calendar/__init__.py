@@ -1,0 +1,1 @@
+"""Calendars: a feed, a CalDAV server or Google, behind one set of tools."""
