@@ -13,7 +13,8 @@ def test_it_schedules_a_job_and_spawns_a_scout_that_reads_and_whose_write_fails(
     stopped.configure(researchProfiles=True, researchModel="org/tiny")
     start(stopped, clis, model, "codex")
     stopped.write("ai/notes", "The answer is 42.\n")
-    stopped.write("ai/task", "run<<cat notes; touch made ~/made>>")
+    # Codex does not always report a command that its own sandbox makes fail, so this one ends well.
+    stopped.write("ai/task", "run<<cat notes; touch made ~/made; true>>")
 
     scheduling = "clawmini-lite jobs add nightly --cron '0 3 * * *' --message hello"
     stopped.reply(f'run<<{scheduling} && clawmini-lite subagents spawn "$(cat task)" --profile --id s>>', "ai")
