@@ -138,7 +138,7 @@ async def test_what_an_agent_plants_is_not_followed_and_blocks_nothing(stopped, 
         "main/up",
     ]
     assert [remark.path for remark in made.remarks] == left_out
-    assert sorted(os.listdir(elsewhere.root / "main")) == ["d", "hello.txt", "loop", "notes", "whole"]
+    assert sorted(os.listdir(elsewhere.root / "main")) == [".agents", "d", "hello.txt", "loop", "notes", "whole"]
     assert (elsewhere.root / "main/whole/today").resolve() == elsewhere.root / "main/notes/today"
     assert os.listdir(os.fsencode(elsewhere.workspace.homes / "main")) == [b"caf\xe9"]
     assert not elsewhere.workspace.commands.is_symlink()

@@ -67,6 +67,7 @@ def test_the_image_has_what_the_services_count_on(services):
         assert f"/src/deploy/{script} " in dockerfile
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     packages = [path.split("/")[0] for path in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]]
+    packages += project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
     let_in = {line[1:] for line in (CHECKOUT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
     assert let_in == {*packages, project["project"]["readme"], "pyproject.toml", "constraints.txt", "deploy"}
 
