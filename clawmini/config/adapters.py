@@ -44,6 +44,7 @@ class AdapterFile(Section, frozen=True):
     require_mention: bool = False
     visibility: Visibility = msgspec.field(default_factory=Visibility)
     api_base: str | None = None
+    paused: bool = False
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,10 @@ def _masked(value: Any, key: tuple[str, ...] = ()) -> Any:
     return HIDDEN if _is_private(key) and not isinstance(value, bool) else value
 
 
+def without_private(data: dict[str, Any]) -> Any:
+    return _masked(data)
+
+
 def private_values(value: Any, key: tuple[str, ...] = ()) -> Iterator[str]:
     if isinstance(value, dict):
         for name, member in value.items():

@@ -48,6 +48,7 @@ class IntegrationEntry(Section, frozen=True):
     calendar: CalendarAccount | None = None
     kind: StarterKind | None = None
     timeout: Duration | None = None
+    paused: bool = False
     denied_tools: list[str] | None = None
     ask_tools: list[str] = []
     sensitive_tools: list[str] = []

@@ -15,6 +15,7 @@ from clawmini.config.reader import Reader
 from clawmini.config.skills import SHIPPED, Skill, load_skills
 from clawmini.config.validation import did_you_mean, validate
 from clawmini.core.errors import SettingsError
+from clawmini.core.events import TurnQueued
 from clawmini.core.state import Turn
 
 Kind = Literal["chat", "job", "morning", "hourly", "subagent"]
@@ -72,7 +73,7 @@ class Manifest:
         return (self.outfits.get(agent_id) or self.outfits[""])[kind]
 
 
-def kind_of(turn: Turn) -> Kind:
+def kind_of(turn: Turn | TurnQueued) -> Kind:
     """An outcome or a result goes on with the chat, and has the restrictions of the turn that asked for it."""
     if turn.subagent:
         return "subagent"

@@ -18,7 +18,7 @@ class AdapterHealth(msgspec.Struct, rename="camel"):
     `refusal` says why the platform would not take a post, which stops nothing else. Nor does the event `skipped`.
     """
 
-    state: Literal["connected", "starting", "retrying", "failed", "stopped"]
+    state: Literal["connected", "starting", "retrying", "failed", "stopped", "paused"]
     problem: str = ""
     refusal: str = ""
     skipped: str = ""
@@ -49,7 +49,9 @@ async def _health(runtime: Runtime, name: str, workers: set[str]) -> AdapterHeal
     health = AdapterHealth("connected" if adapter.is_connected and adapter.worker in workers else "starting")
     health.started_at, health.skipped = adapter.started_at, adapter.skipped
     health.channels = {channel: binding.chat for channel, binding in adapter.channels.items() if binding.chat}
-    if adapter.failure and adapter.fails_for_good:
+    if runtime.settings.last().adapters[name].file.paused:
+        health.state = "paused"
+    elif adapter.failure and adapter.fails_for_good:
         health.state = "failed"
         health.problem = f"{await said(adapter.failure)} Then run `clawmini adapters restart {name}`."
     elif not workers:

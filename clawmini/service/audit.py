@@ -1,11 +1,14 @@
 """Proving the log, and going on after damage."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from clawmini.config.atomic import write_atomically
 from clawmini.core import chats
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
@@ -35,6 +38,23 @@ class Verdict(msgspec.Struct, rename="camel"):
     findings: list[Finding]
 
 
+class Verified(msgspec.Struct):
+    at: int
+    verdict: Verdict
+
+
+def _last_file(runtime: Runtime) -> Path:
+    """Outside Redis, so that whoever can change the log cannot also vouch for it."""
+    return runtime.workspace.state / "last-verification.json"
+
+
+def last_verification(runtime: Runtime) -> Verified | None:
+    try:
+        return msgspec.json.decode(_last_file(runtime).read_bytes(), type=Verified)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
 def _finding(flaw: Flaw) -> Finding:
     return Finding(event_id(flaw.stream, flaw.first), *flaw, str(flaw))
 
@@ -54,7 +74,11 @@ async def _examine(runtime: Runtime, progress: Progress) -> Findings:
 async def verify(runtime: Runtime, progress: Progress) -> Verdict:
     found = await _examine(runtime, progress)
     listed = [_finding(flaw) for flaw in found.flaws[:1000]]
-    return Verdict(not found.flaws, found.events, found.streams, found.accepted_losses, listed)
+    verdict = Verdict(not found.flaws, found.events, found.streams, found.accepted_losses, listed)
+    with contextlib.suppress(OSError):  # A full disk must not keep the verdict from the user.
+        record = msgspec.json.encode(Verified(runtime.clock(), verdict))
+        await asyncio.to_thread(write_atomically, _last_file(runtime), record)
+    return verdict
 
 
 async def rebuild(runtime: Runtime, progress: Progress) -> int:

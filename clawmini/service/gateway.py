@@ -14,7 +14,7 @@ from clawmini.config.territory import Territory
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import runtime_directory
 from clawmini.core import limits, tool_lists
-from clawmini.core.errors import NotFound
+from clawmini.core.errors import NotFound, Refused
 from clawmini.core.integration import Integration
 from clawmini.core.streams import INTEGRATIONS
 from clawmini.core.tool_lists import Known, Lists, Setup
@@ -110,6 +110,8 @@ async def view(runtime: Runtime, key: str, *, for_listing: bool = False) -> View
     while True:
         await end_outdated(runtime)
         entry = entry_of(runtime, key)
+        if entry.paused:
+            raise Refused(f"The integration {key} is paused. The user can resume it on the Connections page.")
         if key not in runtime.integrations and (made := make(runtime, key, entry)):
             runtime.integrations[key] = entry.without_lists(), made
         made_from, integration = runtime.integrations.get(key, (entry.without_lists(), None))

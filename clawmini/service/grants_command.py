@@ -61,8 +61,17 @@ async def _right(runtime: Runtime, stream: str, granted: _Granted) -> str:
     return f"may run {text.shorten(text.visible(' '.join(words)), _WORDS_CHARACTERS)}"
 
 
-async def _listing(runtime: Runtime, chat_id: str, agent: Agent) -> str:
-    stream, rows = chat_stream(chat_id), list[str]()
+class Listed(NamedTuple):
+    """`name` is what revokes it."""
+
+    name: str
+    agent: str
+    right: str
+    lasting: str
+
+
+async def granted_in(runtime: Runtime, chat_id: str) -> list[Listed]:
+    stream, rows = chat_stream(chat_id), list[Listed]()
     chat = await runtime.journal.state(stream)
     for granted in _in_the_chat(chat, runtime.clock()):
         if granted.grant and granted.session == EVERY_SESSION:
@@ -71,7 +80,12 @@ async def _listing(runtime: Runtime, chat_id: str, agent: Agent) -> str:
             lasting = "for this session"
         else:
             lasting = f"in the session {text.visible(granted.session)}"
-        rows.append(f"- {granted.name}: {granted.agent} {await _right(runtime, stream.name, granted)}, {lasting}")
+        rows.append(Listed(granted.name, granted.agent, await _right(runtime, stream.name, granted), lasting))
+    return rows
+
+
+async def _listing(runtime: Runtime, chat_id: str, agent: Agent) -> str:
+    rows = [f"- {it.name}: {it.agent} {it.right}, {it.lasting}" for it in await granted_in(runtime, chat_id)]
     readable = runtime.settings.current().file.read_grants.get(agent.id, ())
     lasting_rows = [f"- read:{text.visible(name)}: {agent.id} may read it" for name in readable]
     lasting_rows += [f"- {name}: {agent.id} may reach it" for name in agent.access.domains]
@@ -80,7 +94,7 @@ async def _listing(runtime: Runtime, chat_id: str, agent: Agent) -> str:
     return "\n".join([*lines, "Take one back with /grants revoke NAME."]) if lines else "Nothing has been granted."
 
 
-def _take_from_the_settings(runtime: Runtime, agent: Agent, name: str) -> bool:
+def take_from_the_settings(runtime: Runtime, agent: Agent, name: str) -> bool:
     """At once, and not after the answer is stored: a crash must not leave it granted."""
     workspace, readable = runtime.workspace, runtime.settings.current().file.read_grants.get(agent.id, [])
     kept = [resource for resource in readable if name not in (resource.lower(), f"read:{resource}".lower())]
@@ -94,7 +108,7 @@ def _take_from_the_settings(runtime: Runtime, agent: Agent, name: str) -> bool:
 
 def _revoking(runtime: Runtime, agent: Agent, typed: str) -> Handling:
     name = typed.lower()
-    was_a_setting = name != "all" and _take_from_the_settings(runtime, agent, name)
+    was_a_setting = name != "all" and take_from_the_settings(runtime, agent, name)
     is_for_all = name in agent.access.domains and name in access_edits.listed(runtime.workspace, None, "domain")
 
     def decide(chat: Decision[Chat], message: int) -> str:

@@ -194,6 +194,15 @@ async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict
     return await show(runtime, key)
 
 
+async def set_paused(runtime: Runtime, key: str, *, paused: bool) -> None:
+    """While it is paused its server is ended, and no call reaches it. Its lists and its login stay."""
+    async with _one_at_a_time:
+        _written(runtime)
+        gateway.entry_of(runtime, key)
+        await _write(runtime, {("integrations", key, "paused"): paused or documents.REMOVE})
+        await gateway.end_outdated(runtime)
+
+
 async def remove(runtime: Runtime, actor: e.Actor, key: str) -> None:
     async with _one_at_a_time:
         _written(runtime)

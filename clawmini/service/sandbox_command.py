@@ -133,6 +133,14 @@ def _check_paths(runtime: Runtime, directory: Path | None, entries: list[tuple[K
             raise Refused(f"{wrong[0]}: {wrong[1]}")
 
 
+def allow_in_settings(runtime: Runtime, directory: Path | None, kind: Kind, written: str) -> None:
+    """For a door that has no chat. A `directory` of None stands for every agent."""
+    if not (entries := _entries(runtime, [kind, written])):
+        raise Refused(f"{text.quote(written)} cannot be allowed. Write a domain, a path or a variable's name.")
+    _check_paths(runtime, directory, entries)
+    access_edits.allow(runtime.workspace, directory, kind, [entries[0][1]])
+
+
 def _allow(runtime: Runtime, agent: Agent, directory: Path | None, entries: list[tuple[Kind, str]]) -> Handling:
     workspace = runtime.workspace
     _check_paths(runtime, directory, entries)

@@ -19,9 +19,10 @@ from clawmini.store.connection import Argument, Script
 from clawmini.store.entries import Entry, Flaw
 from clawmini.store.journal import Journal
 from clawmini.store.log import PAGE, Link
+from clawmini.store.usage import UsageView
 
-_NAMES = ("position", "requests", "request-order", "pending", "chats")
-_POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS = range(len(_NAMES))
+_NAMES = ("position", "requests", "request-order", "pending", "chats", "usage")
+_POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS, _USAGE = range(len(_NAMES))
 _ABOUT_CHATS = {e.ChatCreated, e.ChatDeleted, e.MessageReceived}
 
 # Apply the changes, drop the oldest requests and move the position, unless another projector has moved it.
@@ -56,6 +57,7 @@ class Views:
         self._log = journal.log
         self._redis = journal.log.redis
         self._keys = [self._redis.key(f"view:{name}") for name in _NAMES]
+        self.usage = UsageView(self._log, self._keys[_USAGE], _USAGE)
 
     async def _mark(self) -> tuple[bytes, int]:
         """The stored position, as it is and as a number. It starts with a word that is new for each rebuild."""
@@ -105,7 +107,8 @@ class Views:
             if type(record.event) in _ABOUT_CHATS
             or (type(record.event) is e.LineImported and record.event.role == "user")
         ]
-        return [*await self._project_requests(about_requests), *await self._project_chats(about_chats)]
+        used = await self.usage.project(record for _, record in records)
+        return [*await self._project_requests(about_requests), *await self._project_chats(about_chats), *used]
 
     async def _is_unaccepted(self, flaw: Flaw) -> bool:
         with contextlib.suppress(Damaged):  # It shows in `status` now, and other chats go on.

@@ -25,7 +25,7 @@ async def keep_adapters(runtime: Runtime, names: list[str], *, exits_on_failure:
                 wanted = runtime.settings.last().adapters.get(name)
                 if name in running and running[name][0] != wanted:
                     await _stop(running.pop(name)[1])
-                if wanted and name not in running:
+                if wanted and not wanted.file.paused and name not in running:
                     from clawmini.adapters.kit.running import run
 
                     running[name] = wanted, asyncio.create_task(run(runtime, wanted))

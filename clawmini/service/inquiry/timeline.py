@@ -10,6 +10,7 @@ from typing import Any, get_args
 import msgspec
 
 from clawmini.config.validation import suggestion
+from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.events import Actor, AnyEvent
 from clawmini.core.streams import stream_named
@@ -41,6 +42,18 @@ class Query(msgspec.Struct, frozen=True):
     progress: bool = False
 
 
+class Page(msgspec.Struct):
+    """`events` are newest first. `older` is the `before` for the next page, or 0 if all has been `searched`."""
+
+    events: list[Json]
+    older: int
+    searched: int
+
+
+def families() -> list[str]:
+    return sorted({re.sub(r"(?<=.)[A-Z].*", "", kind.__name__).lower() for kind in get_args(AnyEvent)})
+
+
 def _kinds_named(typed: str) -> list[type]:
     """A name, or how some begin: `request` is RequestOpened, RequestApproved and the rest."""
     kinds = {kind.__name__: kind for kind in get_args(AnyEvent)}
@@ -48,9 +61,8 @@ def _kinds_named(typed: str) -> list[type]:
     for spelling in filter(None, (start, start.removesuffix("s"))):
         if found := [kind for name, kind in kinds.items() if name.lower().startswith(spelling)]:
             return found
-    families = sorted({re.sub(r"(?<=.)[A-Z].*", "", name).lower() for name in kinds})
-    meant = suggestion(start[:80], [*kinds, *families])
-    fix = f"Did you mean {meant!r}?" if meant else f"Give a kind's name, or its first word: {', '.join(families)}."
+    meant = suggestion(start[:80], [*kinds, *families()])
+    fix = f"Did you mean {meant!r}?" if meant else f"Give a kind's name, or its first word: {', '.join(families())}."
     raise Refused(f"There is no kind of event {typed[:80]!r}. {fix}")
 
 
@@ -98,6 +110,17 @@ class _Timeline:
         is_due = self._query.progress and self._quiet and self._quiet % _PROGRESS_AFTER == 0
         return {"done": self._done, "total": self._total} if is_due else None
 
+    async def page(self, after: int, until: int) -> Page:
+        count, end, stretch = self._query.last, until, self._query.last
+        found: list[tuple[int, Json]] = []
+        floor = max(after, until - limits.TIMELINE_PAGE_SEARCH)
+        while len(found) < count and end > floor:
+            start = max(floor, end - stretch)
+            read = [(at, shown) async for at, item in self._reading.read(start, end) if (shown := self._shown(item))]
+            found, end, stretch = found + read[::-1], start, 2 * stretch
+        end = found[count - 1][0] - 1 if len(found) > count else end
+        return Page([shown for _, shown in found[:count]], end + 1 if end > after else 0, until - end)
+
     async def events(self, after: int, until: int) -> AsyncGenerator[Json, None]:
         count, end, stretch, self._total = self._query.last, until, PAGE, until - after
         # Look back for the last ones in ever longer stretches, so that the cost follows the answer and not the history.
@@ -136,3 +159,11 @@ async def events(runtime: Runtime, query: Query) -> AsyncGenerator[Json, None]:
     reading = await Reading.of(runtime, query.chat)
     timeline = _Timeline(reading, query)
     return timeline.events(*await reading.between(query.since, query.until))
+
+
+async def page(runtime: Runtime, query: Query, before: int = 0) -> Page:
+    """The `last` that match, among a bounded number of events, so that a rare filter costs no more on a long log."""
+    reading = await Reading.of(runtime, query.chat)
+    timeline = _Timeline(reading, query)
+    after, until = await reading.between(query.since, query.until)
+    return await timeline.page(after, min(until, before - 1) if before else until)

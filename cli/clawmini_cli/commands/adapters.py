@@ -1,9 +1,6 @@
 """`clawmini adapters`."""
 
-import contextlib
-import os
 import time
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,8 +8,9 @@ import click
 from clawmini.config import documents
 from clawmini.config.workspace import Workspace, find_workspace
 from clawmini.core import limits
-from clawmini.core.errors import NotFound, Refused
+from clawmini.core.errors import Refused
 from clawmini.core.roles import ADAPTERS
+from clawmini.service import adapter_admin
 from clawmini_cli.client import Client, NotRunning
 from clawmini_cli.output import json_option, say, show_list
 
@@ -79,29 +77,28 @@ def _described(adapter: dict[str, Any]) -> str:
 @_name
 @_no_wait
 def restart(name: str, no_wait: bool) -> None:
-    """Start an adapter again, as after you have mended what made it fail."""
+    """Start an adapter again, after a pause or after you have mended what made it fail."""
     workspace = find_workspace().require()
-    path, before = _file(workspace, name), _health(workspace).get(name, {})
-    os.utime(path)
+    before = _health(workspace).get(name, {})
+    adapter_admin.restart(workspace, name)
     if not no_wait:
         _wait_for_start(workspace, name, before)
 
 
 @adapters.command()
 @_name
+def pause(name: str) -> None:
+    """Stop an adapter and keep its settings. It catches up when you restart it."""
+    adapter_admin.pause(find_workspace().require(), name)
+    say(f"Paused the {name} adapter. `clawmini adapters restart {name}` starts it again.")
+
+
+@adapters.command()
+@_name
 def remove(name: str) -> None:
     """Stop an adapter and delete its settings, with the token. The log keeps its channels and its position."""
-    path = _file(find_workspace().require(), name)
-    path.unlink()
-    with contextlib.suppress(OSError):
-        path.parent.rmdir()
+    adapter_admin.remove(find_workspace().require(), name)
     say(f"Removed the {name} adapter. Its token holds until you revoke it on {name.title()}.")
-
-
-def _file(workspace: Workspace, name: str) -> Path:
-    if path := documents.locate(workspace.adapter_file(name)):
-        return path
-    raise NotFound(f"There is no {name} adapter. Add one with `clawmini adapters add {name}`.")
 
 
 def _health(workspace: Workspace) -> dict[str, dict[str, Any]]:
