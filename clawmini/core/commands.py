@@ -15,6 +15,7 @@ COMMANDS = {
     "pending": ("", "List the open requests"),
     "approve": ("ID [SCOPE]", "Approve a request; a scope is session, always or a time such as 2h"),
     "reject": ("ID [REASON]", "Reject a request"),
+    "edit": ("ID COMMAND", "Run your own command in place of a staged one"),
     "grants": ("[revoke NAME]", "List what has been granted, or take it back"),
     "subagents": ("[ID | stop ID]", "List this chat's subagents, or open or stop one"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
@@ -55,6 +56,9 @@ def parse(text: str, expansion: Callable[[str], str | None]) -> Parsed:
     new_session = first is not None and first.name == "new"
     if first and new_session:
         text = first.argument
+
+    if (written := _command(text)) and written.name == "edit":  # In a shell command, /name is a path.
+        return Parsed(new_session, written, text)
 
     def expand(found: re.Match[str]) -> str:
         replacement = None if _is_built_in(found[1]) else expansion(found[1])

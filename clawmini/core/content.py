@@ -188,7 +188,7 @@ class Action(Content, frozen=True):
     """All that a request pins.
 
     `place` is the host, or else the kind of the agent's `environment`. `directory` is from the workspace's root, and
-    None stands for a new, empty one.
+    None stands for a new, empty one. `git_settings` has the texts that a staged command's card showed, by their paths.
     """
 
     command: str
@@ -203,6 +203,7 @@ class Action(Content, frozen=True):
     files: dict[str, File] = {}
     callback: str | None = None
     changes: tuple[str, ...] = ()
+    git_settings: dict[str, str] = {}
 
     def copies(self) -> list[File]:
         return [*self.files.values(), *(script.file for script in self.scripts if script.copied)]

@@ -1,5 +1,6 @@
 """What the rules of permissions.json say about a shell command. The decision is made in core/guard.py."""
 
+import re
 from typing import NamedTuple
 
 from clawmini.config.permissions import STRICTNESS, CommandRule, Permissions, Words
@@ -10,6 +11,8 @@ from clawmini.guard.words import UNKNOWN
 
 DYNAMIC = "dynamic"
 UNPARSED = "unparsed"
+
+_SYSTEMS_FOLDER = re.compile(r"^(/usr(/local)?)?/bin/(?=[^/]+$)")
 
 
 class Match(NamedTuple):
@@ -71,8 +74,11 @@ def matches(permissions: Permissions, reading: Reading) -> list[Match]:
 
 
 def call(reading: Reading) -> guard.Call:
-    """No list of allowed tools covers a command that could not be read."""
-    return guard.Call("command", tuple(map(shown, reading.invocations)) if reading.is_clean else ())
+    """A pattern such as `git log *` covers no unread text, and not `./git log`, `PATH=. git log` or `git log >x`."""
+    if not reading.is_clean or reading.does_more:
+        return guard.Call("command", ())
+    written = zip(reading.paths, reading.invocations, strict=True)
+    return guard.Call("command", tuple(shown((_SYSTEMS_FOLDER.sub("", path), *argv[1:])) for path, argv in written))
 
 
 def deciding(permissions: Permissions, reading: Reading) -> Match | None:

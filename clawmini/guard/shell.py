@@ -24,6 +24,7 @@ _READS = 6 * limits.COMMAND_BYTES // _CHUNK_BYTES
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "process_substitution", "arithmetic_expansion")
+_ASSIGNING = ("variable_assignment", "for_statement")
 _UNEXAMINED = ("expansion", "regex", "extglob_pattern", "word", "string_content")
 
 # The grammar misreads escapes, takes more for white space than bash does, and is not safe with all of Unicode.
@@ -31,6 +32,7 @@ _MISREAD = re.compile(r"(<<-?[ \t]*\\\w)|\\[^'\n]|[^\t\n -~]")
 _SUBSTITUTION = re.compile(r"\\.|`(?P<quoted>(?:\\.|[^`\\])*)`|(?P<start>`|\$(?:\\\n)*\()", re.DOTALL)
 _ESCAPE = re.compile(r"\\([$`\\])")
 _NOT_A_NAME = re.compile(rf"[*?{UNKNOWN}]|\[.+\]")
+_NO_WRITE = re.compile(r"\d*(?:<(?!>)|(?:>&(?:\d+|-)|&?>>? */dev/null)(?!\S))")
 _DESCRIPTOR = re.compile(r"\d+|\{\w+\}")
 
 
@@ -39,10 +41,14 @@ class Reading:
     """Each invocation's program is without its path. A wrapper is an invocation, and so is what it runs.
 
     UNKNOWN marks what only the run can tell. Unless it `is_clean`, some text could not be read, and may run anything.
+    `paths` has each invocation's program as it was written. `does_more` is for what no invocation shows: setting a
+    variable, or writing to a file.
     """
 
     invocations: list[Argv] = field(default_factory=list)
     is_clean: bool = True
+    paths: list[str] = field(default_factory=list)
+    does_more: bool = False
 
 
 class _Unreadable(Exception):
@@ -134,6 +140,7 @@ class _Reader:
         if depth > limits.COMMAND_DEPTH:
             self.reading.is_clean = False
             return
+        self.reading.paths.append(argv[0])
         program = argv[0].rpartition("/")[2]
         argv = (UNKNOWN if _NOT_A_NAME.search(program[:4096]) else program, *argv[1:])
         self.reading.invocations.append(argv)
@@ -170,6 +177,8 @@ class _Script:
                 redirects[owner.id] = [c for c in children if c.type in _REDIRECTS] + redirects.get(owner.id, [])
             if node.type in _COMMANDS or node.id in redirects:
                 self._commands([*(children if node.type in _COMMANDS else ()), *redirects.pop(node.id, ())])
+            if node.type in _ASSIGNING or (node.type == "file_redirect" and not _NO_WRITE.match(self._of(node))):
+                self._reader.reading.does_more = True
             if node.type == "test_command":
                 self._reader.invocation((children[0].type, UNKNOWN), self._depth, UNKNOWN)
             elif node.type == "comment":

@@ -17,6 +17,7 @@ _SHELL_TOOLS: dict[str, dict[str, tuple[str, ...]]] = {
         "shell": ("command",),
         "shell_command": ("command",),
         "local_shell": ("command",),
+        "command_execution": ("command",),  # Its name in what Codex reports.
         "write_stdin": ("chars",),
     },
     "gemini": {"run_shell_command": ("command",)},
@@ -38,6 +39,11 @@ class ShellCommand(NamedTuple):
 
     text: str
     directory: str
+
+
+def shells_named(tool: str) -> list[str]:
+    """The CLIs in which a tool of this name is a shell."""
+    return [cli for cli, tools in _SHELL_TOOLS.items() if tool.lower() in tools]
 
 
 def shell_command(cli: str, call: ToolCall) -> ShellCommand | None:

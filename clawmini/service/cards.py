@@ -7,7 +7,7 @@ from clawmini.core.events import RequestOpened
 from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.subagent_wording import short_id
 from clawmini.service.kinds import kind_of
-from clawmini.service.outcomes import timestamp
+from clawmini.service.outcomes import users_time
 from clawmini.service.runtime import Runtime
 
 
@@ -39,10 +39,6 @@ def quoted(runtime: Runtime, file: File, room: int | None, request_id: str) -> t
     return lines, len(shown)
 
 
-def _expiry(filed: RequestOpened) -> str:
-    return field("Expires", timestamp(filed.expires_at)[:16].replace("T", " ") + " UTC")
-
-
 def _asker(filed: RequestOpened) -> str:
     agent = f"the agent {filed.agent}"
     return f"the subagent {short_id(filed.subagent.id)} of {agent}" if filed.subagent else agent
@@ -57,7 +53,7 @@ def card(runtime: Runtime, filed: RequestOpened, pinned: Content | None, *, whol
     lines = kind_of(filed.kind).card(runtime, filed, pinned, whole=whole)
     lines += [field("Edited", change) for change in getattr(pinned, "changes", ())]
     expires = filed.rule == "ask" and not KINDS[filed.kind].ends_with_turn
-    return "\n".join([*lines, _expiry(filed)] if expires else lines)
+    return "\n".join([*lines, field("Expires", users_time(runtime, filed.expires_at))] if expires else lines)
 
 
 def how_to_answer(filed: RequestOpened) -> str:

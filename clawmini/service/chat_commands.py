@@ -52,6 +52,8 @@ async def handling(
             return ask_command.handling(runtime, agent_id, command.argument)
         case "approve" | "reject":
             return await _answering(runtime, chat_id, command)
+        case "edit":
+            return await _editing(runtime, chat_id, command.argument)
         case "pending":
             return saying(await _pending(runtime, chat_id))
         case "grants":
@@ -102,19 +104,35 @@ async def _answering(runtime: Runtime, chat_id: str, command: Command) -> Handli
     request_id, more = request_service.normal_id(typed_id), "".join(rest).strip()
     approval = request_service.Approval(runtime, request_id, more if request_service.is_scope(more) else None)
 
+    if command.name == "reject":
+        return Handling(_or_why_not(lambda chat, message: requests.reject(chat, request_id, more, message)))
+    return Handling(_or_why_not(approval.decide), approval.afterwards)
+
+
+async def _editing(runtime: Runtime, chat_id: str, argument: str) -> Handling:
+    words = argument.split(maxsplit=1)
+    if len(words) < 2:
+        return saying("Usage: /edit ID COMMAND\nThe command runs at once, on the host, in place of the staged one.")
+    try:
+        approval = await request_service.approval_of_another_command(runtime, words[0], chat_id, words[1])
+    except (Unavailable, Damaged):
+        raise
+    except Refused as refusal:
+        return saying(str(refusal))
+    return Handling(_or_why_not(approval.decide))
+
+
+def _or_why_not(answer: Callable[[Decision[Chat], int], bool]) -> Callable[[Decision[Chat], int], str]:
     def decide(chat: Decision[Chat], message: int) -> str:
         try:
-            if command.name == "reject":
-                requests.reject(chat, request_id, more, cause=message)
-            else:
-                approval.decide(chat, cause=message)
+            answer(chat, message)
         except (Unavailable, Damaged):
             raise
         except Refused as refusal:
             return str(refusal)
         return ""  # The answer's own event is the acknowledgement.
 
-    return Handling(decide, approval.afterwards)
+    return decide
 
 
 def _model(runtime: Runtime, agent_id: str, words: list[str]) -> Handling:

@@ -75,7 +75,7 @@ async def granted_in(runtime: Runtime, chat_id: str) -> list[Listed]:
     chat = await runtime.journal.state(stream)
     for granted in _in_the_chat(chat, runtime.clock()):
         if granted.grant and granted.session == EVERY_SESSION:
-            lasting = outcomes.lasting("timed", granted.grant.until)
+            lasting = outcomes.lasting(runtime, "timed", granted.grant.until)
         elif granted.session == chat.session_of(granted.agent):
             lasting = "for this session"
         else:

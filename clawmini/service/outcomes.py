@@ -57,8 +57,14 @@ def timestamp(milliseconds: int) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{fraction:03}Z"
 
 
-def lasting(scope: e.Scope | None, until: int | None) -> str:
-    return f"until {timestamp(until)[:16].replace('T', ' ')} UTC" if until else LASTING[scope or "once"]
+def users_time(runtime: Runtime, instant: int, form: str = "%Y-%m-%d %H:%M") -> str:
+    from clawmini.config import timing
+
+    return timing.local(instant, timing.user_zone(runtime.settings.last().file)).strftime(f"{form} %Z")
+
+
+def lasting(runtime: Runtime, scope: e.Scope | None, until: int | None) -> str:
+    return f"until {users_time(runtime, until)}" if until else LASTING[scope or "once"]
 
 
 def cut_note(size: int, shown: int, blob: str | None) -> str:
@@ -103,7 +109,10 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
             reason = runtime.log.content(closing, Text).text or "No reason was given."
             status, verdict = "rejected", f"{subject} rejected. Reason: {reason}"
         elif isinstance(event, e.RequestApproved):
-            status, verdict = "approved", f"{subject} approved. That holds {lasting(event.scope, event.until)}."
+            status, verdict = (
+                "approved",
+                f"{subject} approved. That holds {lasting(runtime, event.scope, event.until)}.",
+            )
             if resources := [key.removeprefix("read:") for key in event.grants if key.startswith("read:")]:
                 verdict += f"\nIt was for reading: {', '.join(resources)}"
         elif isinstance(event, e.RequestCancelled):

@@ -15,7 +15,7 @@ from clawmini.service.agent_calls import Caller
 from clawmini.service.agent_requests import Filed
 from clawmini.service.inquiry.wording import headline
 from clawmini.service.kinds import settings
-from clawmini.service.outcomes import timestamp
+from clawmini.service.outcomes import users_time
 from clawmini.service.runtime import Runtime
 
 
@@ -38,7 +38,7 @@ async def _erasure(runtime: Runtime, caller: Caller, ids: list[str], reason: str
     numbers = sorted({transcript.place_of(each)[0] for each in ids})
     await erasing.plan(runtime, [event_id(stream, seq) for seq in numbers])
     records = [(await runtime.log.entry(stream, seq)).record for seq in numbers]
-    described = {it.id: f"{timestamp(it.time)[:16].replace('T', ' ')} UTC, {headline(it)}" for it in records}
+    described = {it.id: f"{users_time(runtime, it.time)}, {headline(it)}" for it in records}
     return Erasure(described, caller.secrets.redact(reason))
 
 
@@ -57,6 +57,7 @@ async def propose(runtime: Runtime, caller: Caller, asked: Proposing) -> Filed:
     else:
         path, name = settings.file_named(runtime, agent, asked.file), asked.file.removesuffix(".json")
         kind, pinned = "settings", await asyncio.to_thread(settings.pin, runtime, path, asked.changes, reason)
+        await settings.KIND.check(runtime, pinned)
     rules = await guarding.rules_digest(runtime, caller, "tier", "Approve")
 
     def draft(request_id: str, _: Chat) -> RequestOpened:

@@ -16,6 +16,7 @@ from clawmini.core.events import Actor, Scope
 from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.state import Chat, Request, RequestStatus
 from clawmini.core.streams import chat_of, chat_stream
+from clawmini.sandbox.secrets import REDACTED
 from clawmini.service import cards, pinning
 from clawmini.service.kinds import kind_of, pinned_by
 from clawmini.service.known_secrets import known_secrets
@@ -214,6 +215,32 @@ async def _answer(runtime: Runtime, actor: Actor, request: Request, rule: Callab
     return await summary(runtime, answered)
 
 
+async def _edited(
+    runtime: Runtime, request: Request, args: list[str] | None, files: dict[str, bytes]
+) -> Content | None:
+    filed, kind = request.filed, kind_of(request.filed.kind)
+    if not KINDS[filed.kind].editable:
+        instead = "use /sandbox allow for a part" if filed.destinations else "tell the agent what you want"
+        raise Refused(f"Request {request.id} has nothing to edit. Reject it, and {instead}.")
+    pinned = await pinned_by(runtime, request)
+    edited: Content | None = await asyncio.to_thread(kind.edit, runtime, filed, pinned, args, files)
+    if edited:
+        await kind.check(runtime, edited)
+    return edited
+
+
+async def approval_of_another_command(runtime: Runtime, typed_id: str, chat_id: str, command: str) -> Approval:
+    """For a staged command that the user has written anew in a message, from which secrets are already gone."""
+    request = await _answerable(runtime, typed_id, chat_id)
+    if request.filed.kind != "staged":
+        raise Refused(
+            f"/edit is for a staged command. On the server, try `clawmini requests approve {request.id} --edit`."
+        )
+    if REDACTED in command:
+        raise Refused("The command holds a configured secret, which may not enter the log. Leave it out.")
+    return Approval(runtime, request.id, None, await _edited(runtime, request, [command], {}))
+
+
 async def approve(
     runtime: Runtime,
     actor: Actor,
@@ -224,14 +251,7 @@ async def approve(
     scope: str | None = None,
 ) -> Summary:
     request = await _answerable(runtime, typed_id, chat_id)
-    edited = None
-    if args is not None or files:
-        filed = request.filed
-        if not KINDS[filed.kind].editable:
-            instead = "use /sandbox allow for a part" if filed.destinations else "tell the agent what you want"
-            raise Refused(f"Request {request.id} has nothing to edit. Reject it, and {instead}.")
-        pinned = await pinned_by(runtime, request)
-        edited = await asyncio.to_thread(kind_of(filed.kind).edit, runtime, filed, pinned, args, files)
+    edited = await _edited(runtime, request, args, files) if args is not None or files else None
     approval = Approval(runtime, request.id, scope, edited)
     approved = await _answer(runtime, actor, request, approval.decide)
     approval.afterwards()

@@ -16,7 +16,6 @@ from clawmini.service import agent_requests, filing, guarding
 from clawmini.service.agent_calls import Caller
 from clawmini.service.kinds import pinned_by, staged
 from clawmini.service.outcomes import outcome_of
-from clawmini.service.pinning import Pinner
 from clawmini.service.requests import closed
 from clawmini.service.runtime import Runtime
 
@@ -123,18 +122,16 @@ async def _ask(runtime: Runtime, caller: Caller, command: ShellCommand, reason: 
 
 async def _stage(runtime: Runtime, caller: Caller, command: ShellCommand, reason: str, rules: str) -> str:
     chat = await runtime.journal.state(chat_stream(caller.chat))
-    pinner = Pinner(runtime, caller.agent, caller.secrets)
-    action = await asyncio.to_thread(
-        pinner.pin, staged.policy(reason), "ask", [command.text], {}, command.directory, None
-    )
+    action = await asyncio.to_thread(staged.pin, runtime, caller.agent.id, command.text, command.directory, reason)
     own = (it for it in chat.pending if (it.filed.kind, it.filed.agent) == ("staged", caller.agent.id))
     same = [request.id for request in own if await pinned_by(runtime, request) == action]
     if not same:
         requests.check_room(chat)
-        caller.spend(len(command.text))
+        caller.spend(len(command.text) + sum(map(len, action.git_settings.values())))
     request_id = same[0] if same else await _file(runtime, caller, "staged", action, rules)
+    place = "your directory" if command.directory == "." else f"the directory {text.quote(command.directory)}"
     return (
         f"Not run, not even in part: it is staged by {reason}. The user has the whole command as request "
-        f"{request_id}, to run on the host in {text.quote(command.directory)}. Do not retry. {_NO_WAY_ROUND} "
+        f"{request_id}, to run on the host, in {place}. Do not retry. {_NO_WAY_ROUND} "
         "Go on with other work or end your turn, and the outcome comes as a message."
     )

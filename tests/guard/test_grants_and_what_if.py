@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
@@ -100,3 +101,44 @@ def test_commands_are_decided_again(shared):
         [("ls && rm x", "refused", "ask")],
         [],
     ]
+
+
+def test_a_command_that_matched_no_rule_is_tried_too_and_none_twice(shared):
+    def reported(command, tool="Bash"):
+        return f"clawmini-lite tool {tool} {shlex.quote(json.dumps({'command': command}))};"
+
+    rules = {"rules": [{"command": "rm", "action": "deny"}]}
+    shared.write(".clawmini/permissions.json", rules)
+    chat = Chat(shared, AGENT)
+    by_codex = [reported(f"/bin/sh -lc '{command}'", "command_execution") for command in ("rm y", "ls")]
+    chat.reply("!" + "".join([reported("rm x"), hook("rm x"), hook("rm y"), *by_codex]))
+
+    assert tried(shared, chat, permissions=rules) == [[], [], []]
+    rules["rules"].append({"command": "ls", "action": "ask"})
+    assert tried(shared, chat, permissions=rules) == [[], [("ls", "allowed", "ask")], []]
+
+
+def test_a_proposal_names_only_real_tools_and_starts_no_server_of_its_own(shared, mail):
+    def propose(change):
+        return mail.chat.reply(f"clawmini-lite propose integrations {change} 2>&1; :")
+
+    denying = f"add integrations.{mail.key}.deniedTools"
+    assert "Did you mean 'create_draft'?" in propose(f"{denying} create_drafd")
+    request = re.search(r"Request ID: (\w+)", propose(f"{denying} create_draft"))[1]
+    refusal = shared.api("POST", f"/api/requests/{request}/approve", {"args": [f"{denying} nothing*"]}, 400)
+    assert "has no tool 'nothing*'" in refusal["error"]
+
+    mark = mail.folder / "started"
+    entry = {"command": "touch", "args": [str(mark)], "deniedTools": ["any"]}
+    assert "Request ID" in propose(f"set integrations.other {shlex.quote(json.dumps(entry))}")
+    assert not mark.exists()
+
+
+def test_cards_have_the_users_time_and_the_log_says_what_a_tool_was_asked(shared, mail):
+    shared.configure(timezone="Asia/Kolkata")
+    request = mail.ask("create_draft", text="hello")
+
+    assert re.search(r"Expires: +[-\d]+ [:\d]+ IST", shared.request(request)["card"])
+    log = shared.run("audit", "log").stdout
+    assert f'{mail.key}__create_draft: {{"text":"hello"}}' in log
+    assert re.search(rf"{mail.key} has \d+ known tools", log)

@@ -167,6 +167,71 @@ def test_a_staged_command_can_be_edited_and_runs_none_of_the_agents_git_hooks(ch
     assert not (chat.directory / "planted").exists()
 
 
+def repository(path, *options):
+    subprocess.run(["git", "init", "-q", *options, path], check=True)
+    return lambda *setting: subprocess.run(["git", "-C", path, "config", *setting], check=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "cwd", "layout"),
+    [("git hello", "site/deep", []), ("cd site && git -C deep hello", ".", ["--separate-git-dir", "{}/store"])],
+)
+def test_a_staged_command_runs_only_with_the_git_settings_that_were_shown(chat, command, cwd, layout):
+    configure = repository(chat.directory / "site", *(word.format(chat.directory) for word in layout))
+    (chat.directory / "site/deep").mkdir()
+    configure("alias.hello", "!echo shown")
+    configure("remote.origin.url", "https://me:hunter2@example.com/site")
+    chat.reply("!" + hook(command, cwd=cwd))
+    (request,) = pending(chat)
+    card = chat.claw.request(request)["card"]
+    assert "│ \thello = !echo shown" in card
+    assert "https://me:[secret]@example.com/site" in card
+
+    configure("alias.hello", "!echo other")
+    outcome = chat.claw.approve(request)["outcome"]
+    assert "config has changed since the command was shown" in outcome["error"]
+    assert not outcome["stdout"]
+    chat.settle()
+    chat.reply("!" + hook(command, cwd=cwd))
+    assert chat.claw.approve(*pending(chat))["outcome"]["stdout"] == "other\n"
+
+
+def test_git_settings_that_no_card_showed_are_not_obeyed(chat):
+    assert "in your directory. Do not" in chat.reply("!" + hook("git status"))
+    (request,) = pending(chat)
+    repository(chat.directory / "other")
+    assert "does not show" in chat.send(f"/edit {request} git -C other status")["reply"]
+    configure = repository(chat.directory)
+    assert ".git/config has changed" in chat.claw.approve(request)["outcome"]["error"]
+    chat.settle()
+    configure("include.path", "more")
+    assert "includes other files" in chat.reply("!" + hook("git status"))
+    assert not pending(chat)
+
+
+def test_a_denial_that_comes_after_staging_beats_the_yes(chat):
+    chat.reply("!" + hook("touch late"))
+    (request,) = pending(chat)
+    assert "denied by the rule `rm -rf`" in chat.send(f"/edit {request} rm -rf x")["reply"]
+    chat.send("/permissions deny touch")
+    assert "denied by the rule `touch`" in chat.claw.approve(request)["outcome"]["error"]
+    assert not (chat.directory / "late").exists()
+
+
+def test_a_message_runs_another_command_just_as_it_was_typed_and_once(chat):
+    chat.claw.write(".clawmini/commands/usr.md", "expanded")
+    chat.reply("!" + hook("touch first"))
+    (request,) = pending(chat)
+    assert f"/edit {request} COMMAND" in chat.claw.request(request)["card"]
+    assert "Usage" in chat.send(f"/edit {request}")["reply"]
+    assert "configured secret" in chat.send(f"/edit {request} echo {SERVER_SECRET}")["reply"]
+    chat.send(f"/edit {request.lower()} echo /usr >>second\necho 'a  b' >>second")
+    eventually(lambda: chat.claw.request(request)["status"] == "succeeded")
+    assert "already approved" in chat.send(f"/edit {request} touch first")["reply"]
+    assert (chat.directory / "second").read_text() == "/usr\na  b\n"
+    assert not (chat.directory / "first").exists()
+
+
 def test_nothing_is_staged_outside_the_agents_directory_or_asked_in_ask_mode(chat):
     assert "could not be asked" in chat.reply("!" + hook("touch x", cwd="/etc"))
     chat.send("/ask on")

@@ -24,6 +24,7 @@ _OPTIONS = {
         _Option("scope", "session, or a time such as 2h"),
     ),
     "reject": (_REQUEST, _Option("rationale", "The reason, which the agent is told")),
+    "edit": (_REQUEST, _Option("command", "What runs in its place, at once", required=True)),
     "chat": (_Option("id", "The chat; without it, the choices are listed"),),
     "agent": (_Option("id", "The agent; without it, the choices are listed"),),
     "show": (_KIND,),

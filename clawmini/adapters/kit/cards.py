@@ -57,22 +57,22 @@ def _choices(request: Request) -> tuple[Choice, ...]:
     return ("approve", *(scope for scope in KINDS[request.filed.kind].scopes[1:] if scope != "once"), "reject")
 
 
-def _answerer(actor: Actor | None, time: int | None) -> str:
+def _answerer(runtime: Runtime, actor: Actor | None, time: int | None) -> str:
     if actor is None or time is None:
         return ""
-    return f" by you in {_DOORS.get(actor.door, actor.door.title())} at {outcomes.timestamp(time)[11:16]} UTC"
+    return f" by you in {_DOORS.get(actor.door, actor.door.title())} at {outcomes.users_time(runtime, time, '%H:%M')}"
 
 
 async def _status(runtime: Runtime, request: Request) -> str:
     if request.status == "pending":
         lasting = "".join(f" Approve holds {LASTING[scope]}." for scope in KINDS[request.filed.kind].scopes[:1])
         return f"Waiting for your answer.{lasting}"
-    who = _answerer(request.answered_by, request.answered_at)
+    who = _answerer(runtime, request.answered_by, request.answered_at)
     approved = f"Approved{who}{', with edits' if request.pinned != request.opened else ''}."
     if request.is_open:
         return f"{approved} Running."
     if request.status == "approved":
-        return f"{approved} That holds {outcomes.lasting(request.scope, request.until)}."
+        return f"{approved} That holds {outcomes.lasting(runtime, request.scope, request.until)}."
     try:
         outcome = await outcomes.outcome_of(runtime, await runtime.log.entry(request.stream, request.last))
     except NotFound:

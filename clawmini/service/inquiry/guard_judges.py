@@ -1,6 +1,8 @@
 """Deciding past tool calls and commands again, through the guard's one decision. No server is started for it."""
 
+import contextlib
 import functools
+import shlex
 from collections.abc import Iterable
 
 import msgspec
@@ -8,12 +10,14 @@ from msgspec.structs import replace
 
 from clawmini.core import events as e
 from clawmini.core import guard, tool_lists
-from clawmini.core.content import Guarded
+from clawmini.core.content import Guarded, ToolCall
 from clawmini.core.decision import Decision
+from clawmini.core.errors import Refused
 from clawmini.core.state import Chat
 from clawmini.core.streams import INTEGRATIONS
 from clawmini.core.tool_lists import Integrations, Known, Lists, Setup
 from clawmini.core.tools import Tool
+from clawmini.guard import tool_calls
 from clawmini.service import guarding
 from clawmini.service.inquiry.judges import ALLOWED, ASK, REFUSED, Case, Judge, Lacking, Ruling, Trial
 from clawmini.store.entries import Entry
@@ -85,7 +89,44 @@ def _cases(subject: e.GuardSubject, trial: Trial, chat: Chat, entry: Entry) -> I
     yield Case(subject, asked.name, event.agent, before, again, pinned if event.action in ("ask", "stage") else b"")
 
 
+def bare(command: str) -> str:
+    """Codex tells its hook the command, and reports the shell that it ran that with."""
+    with contextlib.suppress(ValueError):
+        match shlex.split(command):
+            case [shell, "-c" | "-lc", inner] if shell.startswith("/") and shell.endswith("sh"):
+                return inner
+    return command
+
+
+def _decide_reported(trial: Trial, agent: str, command: str) -> Ruling:
+    from clawmini.guard import commands, shell
+
+    match = commands.deciding(trial.agent(agent).permissions, shell.read(command))
+    if match is None or match.action == "allow":
+        return Ruling(ALLOWED)
+    return Ruling(_OUTCOMES[match.action], f"that is by: {match.name}")
+
+
+def _reported_cases(trial: Trial, chat: Chat, entry: Entry) -> Iterable[Case]:
+    """A command as a CLI reported it. It counts only if the guard logged no verdict on it: see what_if.py."""
+    event = entry.record.event
+    if not isinstance(event, e.ToolUsed) or event.turn not in chat.turns:
+        return
+    agent = chat.turns[event.turn].agent
+    with contextlib.suppress(Lost, Refused):
+        used = trial.runtime.log.content(entry, ToolCall)
+        for cli in tool_calls.shells_named(used.name)[:1]:
+            if isinstance(used.payload, str):
+                yield Case("command", "", agent, ALLOWED, functools.partial(_lacking, "it was too long to log whole"))
+            elif command := tool_calls.shell_command(cli, tool_calls.ToolCall(used.name, used.payload)):
+                written = bare(command.text)
+                yield Case(
+                    "command", written, agent, ALLOWED, functools.partial(_decide_reported, trial, agent, written)
+                )
+
+
 GUARD_JUDGES = (
+    Judge("permissions", e.ToolUsed, _reported_cases),
     Judge("permissions", e.GuardDecided, functools.partial(_cases, "command")),
     Judge("integrations", e.GuardDecided, functools.partial(_cases, "tool")),
 )

@@ -13,10 +13,10 @@ from clawmini.config.settings import Settings
 from clawmini.config.workspace import Workspace
 from clawmini.core.content import Action
 from clawmini.core.errors import NotFound, Refused, SettingsError
-from clawmini.core.events import GuardDecided, RequestOpened
+from clawmini.core.events import GuardDecided, RequestOpened, ToolUsed, TurnEnded
 from clawmini.core.state import Chat, evolve
 from clawmini.core.streams import INTEGRATIONS, chat_of, chat_stream, is_chat
-from clawmini.service.inquiry.guard_judges import GUARD_JUDGES
+from clawmini.service.inquiry.guard_judges import GUARD_JUDGES, bare
 from clawmini.service.inquiry.judges import ALLOWED, JUDGES, UNASKED, UNKNOWN, Case, Lacking, Ruling, Trial
 from clawmini.service.inquiry.reading import Reading
 from clawmini.service.inquiry.times import local_time
@@ -96,6 +96,7 @@ class WhatIf:
         self._findings = Findings()
         self._judged: Counter[str] = Counter()
         self._listed: dict[tuple[object, ...], Difference] = {}
+        self._commands: dict[tuple[str, int], list[tuple[Entry, Case]]] = {}
 
     async def _add_request(self, difference: Difference, entry: Entry, filed: RequestOpened) -> None:
         difference.request = filed.request
@@ -149,6 +150,21 @@ class WhatIf:
         else:
             listed.append(self._listed.setdefault(key, difference))
 
+    async def _take(self, entry: Entry, case: Case) -> None:
+        """A CLI's report of a command comes before or after the guard's verdict, so it waits for its turn's end."""
+        event = entry.record.event
+        if case.kind == "command" and isinstance(event, ToolUsed | GuardDecided):
+            self._commands.setdefault((entry.record.stream, event.turn), []).append((entry, case))
+        if not isinstance(event, ToolUsed):
+            await self._hear(entry, case)
+
+    async def _hear_unruled(self, stream: str, turn: int) -> None:
+        commands = self._commands.pop((stream, turn), [])
+        ruled = {bare(case.subject) for entry, case in commands if isinstance(entry.record.event, GuardDecided)}
+        for entry, case in commands:
+            if isinstance(entry.record.event, ToolUsed) and bare(case.subject) not in ruled:
+                await self._hear(entry, case)
+
     async def run(self, progress: Callable[[int], None]) -> Findings:
         chats: dict[str, Chat] = {}
         history, judged = self._reading.runtime.history, tuple(judge.event for judge in self._judges)
@@ -160,8 +176,12 @@ class WhatIf:
                 chat = chats.get(stream) or await history.state_at(chat_stream(chat_of(stream)), entry.record.seq - 1)
                 for judge in self._judges if isinstance(entry.record.event, judged) else ():
                     for case in judge.cases(self._trial, chat, entry):
-                        await self._hear(entry, case)
+                        await self._take(entry, case)
+                if isinstance(entry.record.event, TurnEnded):
+                    await self._hear_unruled(stream, entry.record.event.turn)
                 chats[stream] = evolve(chat, entry.record)
+        for unended in list(self._commands):
+            await self._hear_unruled(*unended)
         self._findings.judged = dict(self._judged)
         return self._findings
 

@@ -158,6 +158,21 @@ def _of_a_subagent(event: e.AnyEvent) -> str | None:
     return None
 
 
+def _of_an_integration(event: e.AnyEvent) -> str | None:
+    match event:
+        case e.ToolsKnown():
+            server = "another server, and " if event.swapped else ""
+            return f"{event.integration} has {server}{text.count(len(event.tools), 'known tool')}"
+        case e.StarterListApplied():
+            denied = text.shorten(", ".join(event.tools), _GIST_CHARACTERS)
+            return f"starter deny list applied to {event.integration} ({event.trigger}): {denied}"
+        case e.DenyListWaived():
+            return f"confirmed that NO tool of {event.integration} is denied"
+        case e.IntegrationRemoved():
+            return f"integration {event.integration} removed"
+    return None
+
+
 def _spans(ranges: tuple[tuple[int, int], ...]) -> str:
     listed = ", ".join(str(first) if first == last else f"{first} to {last}" for first, last in ranges)
     return text.shorten(listed, _GIST_CHARACTERS)
@@ -220,7 +235,16 @@ def _by_its_fields(event: e.AnyEvent) -> str:
 
 def headline(record: e.Record) -> str:
     event, subagent = record.event, getattr(record.event, "subagent", None)
-    kinds = (_of_a_turn, _of_a_request, _of_a_chat, _of_a_job, _of_a_subagent, _of_a_copy, _of_the_rest)
+    kinds = (
+        _of_a_turn,
+        _of_a_request,
+        _of_a_chat,
+        _of_a_job,
+        _of_a_subagent,
+        _of_an_integration,
+        _of_a_copy,
+        _of_the_rest,
+    )
     words = next(filter(None, (word(event) for word in kinds)), None) or _by_its_fields(event)
     return text.visible(f"subagent {subagent.id}: {words}" if isinstance(subagent, e.SubagentRef) else words)
 
@@ -247,6 +271,10 @@ def passages(content: Json) -> list[str]:
     elif "name" in content and ("payload" in content or "output" in content):
         said = content.get("payload", content.get("output"))
         found = [f"{content['name']} {said if isinstance(said, str) else msgspec.json.encode(said).decode()}"]
+    elif "tool" in content and "arguments" in content:
+        found = [msgspec.json.encode(content["arguments"]).decode()]
+    elif "name" in content and "directory" in content:  # A command. Its `arguments` are only for its card.
+        found = [content["name"], f"in {content['directory']}"]
     elif "name" in content and "arguments" in content:
         found = [f"{content['name']} {msgspec.json.encode(content['arguments']).decode()}"]
     elif "difference" in content:

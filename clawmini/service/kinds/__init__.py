@@ -45,6 +45,9 @@ class Kind(Generic[Pinned]):
         """For an editable kind: the new content, with a field `changes`, or None if it is the same. This may block."""
         raise NotImplementedError
 
+    async def check(self, runtime: Runtime, pinned: Pinned) -> None:
+        """Refuse content that only a look beyond the files shows to be wrong. This follows each edit."""
+
     def approving(self, runtime: Runtime, filed: RequestOpened, scope: Scope | None) -> Callable[[], None] | None:
         """Refuse an approval that cannot be kept. What this returns is called once the approval is stored."""
         return None

@@ -5,7 +5,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from clawmini.config import amending
+from clawmini.config import amending, integrations
 from clawmini.config.atomic import write_atomically
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, text
@@ -81,6 +81,31 @@ def _apply(runtime: Runtime, proposal: Proposal) -> None:
         os.close(folder)
 
 
+def _is_for_integrations(runtime: Runtime, proposal: Proposal) -> bool:
+    return runtime.workspace.root / proposal.file == runtime.workspace.integrations_file
+
+
+def _patterns(entry: integrations.IntegrationEntry) -> list[str]:
+    return [*(entry.denied_tools or ()), *entry.ask_tools, *entry.sensitive_tools]
+
+
+async def _check_tool_names(runtime: Runtime, proposal: Proposal) -> None:
+    """Only for a server that the user has set up: one that an agent names must not start before the yes."""
+    from clawmini.service import gateway
+
+    path = runtime.workspace.integrations_file
+    amendment = await asyncio.to_thread(_amended, runtime, path, proposal.edits, proposal.before)
+    in_force = runtime.settings.current().integrations
+    for key, entry in integrations.entries_in(amendment.new).items():
+        old = in_force.get(key)
+        if old is None or old.without_lists() != entry.without_lists():
+            continue
+        if added := [pattern for pattern in _patterns(entry) if pattern not in _patterns(old)]:
+            setup = (await gateway.view(runtime, key, for_listing=True)).setup
+            for pattern in setup.stale(added):
+                raise Refused(f"{key} has no tool {pattern!r}. {did_you_mean(pattern.rstrip('*'), setup.names)}")
+
+
 class Settings(Kind[Proposal]):
     content = Proposal
 
@@ -88,7 +113,15 @@ class Settings(Kind[Proposal]):
         lines = [cards.title(filed, f"to change {pinned.file}")]
         lines += [cards.field("It says", text.visible(pinned.reason))] if pinned.reason else []
         lines += [cards.field("Change", text.visible(edit)) for edit in pinned.edits]
-        return [*lines, "Difference:", *cards.behind_a_bar(pinned.difference)]
+        lines += ["Difference:", *cards.behind_a_bar(pinned.difference)]
+        if _is_for_integrations(runtime, pinned):
+            lines.append(cards.field("Warning", "A tool on no list runs freely. A new or changed server runs outside"))
+            lines.append(" " * 11 + "the sandbox, and the names in its lists have not been checked.")
+        return lines
+
+    async def check(self, runtime: Runtime, pinned: Proposal) -> None:
+        if _is_for_integrations(runtime, pinned):
+            await _check_tool_names(runtime, pinned)
 
     def words(self, filed: RequestOpened, pinned: Proposal) -> list[str]:
         return list(pinned.edits)
