@@ -1,0 +1,1 @@
+"""A module for each page. Each has `routes`, and is listed in `app.PAGES`."""

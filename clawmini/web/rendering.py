@@ -1,0 +1,66 @@
+"""Templates as pages. Jinja2 is loaded for the first page, so a server that nobody visits does without it."""
+
+import contextlib
+import functools
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from aiohttp import web
+
+from clawmini.api.http import RUNTIME
+from clawmini.core import text
+from clawmini.core.errors import Unavailable
+from clawmini.service.runtime import Runtime
+from clawmini.web import assets
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def _instant(moment: int | str) -> str:
+    return moment if isinstance(moment, str) else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment // 1000))
+
+
+@functools.cache
+def _templates() -> "Environment":
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals["static"] = assets.address
+    templates.filters |= {"instant": _instant, "visible": text.visible, "size": text.size, "counted": text.count}
+    return templates
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def fragment(template: str, /, *, status: int = 200, **values: Any) -> web.Response:
+    """A part of a page, or a page that must tell nothing about the workspace."""
+    body = render(template, **values).encode(errors="backslashreplace")
+    response = web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+    response.headers["Cache-Control"] = "no-store"
+    response.enable_compression()
+    return response
+
+
+async def waiting(runtime: Runtime) -> list[str]:
+    """The ids of the requests that wait for an answer."""
+    await runtime.views.catch_up()
+    return sorted(await runtime.views.pending())
+
+
+async def page(request: web.Request, template: str, /, *, status: int = 200, **values: Any) -> web.Response:
+    """A template that extends layout.html. It is given `request` too."""
+    count = 0
+    with contextlib.suppress(Unavailable):  # A page can still say what is wrong.
+        count = len(await waiting(request.app[RUNTIME]))
+    return fragment(template, status=status, request=request, waiting=count, **values)
