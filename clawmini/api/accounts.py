@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, USER, answer, body
+from clawmini.api.http import RUNTIME, actor_of, answer, body
 from clawmini.core import limits
 
 routes = web.RouteTableDef()
@@ -22,7 +22,7 @@ async def add_account(request: web.Request) -> web.Response:
     from clawmini.service import account_admin
 
     adding = await body(request, account_admin.Adding, limits.MIB)
-    return answer(await asyncio.shield(account_admin.add(request.app[RUNTIME], USER, adding)), 201)
+    return answer(await asyncio.shield(account_admin.add(request.app[RUNTIME], actor_of(request), adding)), 201)
 
 
 @routes.get("/api/accounts/{key}")
@@ -45,12 +45,14 @@ async def log_in_again(request: web.Request) -> web.Response:
     from clawmini.service import account_admin
 
     key, renewing = request.match_info["key"], await body(request, account_admin.Renewing, limits.MIB)
-    return answer(await asyncio.shield(account_admin.log_in_again(request.app[RUNTIME], USER, key, renewing)))
+    return answer(
+        await asyncio.shield(account_admin.log_in_again(request.app[RUNTIME], actor_of(request), key, renewing))
+    )
 
 
 @routes.delete("/api/accounts/{key}")
 async def remove_account(request: web.Request) -> web.Response:
     from clawmini.service import account_admin
 
-    await asyncio.shield(account_admin.remove(request.app[RUNTIME], USER, request.match_info["key"]))
+    await asyncio.shield(account_admin.remove(request.app[RUNTIME], actor_of(request), request.match_info["key"]))
     return answer({"name": request.match_info["key"]})

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, USER, answer, body, number
+from clawmini.api.http import RUNTIME, actor_of, answer, body, number
 from clawmini.api.streaming import json_lines, with_progress
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
@@ -48,7 +48,9 @@ async def erase(request: web.Request) -> web.StreamResponse:
     runtime, asked = request.app[RUNTIME], await body(request, Erasure, limits.MIB)
     if asked.dry_run:
         return answer(await erasing.plan(runtime, asked.events))
-    return await _in_steps(request, lambda progress: erasing.erase_events(runtime, USER, asked.events, progress))
+    return await _in_steps(
+        request, lambda progress: erasing.erase_events(runtime, actor_of(request), asked.events, progress)
+    )
 
 
 @routes.post("/api/chats/{chat}/erase")
@@ -58,4 +60,4 @@ async def erase_chat(request: web.Request) -> web.StreamResponse:
     runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
     if (await body(request, Erasure, limits.MIB)).dry_run:
         return answer(await erasing.chat_plan(runtime, chat_id))
-    return await _in_steps(request, lambda progress: erasing.erase_chat(runtime, USER, chat_id, progress))
+    return await _in_steps(request, lambda progress: erasing.erase_chat(runtime, actor_of(request), chat_id, progress))

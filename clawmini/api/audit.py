@@ -5,7 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, USER, chosen_chat
+from clawmini.api.http import RUNTIME, actor_of, chosen_chat
 from clawmini.api.streaming import json_lines, with_progress
 from clawmini.service import audit
 
@@ -27,6 +27,6 @@ async def run_audit(request: web.Request) -> web.StreamResponse:
             return await audit.verify(runtime, progress)
         if request.match_info["work"] == "rebuild":
             return {"events": await audit.rebuild(runtime, progress)}
-        return {"accepted": await audit.accept_loss(runtime, USER, chat_id, progress)}
+        return {"accepted": await audit.accept_loss(runtime, actor_of(request), chat_id, progress)}
 
     return await json_lines(request, with_progress(work, await runtime.log.feed_head()))

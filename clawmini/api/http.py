@@ -16,9 +16,12 @@ Body = TypeVar("Body")
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 RUNTIME = web.AppKey("runtime", Runtime)
-USER = Actor("user", "cli")
+ACTOR = web.RequestKey("actor", Actor)
+
+_ON_THE_SOCKET = Actor("user", "cli")
 
 _KINDS: dict[type[errors.Refused], tuple[int, str]] = {
+    errors.Unauthorized: (401, "unauthorized"),
     errors.Forbidden: (403, "forbidden"),
     errors.NotFound: (404, "not_found"),
     errors.Conflict: (409, "conflict"),
@@ -31,6 +34,11 @@ _KINDS: dict[type[errors.Refused], tuple[int, str]] = {
 }
 
 logger = structlog.get_logger()
+
+
+def actor_of(request: web.Request) -> Actor:
+    """Who is calling. The web listener sets that for each request, and only the user can open the socket."""
+    return request.get(ACTOR, _ON_THE_SOCKET)
 
 
 def answer(value: object, status: int = 200) -> web.Response:

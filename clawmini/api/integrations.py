@@ -6,7 +6,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from clawmini.api import tiers
-from clawmini.api.http import RUNTIME, USER, answer, body
+from clawmini.api.http import RUNTIME, actor_of, answer, body
 from clawmini.core import limits
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
@@ -26,7 +26,7 @@ async def add_integration(request: web.Request) -> web.Response:
     from clawmini.service import integration_admin
 
     adding = await body(request, integration_admin.Adding, limits.MIB)
-    return answer(await asyncio.shield(integration_admin.add(request.app[RUNTIME], USER, adding)), 201)
+    return answer(await asyncio.shield(integration_admin.add(request.app[RUNTIME], actor_of(request), adding)), 201)
 
 
 @user_routes.get("/api/integrations/{key}")
@@ -41,14 +41,14 @@ async def move_tools(request: web.Request) -> web.Response:
     from clawmini.service import integration_admin
 
     key, moves = request.match_info["key"], await body(request, integration_admin.Moves, limits.MIB)
-    return answer(await asyncio.shield(integration_admin.move(request.app[RUNTIME], USER, key, moves)))
+    return answer(await asyncio.shield(integration_admin.move(request.app[RUNTIME], actor_of(request), key, moves)))
 
 
 @user_routes.delete("/api/integrations/{key}")
 async def remove_integration(request: web.Request) -> web.Response:
     from clawmini.service import integration_admin
 
-    await asyncio.shield(integration_admin.remove(request.app[RUNTIME], USER, request.match_info["key"]))
+    await asyncio.shield(integration_admin.remove(request.app[RUNTIME], actor_of(request), request.match_info["key"]))
     return answer({"key": request.match_info["key"]})
 
 

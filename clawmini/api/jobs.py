@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 from clawmini.api import tiers
-from clawmini.api.http import RUNTIME, USER, answer, body, number
+from clawmini.api.http import RUNTIME, actor_of, answer, body, number
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
 from clawmini.service import chats
@@ -84,7 +84,7 @@ def for_user() -> web.RouteTableDef:
         runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
         if not (request.method == "POST" and request.match_info.keys() == {"chat"}):  # A new job makes its chat.
             await chats.require(runtime, chat_id)
-        return Jobs(runtime, chat_id, USER)
+        return Jobs(runtime, chat_id, actor_of(request))
 
     routes = _routes("/api/chats/{chat}/cron", jobs_of, may_wait=True)
 
@@ -93,7 +93,7 @@ def for_user() -> web.RouteTableDef:
         from clawmini.service import jobs
 
         on = request.match_info["verb"] == "resume"
-        return answer(await asyncio.shield(jobs.switch_everywhere(request.app[RUNTIME], USER, on=on)))
+        return answer(await asyncio.shield(jobs.switch_everywhere(request.app[RUNTIME], actor_of(request), on=on)))
 
     return routes
 

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, USER, answer, body, number
+from clawmini.api.http import RUNTIME, actor_of, answer, body, number
 from clawmini.core import limits
 from clawmini.service import observers
 
@@ -32,7 +32,7 @@ async def list_observers(request: web.Request) -> web.Response:
 @routes.post("/api/observers")
 async def add_observer(request: web.Request) -> web.Response:
     new = await body(request, NewObserver, limits.MIB)
-    adding = observers.add_git(request.app[RUNTIME], USER, new.path, new.name, new.ignore_emails)
+    adding = observers.add_git(request.app[RUNTIME], actor_of(request), new.path, new.name, new.ignore_emails)
     return answer(await asyncio.shield(adding), 201)
 
 
@@ -43,7 +43,7 @@ async def poll_observers(request: web.Request) -> web.Response:
 
 @routes.delete("/api/observers/{name}")
 async def remove_observer(request: web.Request) -> web.Response:
-    await asyncio.shield(observers.remove(request.app[RUNTIME], USER, request.match_info["name"]))
+    await asyncio.shield(observers.remove(request.app[RUNTIME], actor_of(request), request.match_info["name"]))
     return answer({"name": request.match_info["name"]})
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, USER, answer, chosen_chat
+from clawmini.api.http import RUNTIME, actor_of, answer, chosen_chat
 
 routes = web.RouteTableDef()
 
@@ -13,7 +13,7 @@ routes = web.RouteTableDef()
 async def list_routines(request: web.Request) -> web.Response:
     from clawmini.service import routine_admin
 
-    return answer(await routine_admin.listing(request.app[RUNTIME], USER))
+    return answer(await routine_admin.listing(request.app[RUNTIME], actor_of(request)))
 
 
 @routes.post("/api/routines/{name}/{switch:enable|disable}")
@@ -22,6 +22,8 @@ async def switch_routine(request: web.Request) -> web.Response:
 
     runtime, name = request.app[RUNTIME], request.match_info["name"]
     if request.match_info["switch"] == "disable":
-        return answer({"id": name, "wasEnabled": await asyncio.shield(routine_admin.disable(runtime, USER, name))})
+        return answer(
+            {"id": name, "wasEnabled": await asyncio.shield(routine_admin.disable(runtime, actor_of(request), name))}
+        )
     chat_id = chosen_chat(request) or runtime.settings.current().default_chat
-    return answer(await asyncio.shield(routine_admin.enable(runtime, USER, name, chat_id)))
+    return answer(await asyncio.shield(routine_admin.enable(runtime, actor_of(request), name, chat_id)))

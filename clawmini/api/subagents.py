@@ -5,7 +5,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from clawmini.api import tiers
-from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number
+from clawmini.api.http import RUNTIME, actor_of, answer, body, chosen_chat, number
 from clawmini.core import limits
 from clawmini.service import subagent_calls, subagent_views
 from clawmini.service.agent_calls import Caller
@@ -89,7 +89,7 @@ async def tail(request: web.Request) -> web.Response:
 @user_routes.post("/api/subagents/{id}/stop")
 async def stop(request: web.Request) -> web.Response:
     chat_id, typed = chosen_chat(request), request.match_info["id"]
-    return answer(await subagent_views.stop(request.app[RUNTIME], USER, chat_id, typed))
+    return answer(await subagent_views.stop(request.app[RUNTIME], actor_of(request), chat_id, typed))
 
 
 @user_routes.get("/api/profiles")

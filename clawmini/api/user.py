@@ -6,9 +6,21 @@ from typing import cast, get_args
 import msgspec
 from aiohttp import web
 
-from clawmini.api import accounts, archive, audit, inquiry, integrations, jobs, observers, routines, skills, subagents
+from clawmini.api import (
+    access,
+    accounts,
+    archive,
+    audit,
+    inquiry,
+    integrations,
+    jobs,
+    observers,
+    routines,
+    skills,
+    subagents,
+)
 from clawmini.api.audience import Audiences
-from clawmini.api.http import RUNTIME, USER, answer, body, chosen_chat, number, refusals
+from clawmini.api.http import RUNTIME, actor_of, answer, body, chosen_chat, number, refusals
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core import limits
@@ -57,8 +69,14 @@ class Rejection(msgspec.Struct, rename="camel"):
 def application(runtime: Runtime) -> web.Application:
     app = web.Application(middlewares=[refusals])
     app[RUNTIME] = runtime
+    mount(app)
+    return app
+
+
+def mount(app: web.Application) -> None:
     app[_AUDIENCES] = Audiences()
     app.add_routes(routes)
+    app.add_routes(access.routes)
     app.add_routes(archive.routes)
     app.add_routes(audit.routes)
     app.add_routes(inquiry.routes)
@@ -69,7 +87,6 @@ def application(runtime: Runtime) -> web.Application:
     app.add_routes(skills.routes)
     app.add_routes(subagents.user_routes)
     app.add_routes(jobs.for_user())
-    return app
 
 
 def _chat(request: web.Request) -> str:
@@ -139,7 +156,7 @@ async def delete_agent(request: web.Request) -> web.StreamResponse:
 @routes.delete("/api/agents/{agent}/sessions")
 async def delete_sessions(request: web.Request) -> web.Response:
     agent_id = check_agent_id(request.match_info["agent"])
-    await asyncio.shield(chats.forget_sessions(request.app[RUNTIME], USER, agent_id))
+    await asyncio.shield(chats.forget_sessions(request.app[RUNTIME], actor_of(request), agent_id))
     return answer({"id": agent_id})
 
 
@@ -154,13 +171,13 @@ async def list_chats(request: web.Request) -> web.Response:
 @routes.post("/api/chats")
 async def add_chat(request: web.Request) -> web.Response:
     new = await body(request, NewChat, _SMALL_BODY)
-    await chats.create(request.app[RUNTIME], USER, new.id, new.agent)
+    await chats.create(request.app[RUNTIME], actor_of(request), new.id, new.agent)
     return answer({"id": new.id}, 201)
 
 
 @routes.delete("/api/chats/{chat}")
 async def delete_chat(request: web.Request) -> web.Response:
-    await asyncio.shield(chats.delete(request.app[RUNTIME], USER, _chat(request)))
+    await asyncio.shield(chats.delete(request.app[RUNTIME], actor_of(request), _chat(request)))
     return answer({"id": _chat(request)})
 
 
@@ -177,7 +194,7 @@ async def send_message(request: web.Request) -> web.Response:
     runtime, chat_id = request.app[RUNTIME], _chat(request)
     incoming = await body(request, messages.Incoming, _MESSAGE_BODY)
     # A sender who hangs up cancels this handler, and must not leave the message half accepted.
-    accepted = await asyncio.shield(messages.accept(runtime, USER, chat_id, incoming))
+    accepted = await asyncio.shield(messages.accept(runtime, actor_of(request), chat_id, incoming))
     return answer(await receipts.receipt(runtime, chat_id, accepted, wait=incoming.wait))
 
 
@@ -227,7 +244,9 @@ async def get_request(request: web.Request) -> web.Response:
 async def approve_request(request: web.Request) -> web.Response:
     runtime, given = request.app[RUNTIME], await body(request, Approval, _EDIT_BODY)
     typed_id = request.match_info["id"]
-    approving = requests.approve(runtime, USER, typed_id, given.chat_id, given.args, given.files, scope=given.scope)
+    approving = requests.approve(
+        runtime, actor_of(request), typed_id, given.chat_id, given.args, given.files, scope=given.scope
+    )
     approved = await asyncio.shield(approving)
     if not given.wait:
         return answer(approved)
@@ -238,5 +257,7 @@ async def approve_request(request: web.Request) -> web.Response:
 @routes.post("/api/requests/{id}/reject")
 async def reject_request(request: web.Request) -> web.Response:
     given = await body(request, Rejection, _SMALL_BODY)
-    rejecting = requests.reject(request.app[RUNTIME], USER, request.match_info["id"], given.chat_id, given.reason)
+    rejecting = requests.reject(
+        request.app[RUNTIME], actor_of(request), request.match_info["id"], given.chat_id, given.reason
+    )
     return answer(await asyncio.shield(rejecting))

@@ -33,7 +33,14 @@ _LONGEST_SECONDS = 10 * 365 * 86400
 _HOURS = re.compile(r"\s*([01]?\d|2[0-4]):([0-5]\d)\s*[-\u2013]\s*([01]?\d|2[0-4]):([0-5]\d)\s*")
 TIME_OF_DAY = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_ORIGIN = re.compile(r"https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?/?")
 WEB_ADDRESS = re.compile(r"https?://[^\s/]+(/\S*)?")
+_ANY_ADDRESS = WEB_ADDRESS, "this is no web address. Write it like https://example.com/path"
+_ADDRESSES = {
+    "apiBase": _ANY_ADDRESS,
+    "healthcheckUrl": _ANY_ADDRESS,
+    "publicUrl": (_ORIGIN, "this must be a web address with no path. Write it like https://claw.example.com"),
+}
 
 
 def seconds(duration: Duration) -> float:
@@ -81,8 +88,8 @@ def check_member(key: str, value: Any) -> None:
         raise ValueError("this holds a NUL character. Remove it")
     if key in ("timeout", "silenceTimeout", "expiresAfter") and value is not None:
         seconds(value)
-    if key in ("healthcheckUrl", "apiBase") and value and not WEB_ADDRESS.fullmatch(value):
-        raise ValueError("this is no web address. Write it like https://example.com/path")
+    if key in _ADDRESSES and value and not _ADDRESSES[key][0].fullmatch(value):
+        raise ValueError(_ADDRESSES[key][1])
     if key == "at" and not re.fullmatch(TIME_OF_DAY, str(value)):
         raise ValueError(f'{value!r} is not a time of day. Write it like "03:00"')
     if key == "quietHours" and value:
@@ -156,6 +163,15 @@ class Api(Section, frozen=True):
 class Web(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 8080
+    public_url: str | None = None
+
+    @property
+    def public_origin(self) -> str | None:
+        """`public_url` as a browser spells it in the header Origin."""
+        if not self.public_url:
+            return None
+        origin = self.public_url.lower().removesuffix("/")
+        return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
 class Chats(Section, frozen=True):

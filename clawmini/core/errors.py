@@ -9,6 +9,10 @@ class NotFound(Refused):
     pass
 
 
+class Unauthorized(Refused):
+    """The caller has not shown who they are."""
+
+
 class Forbidden(Refused):
     pass
 

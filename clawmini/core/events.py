@@ -30,6 +30,7 @@ OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subag
 CatchUp = Literal["latest", "skip"]
 MissReason = Literal["late", "running", "quiet", "idle"]
 PauseReason = Literal["asked", "failing"]
+CredentialKind = Literal["link", "session", "token"]
 Trigger = Literal["first_delegated", "backend_swap_stale"]
 
 
@@ -625,6 +626,25 @@ class IntegrationRemoved(IntegrationEvent, frozen=True):
     pass
 
 
+# Access
+
+
+class CredentialIssued(Event, frozen=True):
+    """`id` is a token's name, or else random. `digest` is the SHA-256 of a secret that is stored nowhere."""
+
+    kind: CredentialKind
+    id: str
+    digest: str
+    expires_at: int | None = None
+    read_only: bool = False
+
+
+class CredentialRevoked(Event, frozen=True):
+    kind: CredentialKind
+    id: str
+    reason: Literal["asked", "used", "displaced"]
+
+
 # What spans chats
 
 
@@ -748,6 +768,8 @@ AnyEvent = (
     | StarterListApplied
     | DenyListWaived
     | IntegrationRemoved
+    | CredentialIssued
+    | CredentialRevoked
     | DirectoryTaken
     | HealthChanged
     | SettingsChanged

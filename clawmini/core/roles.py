@@ -1,12 +1,12 @@
-"""The roles that a server process can take. Each of ROLES is needed, and an adapter's only once it has settings."""
+"""The roles of a server process. Each of ROLES is needed, `web` never, and an adapter's once it has settings."""
 
 from clawmini.core.errors import Refused
 
 ROLES = ("api", "turns", "policies", "projector", "scheduler")
 ADAPTERS = ("discord", "telegram")
-ALL_ROLES = (*ROLES, *ADAPTERS)
+ALL_ROLES = (*ROLES, "web", *ADAPTERS)
 _GROUPS = {"daemon": ROLES}
-_UNSUPPORTED = ("web", "google-chat")
+_UNSUPPORTED = ("google-chat",)
 
 
 def _named(names: str, *, strict: bool) -> set[str]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from clawmini.core.access import Access, evolve_access
 from clawmini.core.adapters import Adapter, evolve_adapter
 from clawmini.core.backups import Backups, evolve_backups
 from clawmini.core.decision import Stream
@@ -53,9 +54,10 @@ def _evolve_system(state: System, record: Record) -> System:
 
 SYSTEM = Stream("system", System(), _evolve_system)
 HEALTH = Stream("health", Health(), _evolve_health)  # Apart, so that it can tell of damage to any other.
+ACCESS = Stream("access", Access(), evolve_access)
 OBSERVATIONS = Stream("observations", Observations(), evolve_observations)
 INTEGRATIONS = Stream("integrations", Integrations(), evolve_integrations)
-_SINGLE: dict[str, Stream[Any]] = {it.name: it for it in (SYSTEM, HEALTH, OBSERVATIONS, INTEGRATIONS)}
+_SINGLE: dict[str, Stream[Any]] = {it.name: it for it in (SYSTEM, HEALTH, ACCESS, OBSERVATIONS, INTEGRATIONS)}
 PATTERNS = (f"{_CHAT}*", f"{_DIRECTORY}*", f"{_ADAPTER}*", *_SINGLE)
 
 

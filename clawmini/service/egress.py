@@ -27,7 +27,7 @@ from clawmini.sandbox.confinement import Network
 from clawmini.sandbox.egress.gate import NOT_LISTED, Gate, Verdict
 from clawmini.sandbox.runner import Run
 from clawmini.sandbox.secrets import REDACTED, Secrets
-from clawmini.service import filing, runs
+from clawmini.service import filing, runs, web_address
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 
@@ -118,7 +118,7 @@ class _PlainGate:
 
     @property
     def own_listeners(self) -> Sequence[Destination]:
-        return self._runtime.listeners
+        return [*self._runtime.listeners, *web_address.destinations(self._runtime.workspace)]
 
     async def rules(self) -> Rules:
         return self._rules
@@ -142,7 +142,7 @@ class _TurnGate:
 
     @property
     def own_listeners(self) -> Sequence[Destination]:
-        return self._runtime.listeners
+        return [*self._runtime.listeners, *web_address.destinations(self._runtime.workspace)]
 
     async def _chat(self) -> Chat:
         journal = self._runtime.journal

@@ -12,7 +12,7 @@ from clawmini.config.settings import Settings
 from clawmini.core import limits, text
 from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.roles import ROLES
-from clawmini.service import adapter_health
+from clawmini.service import adapter_health, web_address
 from clawmini.service.adapter_health import AdapterHealth
 from clawmini.service.backups import nightly
 from clawmini.service.importing import old_files
@@ -47,6 +47,8 @@ class Status(msgspec.Struct, rename="camel"):
     unconfined: list[str]
     warnings: list[str]
     problems: list[str]
+    web_url: str | None = None
+    web_problems: list[str] = []
     running: bool = True
     healthy: bool = False
     events: int = 0
@@ -107,6 +109,9 @@ async def status(runtime: Runtime) -> Status:
         ],
         problems=[problem.message for problem in settings.problems if problem.fatal],
     )
+    found.web_url = web_address.url(workspace, settings.file.web)
+    found.web_problems = [listener.problem for listener in web_address.listeners(workspace) if listener.problem]
+    found.warnings += found.web_problems
     if (free := shutil.disk_usage(workspace.state).free) < limits.LOW_DISK_BYTES:
         found.warnings.append(low_disk(free))
     try:
@@ -131,6 +136,8 @@ async def _read_store(runtime: Runtime, found: Status) -> None:
         found.roles[role] = Role(bool(processes), processes)
         if not processes:
             found.problems.append(missing_role(role))
+    if serving := [report for report in alive if "web" in report.roles]:
+        found.roles["web"] = Role(found.web_url is not None, serving)
     found.adapters = await adapter_health.of_all(runtime, alive)
     for name, health in found.adapters.items():
         found.roles[name] = Role(not health.problem, [report for report in alive if name in report.roles])

@@ -41,9 +41,10 @@ _MODULES = {
     "skills": "skills",
     "status": "status",
     "subagents": "subagents",
+    "tokens": "access",
     "up": "server",
+    "web": "access",
 }
-_UNSUPPORTED = ("web",)
 
 
 class _Commands(click.Group):
@@ -51,8 +52,6 @@ class _Commands(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _UNSUPPORTED and not ctx.resilient_parsing:
-            raise click.ClickException(f"`clawmini {cmd_name}` is not supported in this version.")
         if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"clawmini_cli.commands.{_MODULES[cmd_name]}")

@@ -85,7 +85,7 @@ def test_roles_are_chosen_by_name_or_group():
     assert roles.choose("daemon", "web,adapter-discord") == list(roles.ROLES)
     for only, exclude, cause in (
         ("turn", None, "not exist"),
-        ("web", None, "not supported"),
+        ("google-chat", None, "not supported"),
         ("api", "api", "no role"),
     ):
         with pytest.raises(Refused, match=cause):

@@ -27,7 +27,6 @@ def test_bad_usage_exits_1_with_the_reason(empty):
         "init --agent a/b": "not a valid agent id",
         "init --agent a --agent-template shel": "shell",
         "init --environment cladding": "not supported",
-        "web": "not supported",
     }.items():
         done = empty.run(*arguments.split(), code=1)
         assert (done.stdout, cause in done.stderr) == ("", True), done.stderr
@@ -194,7 +193,7 @@ def test_bash_completes_commands_chats_and_request_ids(shared):
     assert offered("mes") == ["messages"]
     assert offered("messages", "send", "--chat", "mai") == ["main"]
     assert offered("requests", "approve", "") == [request_id]
-    assert "list" not in offered("web", "")
+    assert offered("web", "") == ["revoke", "sessions"]
     for shell in ("zsh", "fish"):
         assert "_CLAWMINI_COMPLETE" in shared.run("completion", shell).stdout
 

@@ -56,6 +56,7 @@ class Installation:
         self.workspace = Workspace(self.root)
         self.folder = self.workspace.folder
         self.env = {"LANG": "C.UTF-8", **{name: os.environ[name] for name in PASSED_ON if name in os.environ}}
+        self.env["CLAWMINI_WEB_PORT"] = "0"  # A free one. `serve("daemon")` starts a server with none.
         self._children = []
         self._ahead = self.root / ".clock"
 

@@ -38,6 +38,7 @@ from clawmini_workers import logs
 from clawmini_workers import roles as role_blocks
 from clawmini_workers.adapter_role import AdapterGaveUp, keep_adapters
 from clawmini_workers.projector import project
+from clawmini_workers.web_role import web
 
 Say = Callable[[str], None]
 
@@ -180,6 +181,8 @@ class _Server:
                 self._spawn(runtime.journal.changes.run)
             if "api" in roles:
                 await stack.enter_async_context(role_blocks.api(runtime, self._spawn))
+            if "web" in roles:
+                await stack.enter_async_context(web(runtime, self._spawn, self._say))
             await stack.enter_async_context(role_blocks.workers(runtime, self._spawn, roles))
             if adapters := [name for name in roles if name in ADAPTERS]:
                 self._spawn(lambda: keep_adapters(runtime, adapters, exits_on_failure=exits_on_failure))

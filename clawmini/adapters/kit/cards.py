@@ -15,7 +15,7 @@ from clawmini.service import cards, outcomes
 from clawmini.service.kinds import pinned_at
 from clawmini.service.runtime import Runtime
 
-_DOORS = {"cli": "the terminal"}
+_DOORS = {"cli": "the terminal", "web": "the web app", "token": "a script"}
 _FILE_ROOM_BYTES = limits.KIB
 
 

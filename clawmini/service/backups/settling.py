@@ -11,7 +11,7 @@ from clawmini.core.content import Result, Text, TurnResult
 from clawmini.core.decision import Decision
 from clawmini.core.roles import ADAPTERS
 from clawmini.core.state import Chat
-from clawmini.core.streams import OBSERVATIONS, SYSTEM, adapter_stream, chat_of, chat_stream, is_chat
+from clawmini.core.streams import ACCESS, OBSERVATIONS, SYSTEM, adapter_stream, chat_of, chat_stream, is_chat
 from clawmini.service import schedules
 from clawmini.service.runtime import Runtime
 
@@ -77,6 +77,8 @@ async def settle(runtime: Runtime, made_at: str) -> Closed:
     journal, total = runtime.journal, Closed()
     streams = sorted(journal.checkpoints.all())
     await journal.decide(SYSTEM, _RESTORER, lambda system: system.emit(e.WorkspaceRestored()))
+    if ACCESS.name in streams:
+        await journal.decide(ACCESS, _RESTORER, lambda access: access.emit(e.WorkspaceRestored()))
     if OBSERVATIONS.name in streams:
         await journal.decide(OBSERVATIONS, _RESTORER, lambda observations: observations.emit(e.WorkspaceRestored()))
     for name in filter(is_chat, streams):

@@ -15,6 +15,7 @@ from clawmini.core.roles import ROLES
 from clawmini.sandbox import cgroups
 from clawmini.sandbox.confinement import Confinement
 from clawmini.sandbox.secrets import Secrets
+from clawmini.service import web_address
 from clawmini.service.doctor import agents, guard, sandboxes, storage
 from clawmini.service.doctor.findings import Finding, cause_and_fix, fault, ok, warning
 from clawmini.store.connection import URL_VARIABLE
@@ -86,11 +87,22 @@ def _server(workspace: Workspace, ask_status: AskStatus) -> Iterator[Finding]:
         yield fault("server.roles", f"No process has the role {name}.", f"Run `clawmini serve --only {name}`.")
     if not missing:
         yield ok("server.roles", "Every role is up.")
+    yield from _web(status)
     yield from _adapters(status["adapters"])
     for stream, finding in status["damaged"].items():
         yield fault("log.damage", *cause_and_fix(Damaged(stream, finding), ""))
     if not status["damaged"]:
         yield ok("log.damage", "The server has met no damage. `clawmini audit verify` reads the whole log.")
+
+
+def _web(status: dict[str, Any]) -> Iterator[Finding]:
+    for problem in status["webProblems"]:
+        yield warning("web.listener", *cause_and_fix(problem, ""))
+    if (url := status["webUrl"]) and url.startswith("http:") and not web_address.is_loopback(url):
+        fix = "Put TLS in front of it, and set `web.publicUrl`: see docs/web-access.md."
+        yield warning("web.listener", f"The web app is at {url}, where logins travel unencrypted.", fix)
+    elif url:
+        yield ok("web.listener", f"The web app is at {url}.")
 
 
 def _adapters(adapters: dict[str, dict[str, Any]]) -> Iterator[Finding]:

@@ -29,6 +29,7 @@ _WISHES = {
     "settings": "change the file {}",
     "erasure": "erase events",
 }
+_CREDENTIALS = {"link": "login link", "session": "browser session", "token": "token"}
 _VERDICTS = {"allow": "allowed", "ask": "held for an answer", "stage": "handed to the user", "deny": "DENIED"}
 
 
@@ -190,6 +191,10 @@ def _of_the_rest(event: e.AnyEvent) -> str | None:
             return f"piece {event.piece + 1} of {event.source} to channel {event.channel}: {event.outcome}"
         case e.CardUpdated():
             return f"card of request {event.request} {'closed' if event.closed else 'updated'}"
+        case e.CredentialIssued():
+            return f"{'read-only ' if event.read_only else ''}{_CREDENTIALS[event.kind]} {event.id} issued"
+        case e.CredentialRevoked():
+            return f"{_CREDENTIALS[event.kind]} {event.id} {'revoked' if event.reason == 'asked' else event.reason}"
         case e.DirectoryTaken():
             return f"directory taken by the chat {event.chat}"
         case e.SettingsChanged():

@@ -16,6 +16,8 @@ def _show(found: dict[str, Any]) -> None:
     for name, role in found["roles"].items():
         places = ", ".join(f"process {process['pid']} on {process['host']}" for process in role["processes"])
         state = found["adapters"][name]["state"] if name in found["adapters"] else "up"
+        if name == "web":
+            state = found["webUrl"] or "not listening"
         rows.append((name, f"{state}: {places}" if role["processes"] else "DOWN"))
     if found["readers"]:
         lags = ", ".join(f"the {name} is {reader['lag']:,} behind" for name, reader in found["readers"].items())
