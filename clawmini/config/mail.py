@@ -1,0 +1,101 @@
+"""A mail account's entry in integrations.json."""
+
+import re
+from typing import Literal, NamedTuple
+
+from msgspec import field
+
+from clawmini.config.accounts import Account
+from clawmini.config.schema import Section, WorkspaceFile
+
+Tls = Literal["implicit", "starttls"]
+
+_PORTS = {"IMAP": (993, 143), "SMTP": (465, 587)}  # With TLS from the start, and with STARTTLS.
+_STARTTLS_PORTS = (143, 25, 587, 2525)
+_SERVER = r"(\[[0-9A-Fa-f:.]+\]|(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)(?::([0-9]{1,5}))?"
+_ATOM = r"[A-Za-z0-9#$&'*+/=?^_`{|}~-]+"
+
+
+def plain_address(written: str) -> str:
+    """One address in ASCII, or nothing. A domain in another script is spelt out, so that it passes for no other."""
+    local, _, domain = written.partition("@")
+    if len(written) > 254 or "=?" in local or not re.fullmatch(rf"{_ATOM}(\.{_ATOM})*", local):
+        return ""
+    if not domain.isascii():
+        import idna
+
+        try:
+            domain = idna.encode(domain, uts46=True).decode()
+        except UnicodeError:
+            return ""
+    return f"{local}@{domain}" if re.fullmatch(r"[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*", domain) else ""
+
+
+class Server(NamedTuple):
+    protocol: str
+    host: str
+    port: int
+    starttls: bool
+
+    @classmethod
+    def parse(cls, protocol: str, written: str, tls: Tls | None) -> "Server":
+        found = re.fullmatch(_SERVER, written, re.ASCII)
+        if not found or not 0 < (port := int(found[2] or _PORTS[protocol][tls == "starttls"])) < 65536:
+            raise ValueError(written)
+        return cls(protocol, found[1].strip("[]"), port, tls == "starttls" if tls else port in _STARTTLS_PORTS)
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port} ({self.protocol})"
+
+
+class Folders(Section, frozen=True):
+    """For a server that marks no folder for a use, and has unusual names."""
+
+    trash: str | None = None
+    archive: str | None = None
+    drafts: str | None = None
+    sent: str | None = None
+
+
+class MailAccount(Account, frozen=True):
+    """Its login has `password`, and `smtpPassword` if that differs."""
+
+    kind = "mail"
+
+    address: str
+    imap: str
+    smtp: str | None = None
+    name: str | None = None
+    user: str | None = None
+    smtp_user: str | None = None
+    imap_tls: Tls | None = None
+    smtp_tls: Tls | None = None
+    ca_file: str | None = None
+    folders: Folders = field(default_factory=Folders)
+
+    @property
+    def imap_server(self) -> Server:
+        return Server.parse("IMAP", self.imap, self.imap_tls)
+
+    @property
+    def smtp_server(self) -> Server | None:
+        return Server.parse("SMTP", self.smtp, self.smtp_tls) if self.smtp else None
+
+    @property
+    def place(self) -> str:
+        return f"{self.user or self.address} at {self.imap}"
+
+    def interval(self, settings: WorkspaceFile) -> float:
+        return settings.mail_poll_interval_seconds
+
+    def fault(self) -> tuple[str, str] | None:
+        if not plain_address(self.address):
+            return "address", "write one address, like ann@example.com."
+        for key, server in (("imap", self.imap), ("smtp", self.smtp)):
+            try:
+                if server is not None:
+                    Server.parse(key.upper(), server, None)
+            except ValueError:
+                return key, f"write the server like {key}.example.com, or {key}.example.com:{_PORTS[key.upper()][0]}."
+        lines = {"name": self.name, "user": self.user, "smtpUser": self.smtp_user, "caFile": self.ca_file}
+        return next(((key, "write it on one line.") for key, it in lines.items() if it and not it.isprintable()), None)
