@@ -19,7 +19,7 @@ from clawmini.sandbox.capture import Capture
 from clawmini.sandbox.confinement import Programs
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
-from clawmini.service import wiring
+from clawmini.service import outfitting, wiring
 from clawmini.service.listening import Listener
 from clawmini.service.reporting import Reporter
 from clawmini.service.stage import Attempt, Stage
@@ -28,10 +28,6 @@ from clawmini.service.stage import Attempt, Stage
 MOVE_THE_HOME = (
     *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR"),
-)
-_AS_A_SUBAGENT = (
-    "You are a subagent. The task below comes from another agent and not from the user, and your last message is all "
-    "that it will see. Do that task and nothing beside it, and leave any memory files alone."
 )
 _NOT_FOUND = 127
 
@@ -62,7 +58,7 @@ async def drive(stage: Stage, plan: Plan, link: Link, reporter: Reporter | None 
 def _prepare(
     stage: Stage, driver: Driver, installed: discovery.Installed, call: Call
 ) -> tuple[discovery.Installed, Call]:
-    call, settings = wiring.wire(stage, driver, call)
+    call, settings = wiring.wire(stage, driver, outfitting.with_skills(stage, driver.name, call))
     driver.write_files(call)
     return discovery.Installed(installed.argv, replace(installed.programs, settings=settings)), call
 
@@ -124,9 +120,7 @@ async def _run(
     agent, run = stage.caller.agent, stage.run
     argv = [*installed.argv, *driver.arguments(call)]
     prompt = run.folder / "prompt"
-    message = stage.message_file.read_bytes().decode()
-    if stage.caller.turn.subagent and not call.session:
-        message = "\n\n".join(filter(None, [_AS_A_SUBAGENT, stage.instructions, f"Your task:\n{message}"]))
+    message = outfitting.briefed(stage, stage.message_file.read_bytes().decode(), is_new_session=not call.session)
     prompt.write_bytes("\n\n".join([driver.prompt(message), *wiring.notes(stage, driver)]).encode())
     silence = seconds(agent.file.silence_timeout or limits.AGENT_SILENCE_SECONDS)
     reader = driver.reader(reporter.link.totals)

@@ -53,7 +53,8 @@ COMMON_PROVIDERS = (
 class Call:
     """One start of a CLI. `key` names the variable that holds its key. What is empty is left to the CLI.
 
-    With `tools`, it is shown only those of its own, by our names.
+    With `tools`, it is shown only those of its own, by our names. Of the skills in its directory, `hidden_skills`
+    names those that it is to leave out, and `shown_skills` has the paths of the others.
     """
 
     home: Confined
@@ -65,6 +66,8 @@ class Call:
     session: str = ""
     home_inside: str = ""
     tools: tuple[str, ...] | None = None
+    hidden_skills: tuple[str, ...] = ()
+    shown_skills: tuple[str, ...] = ()
     wiring: Wiring = field(default_factory=Wiring)
 
 

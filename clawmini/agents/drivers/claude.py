@@ -84,6 +84,10 @@ class _Reader(Reader):
         self._add_totals(usage_of(0, 0, 0, line.get("total_cost_usd")))
 
 
+def _skills(call: Call) -> dict[str, dict[str, str]]:
+    return {"skillOverrides": dict.fromkeys(call.hidden_skills, "off")}
+
+
 class Claude(Driver):
     name = "claude"
     package = "@anthropic-ai/claude-code"
@@ -104,6 +108,8 @@ class Claude(Driver):
             chosen += ["--no-session-persistence"] if wiring.connector else ["--strict-mcp-config"]
         if wiring.has_hook and not wiring.has_own_system:
             chosen += ["--settings", f"{wiring.folder}/{_SETTINGS}"]
+        elif call.hidden_skills:
+            chosen += ["--settings", json.dumps(_skills(call))]
         if wiring.has_gateway:
             server = {**wiring.gateway, "timeout": NEVER_SECONDS * 1000, "alwaysLoad": True}
             chosen += ["--mcp-config", json.dumps({"mcpServers": {GATEWAY: server}})]
@@ -115,7 +121,7 @@ class Claude(Driver):
             return Files()
         hooks = {"PreToolUse": call.wiring.hooks(self.name, NEVER_SECONDS)}
         settings = {"hooks": hooks, "disableAllHooks": False, "allowManagedHooksOnly": True, "env": _PINNED}
-        return Files({_SETTINGS: json.dumps(settings)}, system={"claude": "/etc/claude-code"})
+        return Files({_SETTINGS: json.dumps(settings | _skills(call))}, system={"claude": "/etc/claude-code"})
 
     def connector_prefix(self, connector: str) -> str:
         """It lists the connectors of an account as "claude.ai Gmail"."""

@@ -152,6 +152,8 @@ class Codex(Driver):
         if wiring.has_gateway:
             server = {**wiring.gateway, "tool_timeout_sec": NEVER_SECONDS}
             settings[f"mcp_servers.{GATEWAY}"] = {**server, **_UNASKED, "startup_timeout_sec": 120}
+        if call.hidden_skills:
+            settings["skills.config"] = [{"name": name, "enabled": False} for name in call.hidden_skills]
         overrides = [word for line in _lines(settings) for word in ("-c", line)]
         fixed = ["exec", "--json", "--skip-git-repo-check", *flags, *overrides]
         return [*fixed, *option("-m", call.model), *option("resume", call.session), "-"]

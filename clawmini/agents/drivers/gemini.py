@@ -95,7 +95,7 @@ def _settings(call: Call) -> dict[str, Any]:
 
 def _has_own_folder(call: Call) -> bool:
     """Hooks and servers come only from its settings, and it takes an administrator's only from root."""
-    return call.wiring.has_hook or call.wiring.has_gateway
+    return call.wiring.has_hook or call.wiring.has_gateway or bool(call.hidden_skills)
 
 
 class Gemini(Driver):
@@ -129,6 +129,8 @@ class Gemini(Driver):
             theirs = settings.get("mcpServers")
             server = {**wiring.gateway, "timeout": NEVER_SECONDS * 1000}
             settings["mcpServers"] = {**(theirs if isinstance(theirs, dict) else {}), GATEWAY: server}
+        if call.hidden_skills:
+            settings["skills"] = {"disabled": call.hidden_skills}
         kept = (*_KEPT_FILES, *self.login_files, *(_KEPT_FOR_A_CONNECTOR if wiring.connector else _KEPT_FOLDERS))
         links = {path: f"{call.home_inside}/{path}" for path in kept}
         return Files({**texts, _SETTINGS: json.dumps(settings)}, links, scratch=".gemini")

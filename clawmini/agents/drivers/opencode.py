@@ -98,15 +98,18 @@ class _Reader(Reader):
         self._add_usage(usage_of(read, written, cache.get("read"), part.get("cost") or None))
 
 
-def _permission(call: Call) -> dict[str, str]:
+def _permission(call: Call) -> dict[str, Any]:
     """The last match wins. What lies outside the directory is the sandbox's business."""
-    wiring, permission = call.wiring, {}
+    wiring = call.wiring
+    permission: dict[str, Any] = {}
     if call.tools is not None:
         servers = (f"{server}_*" for server in (GATEWAY, wiring.connector) if server)
         permission = {
             "*": "deny",
             **dict.fromkeys([*named(call.tools, _TOOLS), *servers, "external_directory"], "allow"),
         }
+    if call.hidden_skills and (call.tools is None or "skill" in call.tools):
+        permission["skill"] = {"*": "allow", **dict.fromkeys(call.hidden_skills, "deny")}
     return permission | {f"{server}_{tool}": "deny" for server, tools in wiring.denied.items() for tool in tools}
 
 

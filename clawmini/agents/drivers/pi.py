@@ -101,6 +101,8 @@ class Pi(ManyProviders):
             chosen += option("--tools", ",".join(named(call.tools, _TOOLS))) or ["--no-tools"]
         if wiring.has_hook:  # Another extension could change a call after ours has seen it.
             chosen += ["-e", f"{wiring.folder}/{_EXTENSION}", *([] if wiring.connector else ["--no-extensions"])]
+        if call.hidden_skills:
+            chosen += ["--no-skills", *(word for path in call.shown_skills for word in ("--skill", path))]
         return ["-p", "--mode", "json", *chosen]
 
     def files(self, call: Call) -> Files:
