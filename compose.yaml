@@ -112,6 +112,17 @@ services:
     command: [clawmini, serve, --only, scheduler]
     healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, scheduler] }
 
+  # Published on loopback only. To reach it from elsewhere, see docs/web-access.md.
+  web:
+    <<: *role
+    command: [clawmini, serve, --only, web]
+    environment:
+      <<: *environment
+      CLAWMINI_WEB_HOST: 0.0.0.0
+      CLAWMINI_WEB_PORT: ${CLAWMINI_WEB_PORT:-8080}
+    ports: ["127.0.0.1:${CLAWMINI_WEB_PORT:-8080}:${CLAWMINI_WEB_PORT:-8080}"]
+    healthcheck: { <<: *health, test: [CMD, clawmini, status, --role, web] }
+
   # Each starts once its name is in COMPOSE_PROFILES, in .env. Run `clawmini adapters add NAME` first.
   discord:
     <<: *role

@@ -15,6 +15,7 @@ from typing import Any
 
 from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
 from clawmini.sandbox.keeper import descendants
+from clawmini.service.web_address import PORT_VARIABLE
 from clawmini.store.connection import URL_VARIABLE
 from clawmini.store.presence import Presence
 
@@ -63,7 +64,7 @@ class Rig:
     def __init__(self, root: Path) -> None:
         self.workspace = Workspace(root)
         self.env = {name: value for name, value in os.environ.items() if name != URL_VARIABLE}
-        self.env[WORKSPACE_VARIABLE] = str(root)
+        self.env |= {WORKSPACE_VARIABLE: str(root), PORT_VARIABLE: "0"}
 
     def run(self, *args: str) -> None:
         done = subprocess.run([CLAWMINI, *args], cwd=self.workspace.root, env=self.env, capture_output=True, text=True)

@@ -15,5 +15,6 @@ services:
   policies: *on-host
   projector: *on-host
   scheduler: *on-host
+  web: *on-host
   discord: *on-host
   telegram: *on-host

@@ -54,6 +54,7 @@ class Stack:
         service = self.services[name]
         env = {key: self._local(name, value) for key, value in service.get("environment", {}).items()}
         env = {**self.installation.env, "PATH": self._search_path, **env}
+        env |= {"CLAWMINI_WEB_HOST": "127.0.0.1", "CLAWMINI_WEB_PORT": "0"}
         return {"cwd": self._local(name, service["working_dir"]), "env": env, "stdin": subprocess.DEVNULL}
 
     def execute(self, name, *words):

@@ -27,7 +27,7 @@ def stack(services, empty, tmp_path):
         process.wait()
 
 
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("role", [*ROLES, "web"])
 def test_each_role_has_a_service_of_its_own(services, role):
     service = services[role]
     assert service["command"] == ["clawmini", "serve", "--only", role]
@@ -41,7 +41,9 @@ def test_no_service_has_more_rights_than_it_needs(services):
     for name, service in services.items():
         assert service["user"].split(":")[0] not in ("", "0", "root"), name
         assert (service["init"], service["cap_drop"]) == (True, ["ALL"]), name
-        assert not {"ports", "privileged", "cap_add", "pid", "devices"} & set(service), name
+        assert not {"privileged", "cap_add", "pid", "devices"} & set(service), name
+        published = [(port["host_ip"], port["published"], port["target"]) for port in service.get("ports", ())]
+        assert published == [("127.0.0.1", "8080", 8080)] * (name == "web"), name
         assert {mount["type"] for mount in service["volumes"]} == {"volume"}, name
         loosened = ["seccomp=unconfined", "systempaths=unconfined", "apparmor=unconfined"]
         assert service["security_opt"] == ["no-new-privileges:true", *(loosened * (name in ("turns", "policies")))]
@@ -78,7 +80,7 @@ def test_the_policies_role_can_be_left_to_the_host(tmp_path):
 
     found = services_of(compose_config(tmp_path, *files, CLAWMINI_USER="1234:1234", CLAWMINI_WORKSPACE="/srv/mon café"))
     assert [port["host_ip"] for port in found.pop("redis")["ports"]] == ["127.0.0.1"]
-    assert set(found) == {"setup", *ROLES} - {"policies"}
+    assert set(found) == {"setup", "web", *ROLES} - {"policies"}
     for service in found.values():
         mounts = {mount["target"]: mount["source"] for mount in service["volumes"]}
         assert (service["user"], mounts) == ("1234:1234", {"/workspace": "/srv/mon café", "/secrets": "secrets"})
@@ -102,7 +104,8 @@ def test_the_services_own_commands_do_the_main_job_and_keep_it_over_a_restart(st
         assert client.config_get("maxmemory") == {"maxmemory": str(limits.REDIS_MEMORY_BYTES)}
     status = empty.json("status")
     assert (status["warnings"], status["problems"]) == ([], []), "so Redis keeps what it acknowledges"
-    assert len({role["processes"][0]["pid"] for role in status["roles"].values()}) == len(ROLES)
+    assert len({role["processes"][0]["pid"] for role in status["roles"].values()}) == len([*ROLES, "web"])
+    assert clawmini("web").startswith(f"{status['webUrl']}/login#")
 
     seen = clawmini("messages", "send", f"env; test -e '{password_file}' || echo no password file")
     assert "no password file" in seen

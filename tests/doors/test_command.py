@@ -98,7 +98,13 @@ def test_a_templates_files_are_seeded_once_or_tracked(stopped):
         (stopped.root / "bob" / name).unlink()
 
     plan = stopped.json("agents", "refresh", "bob", "--dry-run")
-    assert [step["action"] for step in plan if "skills/" not in step["path"]] == ["keep", "skip", "write", "update", "keep"]
+    assert [step["action"] for step in plan if "skills/" not in step["path"]] == [
+        "keep",
+        "skip",
+        "write",
+        "update",
+        "keep",
+    ]
     assert "--accept" in stopped.run("agents", "refresh", "bob").stderr
     assert [(stopped.root / "bob" / name).read_text() for name in names[1:]] == ["mine", "2", "2", "1"]
     stopped.run("agents", "refresh", "bob", "--accept")

@@ -6,6 +6,7 @@ For a new kind of event, add a chapter at the end and run `python -m tests.forma
 from clawmini.core import content as c
 from clawmini.core import events as e
 from clawmini.core.streams import (
+    ACCESS,
     HEALTH,
     INTEGRATIONS,
     OBSERVATIONS,
@@ -207,4 +208,12 @@ async def guard(runtime):
     await integrations(e.IntegrationRemoved("mail"), actor=USER)
 
 
-CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard]
+async def access(runtime):
+    write = Writer(runtime, ACCESS)
+    await write(e.CredentialIssued("token", "metrics", "ab" * 32, read_only=True), actor=USER)
+    await write(e.CredentialIssued("link", "0a1b2c3d", "cd" * 32, NEVER), actor=USER)
+    await write(e.CredentialRevoked("link", "0a1b2c3d", "used"), actor=e.Actor("user", "web", "0a1b2c3d"))
+    await write(e.CredentialIssued("session", "0a1b2c3d", "ef" * 32, NEVER), c.Text("Mozilla/5.0"), USER)
+
+
+CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard, access]
