@@ -6,7 +6,7 @@ from aiohttp.typedefs import Middleware
 from clawmini.api.http import RUNTIME
 from clawmini.service.runtime import Runtime
 from clawmini.web import assets, failures
-from clawmini.web.pages import approvals
+from clawmini.web.pages import approvals, chat, transfers
 
 # The outermost comes first.
 MIDDLEWARES: list[Middleware] = [
@@ -15,7 +15,9 @@ MIDDLEWARES: list[Middleware] = [
 
 PAGES: list[web.RouteTableDef] = [
     assets.routes,
+    chat.routes,
     approvals.routes,
+    transfers.routes,
 ]
 
 

@@ -22,6 +22,12 @@ def _instant(moment: int | str) -> str:
     return moment if isinstance(moment, str) else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment // 1000))
 
 
+def _markdown(source: str) -> str:
+    from clawmini.web import markdown
+
+    return markdown.as_html(source)
+
+
 @functools.cache
 def _templates() -> "Environment":
     import jinja2
@@ -36,6 +42,7 @@ def _templates() -> "Environment":
     )
     templates.globals["static"] = assets.address
     templates.filters |= {"instant": _instant, "visible": text.visible, "size": text.size, "counted": text.count}
+    templates.filters |= {"markdown": _markdown, "harmless": text.harmless}
     return templates
 
 
@@ -52,10 +59,10 @@ def fragment(template: str, /, *, status: int = 200, **values: Any) -> web.Respo
     return response
 
 
-async def waiting(runtime: Runtime) -> list[str]:
-    """The ids of the requests that wait for an answer."""
+async def waiting(runtime: Runtime) -> dict[str, str]:
+    """The chat of each request that waits for an answer."""
     await runtime.views.catch_up()
-    return sorted(await runtime.views.pending())
+    return await runtime.views.pending()
 
 
 async def page(request: web.Request, template: str, /, *, status: int = 200, **values: Any) -> web.Response:

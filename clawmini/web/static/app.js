@@ -134,11 +134,12 @@ on("click", "[data-theme-switch]", () => {
 let countTimer;
 export async function recount() {
   clearTimeout(countTimer);
-  const ids = await call("/waiting").catch(() => null);
-  if (ids) {
+  const chatOfRequest = await call("/waiting").catch(() => null);
+  if (chatOfRequest) {
+    const ids = Object.keys(chatOfRequest);
     Object.assign(one("#waiting"), { textContent: ids.length, hidden: !ids.length });
     document.title = (ids.length ? `(${ids.length}) ` : "") + document.title.replace(/^\(\d+\) /, "");
-    document.dispatchEvent(new CustomEvent("waiting", { detail: ids }));
+    document.dispatchEvent(new CustomEvent("waiting", { detail: chatOfRequest }));
   }
   clearTimeout(countTimer);
   countTimer = setTimeout(recount, COUNT_EVERY_MS[document.visibilityState]);
