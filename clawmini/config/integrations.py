@@ -10,6 +10,7 @@ import msgspec
 from clawmini.config.accounts import Account, CalendarAccount
 from clawmini.config.documents import Document
 from clawmini.config.jsonc import KeyPath
+from clawmini.config.mail import MailAccount
 from clawmini.config.reader import Reader
 from clawmini.config.schema import DriverName, Duration, EnvMap, Section
 from clawmini.config.validation import validate
@@ -26,6 +27,7 @@ _WAYS: dict[str, tuple[str, ...]] = {
     "url": ("headers",),
     "delegatedBackend": ("connector", "tools"),
     "calendar": (),
+    "mail": (),
 }
 
 
@@ -46,6 +48,7 @@ class IntegrationEntry(Section, frozen=True):
     connector: str | None = None
     tools: list[str] = []
     calendar: CalendarAccount | None = None
+    mail: MailAccount | None = None
     kind: StarterKind | None = None
     timeout: Duration | None = None
     paused: bool = False
@@ -55,7 +58,7 @@ class IntegrationEntry(Section, frozen=True):
 
     @property
     def account(self) -> Account | None:
-        return self.calendar
+        return self.calendar or self.mail
 
     def without_lists(self) -> "IntegrationEntry":
         return msgspec.structs.replace(self, denied_tools=None, ask_tools=[], sensitive_tools=[])

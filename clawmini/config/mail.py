@@ -22,12 +22,13 @@ def plain_address(written: str) -> str:
     if len(written) > 254 or "=?" in local or not re.fullmatch(rf"{_ATOM}(\.{_ATOM})*", local):
         return ""
     if not domain.isascii():
-        import idna
-
         try:
-            domain = idna.encode(domain, uts46=True).decode()
+            spelt = domain.encode("idna")
+            if spelt.decode("idna") != domain.lower():  # As with ß, which would become another domain's ss.
+                return ""
         except UnicodeError:
             return ""
+        domain = spelt.decode()
     return f"{local}@{domain}" if re.fullmatch(r"[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*", domain) else ""
 
 

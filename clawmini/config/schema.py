@@ -207,6 +207,7 @@ class WorkspaceFile(Section, frozen=True):
     observers: dict[str, GitSource] = {}
     git_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     calendar_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
+    mail_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     transcribe: str | None = None
     healthcheck_url: str | None = None
     backup: Backup | None = None

@@ -24,6 +24,13 @@ class Answer(Struct, frozen=True, rename="camel"):
         return "\n".join(block.get("text", f"[{block['type']}]") for block in self.content)
 
 
+class FileAnswer(Answer, frozen=True, kw_only=True):
+    """A result with a file, which the gateway puts into the agent's directory. Its tool must not be read-only."""
+
+    name: str
+    data: bytes
+
+
 class Concern(NamedTuple):
     """What one call needs beyond the lists: a read grant, or the user's yes by the rule that `asks` names."""
 

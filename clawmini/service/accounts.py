@@ -4,6 +4,7 @@ import os
 
 from clawmini.config import documents
 from clawmini.config.accounts import Account, Login, read_logins, write_logins
+from clawmini.config.mail import MailAccount
 from clawmini.config.territory import Territory
 from clawmini.config.timing import user_zone
 from clawmini.core.errors import Refused
@@ -27,6 +28,10 @@ def make(runtime: Runtime, key: str, account: Account, login: Login | None = Non
         lambda: user_zone(settings.current().file),
         lambda: Territory(settings.current().territory.directories | workspace.past_agent_directories()),
     )
+    if isinstance(account, MailAccount):
+        from clawmini.integrations.mail.mailbox import Mailbox
+
+        return Mailbox(host, account)
     raise Refused(f"This version cannot reach {host.key}.")
 
 

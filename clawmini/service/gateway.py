@@ -45,6 +45,8 @@ def _digest(value: object) -> str:
 
 def account_of(entry: IntegrationEntry) -> str:
     """It changes with the server, and with the credentials that say whose data that works on."""
+    if entry.mail:  # Its sender and its SMTP server count too.
+        return _digest(msgspec.structs.replace(entry.mail, paused=False))
     if entry.account:
         return _digest([entry.account.place, entry.account.login])
     return _digest([entry.command, entry.args, entry.url, entry.env, entry.headers])

@@ -2,20 +2,23 @@
 
 import asyncio
 import contextlib
+import posixpath
 from typing import Any
 
 import msgspec
 
+from clawmini.config.agents import Agent
 from clawmini.config.validation import did_you_mean
 from clawmini.core import events as e
 from clawmini.core import guard, limits, requests, text
 from clawmini.core.content import Guarded, ToolUse
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, NotFound, Refused, TooLarge
-from clawmini.core.integration import Answer, Integration, Interrupted
+from clawmini.core.integration import Answer, FileAnswer, Integration, Interrupted
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.core.tools import Tool
+from clawmini.sandbox.files import Confined
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service import filing, gateway, guarding
 from clawmini.service.agent_calls import Caller
@@ -82,11 +85,22 @@ async def listing(runtime: Runtime, caller: Caller) -> Any:
     return known_secrets(runtime, settings).redact_within({"tools": tools, "problems": problems})
 
 
+def _saved(file: FileAnswer, agent: Agent, secrets: Secrets) -> Answer:
+    if secrets.appear_in(file.data):
+        raise Refused("That file holds a configured secret, so it was not saved.")
+    name = text.safe_file_name(file.name).lstrip(".")
+    # The prefix keeps a stranger's AGENTS.md from being read as instructions.
+    path = Confined(agent.directory).add(posixpath.join(agent.file.files, "saved", f"file-{name}"), file.data)
+    return Answer.saying(f"Saved as {path} ({text.size(len(file.data))}). {file.text}")
+
+
 async def perform(
-    integration: Integration, tool: str, arguments: dict[str, Any], secrets: Secrets
+    integration: Integration, tool: str, arguments: dict[str, Any], secrets: Secrets, agent: Agent
 ) -> tuple[e.ActionOutcome, Answer]:
     try:
         answer = await integration.call(tool, arguments)
+        if isinstance(answer, FileAnswer):
+            answer = await asyncio.to_thread(_saved, answer, agent, secrets)
     except Interrupted as interruption:
         return "unknown", Answer.saying(secrets.redact(f"{interruption} {_UNKNOWN}"), is_error=True)
     except Refused as refusal:
@@ -124,7 +138,7 @@ async def call(runtime: Runtime, caller: Caller, calling: Calling) -> Answer:
 async def _run(
     runtime: Runtime, caller: Caller, integration: Integration, calling: Calling, secrets: Secrets
 ) -> Answer:
-    outcome, answer = await perform(integration, calling.tool, calling.arguments, secrets)
+    outcome, answer = await perform(integration, calling.tool, calling.arguments, secrets, caller.agent)
 
     def rule(chat: Decision[Chat]) -> None:
         if chat.state.exists:

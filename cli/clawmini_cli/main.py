@@ -27,6 +27,7 @@ _MODULES = {
     "integrations": "integrations",
     "jobs": "jobs",
     "logs": "logs",
+    "mail": "mail",
     "messages": "messages",
     "observations": "observers",
     "observers": "observers",

@@ -15,7 +15,9 @@ from clawmini.service import manual, setup
 from tests.chats.shared import Chat
 from tests.subagents.shared import Family
 
-SHIPPED = "clawmini-jobs clawmini-requests clawmini-subagents docs-search notify observations run-host skill-creator"
+SHIPPED = (
+    "clawmini-jobs clawmini-requests clawmini-subagents docs-search mail notify observations run-host skill-creator"
+)
 
 
 def skill(name, more=""):

@@ -211,7 +211,9 @@ class Session:
         fetched, found = self._client.fetch(uids, ["FLAGS", "RFC822.SIZE", part]), []
         for uid, items in fetched.items():
             data = next((value for name, value in items.items() if name.startswith(b"BODY[")), None)
-            flags = [flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag) for flag in items[b"FLAGS"]]
+            flags = [
+                flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag) for flag in items[b"FLAGS"]
+            ]
             found.append(Found(MessageId(folder, validity, uid), data or b"", items.get(b"RFC822.SIZE", 0), flags))
         return found
 
@@ -255,7 +257,9 @@ class Session:
 
     def keep_sent(self, message: bytes, message_id: str) -> None:
         """Some providers file a copy themselves."""
-        if not self.is_gmail and not self.search(self.folder_for("sent"), ["HEADER", "Message-ID", term(message_id)], 1, None):
+        if not self.is_gmail and not self.search(
+            self.folder_for("sent"), ["HEADER", "Message-ID", term(message_id)], 1, None
+        ):
             self.store("sent", message, ["\\Seen"])
 
     def move(self, ids: Sequence[MessageId], use: Use) -> str:

@@ -218,7 +218,9 @@ class Mailbox(Builtin):
     async def _change(self, tool: str, wanted: Any) -> str:
         ids = list(dict.fromkeys(map(MessageId.parse, wanted.ids)))
         if tool != "apply_labels_to_emails":
-            return await self._imap(lambda session: session.move(ids, "trash" if tool == "delete_emails" else "archive"))
+            return await self._imap(
+                lambda session: session.move(ids, "trash" if tool == "delete_emails" else "archive")
+            )
         if not wanted.labels and not wanted.remove_labels:
             raise Refused("Give labels, remove_labels or both.")
         await self._imap(lambda session: session.label(ids, wanted.labels, wanted.remove_labels))

@@ -48,8 +48,9 @@ class Tool(Kind[ToolUse]):
         if stop.done():
             raise Refused("It was stopped first. Ask again.")
         secrets = known_secrets(runtime, runtime.settings.current())
+        agent = runtime.settings.current().agent(request.filed.agent)
         with runs.new_run(runtime, limits.TOOL_SECONDS, secrets, stop) as run:
-            calling = asyncio.create_task(tool_calls.perform(view.integration, name, pinned.arguments, secrets))
+            calling = asyncio.create_task(tool_calls.perform(view.integration, name, pinned.arguments, secrets, agent))
             try:
                 await asyncio.wait([calling, stop], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
                 if not calling.done():
