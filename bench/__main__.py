@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from bench import adapters, agents, audit, gateway, jobs, measurements, network, observers, permissions
+from bench import adapters, agents, audit, gateway, jobs, measurements, network, observers, permissions, web
 
 ALL = {
     **measurements.ALL,
@@ -14,6 +14,7 @@ ALL = {
     "jobs": jobs.many_jobs,
     "observers": observers.unchanged_repository,
     "hook": permissions.hook,
+    "web": web.visits,
     "tunnel": network.tunnel,
     "agent-cli": agents.real_cli,
 }

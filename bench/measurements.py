@@ -12,6 +12,7 @@ from typing import NamedTuple
 import redis
 
 from bench import history
+from bench.browser import Browser
 from bench.rig import CLAWMINI, ECHO, Rig, medians, memory_mib, process, processor_seconds, running
 from clawmini.sandbox import bubblewrap, programs
 
@@ -167,6 +168,14 @@ def long_history() -> Iterator[Row]:
         for rig in (old, new):  # Nothing may come from a memory that the filling warmed.
             rig.run("down")
             rig.run("up")
+        sender = new.connect()
+        for _ in range(25):  # A hundred events.
+            sender.echo("echo")
+        browsers = Browser(old), Browser(new)
+        for page in ("/chats/echo", "/approvals", "/audit", "/usage"):
+            loads = [functools.partial(browser.get, page) for browser in browsers]
+            figure, baseline = medians(*loads, rounds=20, block=5)
+            yield _ratio(f"{page} with a million events", figure, "a hundred", baseline, 1.2)
         works = []
         for connection in (old.connect(), new.connect()):
             for _ in range(50):  # So that both have a full tail.

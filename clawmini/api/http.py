@@ -38,7 +38,8 @@ logger = structlog.get_logger()
 
 def actor_of(request: web.Request) -> Actor:
     """Who is calling. The web listener sets that for each request, and only the user can open the socket."""
-    return request.get(ACTOR, _ON_THE_SOCKET)
+    actor: Actor = request.get(ACTOR, _ON_THE_SOCKET)
+    return actor
 
 
 def answer(value: object, status: int = 200) -> web.Response:
