@@ -1,11 +1,36 @@
 """Writing a file so that a crash leaves the old one or the new one, and never a part."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import stat
 import tempfile
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from clawmini.config.workspace import FOLDER
+
+_this_thread = threading.local()
+
+
+@contextlib.contextmanager
+def one_change_at_a_time(path: Path) -> Iterator[None]:
+    """Keep other threads and processes from changing the settings around `path`. It nests. Never await in it."""
+    folder = next((it for it in (path, *path.parents) if it.name == FOLDER and it.is_dir()), None)
+    if folder is None or getattr(_this_thread, "has_the_lock", False):
+        yield
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _this_thread.has_the_lock = True
+        yield
+    finally:
+        _this_thread.has_the_lock = False
+        os.close(descriptor)
 
 
 def sync_directory(path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmini.config import jsonc, yaml_text
-from clawmini.config.atomic import write_atomically
+from clawmini.config.atomic import one_change_at_a_time, write_atomically
 from clawmini.config.jsonc import KeyPath
 from clawmini.core.errors import SettingsError
 
@@ -115,12 +115,13 @@ def _parse_yaml(path: Path, text: str) -> Any:
 
 def edit(path: Path, changes: dict[KeyPath, Any]) -> None:
     """Set or REMOVE keys, and leave the rest of the file as it was. A missing file is made, a broken one refused."""
-    document = read(path) or Document(path, "{}\n", {})
-    text = document.text
-    for key, value in changes.items():
-        text = edited(parse(document.path, text), key, value)
-    if text != document.text or not document.path.exists():
-        write_atomically(document.path, text.encode())
+    with one_change_at_a_time(path):
+        document = read(path) or Document(path, "{}\n", {})
+        text = document.text
+        for key, value in changes.items():
+            text = edited(parse(document.path, text), key, value)
+        if text != document.text or not document.path.exists():
+            write_atomically(document.path, text.encode())
 
 
 def edited(document: Document, key: KeyPath, value: Any) -> str:

@@ -3,10 +3,12 @@
 import re
 
 from clawmini.config.agents import Agent
+from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.permissions import STRICTNESS, RuleEntry
+from clawmini.config.validation import suggestion
 from clawmini.core import text
 from clawmini.core.errors import Refused
-from clawmini.service import permissions
+from clawmini.service import enforcement, permissions
 from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
@@ -17,6 +19,7 @@ _USAGE = """\
 /permissions [global] dynamic ACTION      For a program that is known only at run time
 /permissions [global] check COMMAND       Show what would happen
 ACTION is allow, ask, stage or deny. `unless` adds an exception: /permissions ask npm publish unless --dry-run"""
+_VERBS = (*STRICTNESS, "remove", "dynamic", "check", "list", "global")
 _WORDS = re.compile(r"(global(?:\s+|$))?(?:add\s+)?(\S*)\s*(global\s+)?(.*)", re.DOTALL)
 _PLAIN_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
@@ -27,9 +30,14 @@ def handling(runtime: Runtime, agent_id: str, argument: str) -> Handling:
     assert found is not None
     try:
         agent = None if found[1] or found[3] else runtime.settings.current().agent(agent_id)
-        return saying(_carry_out(runtime, agent, found[2].lower(), found[4]))
+        with one_change_at_a_time(runtime.workspace.folder):  # A list of rules is read, and written whole.
+            answer = _carry_out(runtime, agent, found[2].lower(), found[4])
     except Refused as refusal:
         return saying(f"Nothing was changed. {refusal}")
+    here = runtime.settings.last().agents.get(agent_id)
+    if here and enforcement.runs_a_command(here):
+        answer += f"\nNo rule is enforced for {here.id}: it runs a plain command, which has no hook."
+    return saying(answer)
 
 
 def _unwrapped(typed: str) -> str:
@@ -53,7 +61,8 @@ def _carry_out(runtime: Runtime, agent: Agent | None, verb: str, rest: str) -> s
         permissions.remove_rule(workspace, agent, _unwrapped(rest))
         return f"Removed that rule for {who}."
     if verb not in STRICTNESS or not rest:
-        return _USAGE
+        meant = suggestion(verb, _VERBS) if verb not in _VERBS else None
+        return f"Nothing was changed. Did you mean {meant!r}?\n{_USAGE}" if meant else _USAGE
     command, *passthrough = map(_unwrapped, re.split(r"\sunless\s", rest))
     permissions.set_rule(workspace, agent, RuleEntry(command, verb, list(passthrough)))
     answer = f"For {who}, `{text.visible(command)}` is now: {verb}."

@@ -24,9 +24,12 @@ _LATE_EXPIRY_SECONDS = 10
 _NO_WAY_ROUND = "Do not try another way to do the same."
 
 
-def _grant_key(runtime: Runtime, command: ShellCommand) -> str:
-    """It covers this text in this directory. It is a seal, so an erased command cannot be guessed from it."""
-    return "command:" + runtime.log.sealer.wrap("command grant", command)[:32].decode()
+def _grant_key(runtime: Runtime, caller: Caller, command: ShellCommand) -> str:
+    """It covers what the card shows: this text, in this directory, in the sandbox or on the host.
+
+    It is a seal, so an erased command cannot be guessed from it.
+    """
+    return "command:" + runtime.log.sealer.wrap("command grant", (command, caller.agent.is_confined))[:32].decode()
 
 
 def _permissions(runtime: Runtime, caller: Caller) -> Permissions:
@@ -44,7 +47,7 @@ async def objection(runtime: Runtime, caller: Caller, command: ShellCommand, per
         return None
     if caller.shell_only_reads and all(match.action == "allow" for match in found):  # It is this CLI's tool to read.
         return None
-    key = _grant_key(runtime, command)
+    key = _grant_key(runtime, caller, command)
     rules = await guarding.rules_digest(runtime, caller, "permissions", permissions.as_written)
     content = Guarded(command.text, directory=command.directory)
     verdict = await guarding.judge(runtime, caller, call, [match.finding(key) for match in found], rules, content)
@@ -102,7 +105,7 @@ async def _ask(runtime: Runtime, caller: Caller, command: ShellCommand, reason: 
     caller.spend(size)
     facts = {"reason": reason, "confined": caller.agent.is_confined}
     content = Guarded(caller.secrets.redact(command.text), facts, caller.secrets.redact(command.directory))
-    request_id = await _file(runtime, caller, "command", content, rules, _grant_key(runtime, command))
+    request_id = await _file(runtime, caller, "command", content, rules, _grant_key(runtime, caller, command))
     caller.waits_begun += 1
     request = None
     try:

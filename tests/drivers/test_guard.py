@@ -34,10 +34,12 @@ def test_a_hook_that_breaks_denies_with_a_reason(ending):
 
 def test_a_start_and_doctor_say_that_a_plain_command_has_no_hook(stopped):
     stopped.add_agent("ai", extends="claude")
+    stopped.add_agent("own", extends="shell", commands={"new": "my-cli"})
 
     said = stopped.run("up").stderr
 
-    assert re.search(r"cannot be enforced for agents that run a plain command, which has no hook: main\. ", said)
+    assert re.search(r"cannot be enforced for agents that run a plain command, which has no hook: own\. ", said)
+    assert re.search(r"^A shell agent \(main\) .* do not apply to it\.$", said, re.MULTILINE)
     settings = SettingsSource(stopped.workspace).current()
     found = {(it.agent, it.id): it for name in ("main", "ai") for it in guard.findings(settings, settings.agent(name))}
     assert [key for key in found if found[key].level != "ok"] == [("main", "guard.commands")]

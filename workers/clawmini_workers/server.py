@@ -205,6 +205,8 @@ class _Server:
         for warning in (*unconfined_warning(settings), *self._runtime.start_warnings, *problems):
             logger.warning("warning_at_start", warning=warning)
             self._say(f"Warning: {warning}")
+        for note in enforcement.notes(settings):
+            self._say(note)
 
     async def _first_contact(self) -> None:
         """An outside Redis may be starting too, so it gets a moment."""

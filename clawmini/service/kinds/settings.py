@@ -1,12 +1,10 @@
 """A proposal to change a settings file."""
 
 import asyncio
-import fcntl
-import os
 from pathlib import Path
 
 from clawmini.config import amending, integrations
-from clawmini.config.atomic import write_atomically
+from clawmini.config.atomic import one_change_at_a_time, write_atomically
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, text
 from clawmini.core.content import Output, Proposal, Result
@@ -68,17 +66,14 @@ def pin(runtime: Runtime, path: Path, edits: list[str], reason: str, earlier: Pr
 
 
 def _apply(runtime: Runtime, proposal: Proposal) -> None:
-    folder = os.open(runtime.workspace.folder, os.O_RDONLY)
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX)  # Of two proposals for one text, the second must find it changed.
-        new = _amended(runtime, runtime.workspace.root / proposal.file, proposal.edits, proposal.before).new
-        if amending.digest(new) != proposal.after:
-            raise Conflict("The result would differ from what was shown. Propose it again.")
-        write_atomically(new.path, new.text.encode())
+        with one_change_at_a_time(runtime.workspace.folder):
+            new = _amended(runtime, runtime.workspace.root / proposal.file, proposal.edits, proposal.before).new
+            if amending.digest(new) != proposal.after:
+                raise Conflict("The result would differ from what was shown. Propose it again.")
+            write_atomically(new.path, new.text.encode())
     except OSError as error:
         raise Refused(f"{proposal.file} cannot be written ({error.strerror}).") from None
-    finally:
-        os.close(folder)
 
 
 def _is_for_integrations(runtime: Runtime, proposal: Proposal) -> bool:

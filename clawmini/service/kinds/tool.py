@@ -26,6 +26,9 @@ class Tool(Kind[ToolUse]):
             cards.field("Arguments", "exactly these"),
             *cards.behind_a_bar(arguments),
             cards.field("Runs", "outside the sandbox, once, with the integration's credentials"),
+            cards.field(
+                "Result", "goes to the agent. Your yes covers any personal data in it, even with no read grant"
+            ),
         ]
 
     def words(self, filed: RequestOpened, pinned: ToolUse) -> list[str]:

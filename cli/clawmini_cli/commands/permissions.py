@@ -12,7 +12,7 @@ from clawmini.core import text
 from clawmini.service import permissions as use_cases
 from clawmini_cli.output import json_option, say, show_json, warn
 
-_agent = click.option("-a", "--agent", help="By default, the agent that works here, or that of the default chat.")
+_AGENT_HELP = "By default, the agent that works here, or that of the default chat."
 _global = click.option("--global", "for_all", is_flag=True, help="Use only the rules that hold for every agent.")
 
 
@@ -36,7 +36,7 @@ def _in_force(agent_id: str | None, for_all: bool) -> Permissions:
 
 
 @permissions.command("list")
-@_agent
+@click.option("-a", "--agent", help=_AGENT_HELP)
 @_global
 @json_option
 def list_rules(agent: str | None, for_all: bool, as_json: bool) -> None:
@@ -50,7 +50,7 @@ def list_rules(agent: str | None, for_all: bool, as_json: bool) -> None:
 
 @permissions.command(context_settings={"ignore_unknown_options": True})
 @click.argument("command", nargs=-1, required=True)
-@_agent
+@click.option("--agent", help=_AGENT_HELP)  # With -a, click would take it out of `ls -la`.
 @_global
 @json_option
 def check(command: tuple[str, ...], agent: str | None, for_all: bool, as_json: bool) -> None:
