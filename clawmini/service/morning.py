@@ -24,10 +24,15 @@ async def _events(runtime: Runtime, now: datetime, held: Container[str]) -> list
     from clawmini.service import calendars
 
     known, lines = calendars.configured(runtime), []
-    today, polls = Span(now.date(), now.date(), user_zone(runtime.settings.last().file)), await runtime.polls.last(list(known))
+    today, polls = (
+        Span(now.date(), now.date(), user_zone(runtime.settings.last().file)),
+        await runtime.polls.last(list(known)),
+    )
     for key, account in known.items():
         if guard.read_key(key) not in held:
-            lines.append(f"The calendar {key} is left out: you have no read grant. Calling its list_events asks for one.")
+            lines.append(
+                f"The calendar {key} is left out: you have no read grant. Calling its list_events asks for one."
+            )
             continue
         seen, poll = await calendars.last_seen(runtime, key, account), polls.get(key)
         if not seen or account.paused or (poll and poll.problem):
@@ -42,7 +47,10 @@ async def _events(runtime: Runtime, now: datetime, held: Container[str]) -> list
 
 def _requests(chat: Chat) -> list[str]:
     filed = (request.filed for request in chat.pending)
-    return [routines.inert({"id": it.request, "kind": it.kind, "name": it.name, "expires": timestamp(it.expires_at)}) for it in filed]
+    return [
+        routines.inert({"id": it.request, "kind": it.kind, "name": it.name, "expires": timestamp(it.expires_at)})
+        for it in filed
+    ]
 
 
 async def gather(runtime: Runtime, chat: Decision[Chat], transaction: Transaction) -> str:

@@ -88,7 +88,10 @@ class CalDav(Source):
             root = await asyncio.to_thread(fromstring, reply.body)
             if root.tag != "{DAV:}multistatus":
                 raise ValueError
-            found = [(reply.url.join(URL(it.findtext("d:href", "", _NAMES).strip())), it) for it in root.iterfind("d:response", _NAMES)]
+            found = [
+                (reply.url.join(URL(it.findtext("d:href", "", _NAMES).strip())), it)
+                for it in root.iterfind("d:response", _NAMES)
+            ]
         except (ParseError, ValueError):
             raise Refused(f"{reply.url.host} gave an answer that is no CalDAV. Check the address.") from None
         return [_Resource(web.check_same_site(reply.url, url), element) for url, element in found]
@@ -129,7 +132,9 @@ class CalDav(Source):
         for calendar in await self._calendars():
             for it in await self._ask("REPORT", calendar.url, 1, _QUERY.format(condition)):
                 is_own = it.url.path.rstrip("/") == calendar.url.path.rstrip("/")
-                if not it.text("c:calendar-data") and (not is_own or " 507" in it.element.findtext("d:status", "", _NAMES)):
+                if not it.text("c:calendar-data") and (
+                    not is_own or " 507" in it.element.findtext("d:status", "", _NAMES)
+                ):
                     raise Refused(f"{it.url.host} gave only a part of the calendar {calendar.name}. Try again later.")
                 found += [] if is_own else [it]
                 size += len(it.text("c:calendar-data"))
@@ -173,7 +178,9 @@ class CalDav(Source):
         named = _INSTANCE.fullmatch(event_id)
         assert named is not None
         uid, stamp = named[1], named[2] or ""
-        like = await self._objects(f'<c:prop-filter name="UID"><c:text-match>{escape(uid)}</c:text-match></c:prop-filter>')
+        like = await self._objects(
+            f'<c:prop-filter name="UID"><c:text-match>{escape(uid)}</c:text-match></c:prop-filter>'
+        )
         for it in like:  # A server matches any part of the id.
             written = it.text("c:calendar-data")
             if f"UID:{uid}" in re.sub(r"\r?\n[ \t]", "", written).splitlines():

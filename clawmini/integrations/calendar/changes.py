@@ -100,5 +100,7 @@ def observations(before: Seen, after: Seen, reading: Reading, window: Span, now:
     found += [Observation(it.problem, facts={"change": "skipped"}) for it in reading.skipped if it.id not in told]
     if rest := found[limits.CALENDAR_CHANGES :]:
         details = tuple(it.summary for it in rest[:_DETAILS])
-        found[limits.CALENDAR_CHANGES :] = [Observation(text.count(len(rest), "more change"), details, {"change": "many", "count": len(rest)})]
+        found[limits.CALENDAR_CHANGES :] = [
+            Observation(text.count(len(rest), "more change"), details, {"change": "many", "count": len(rest)})
+        ]
     return found

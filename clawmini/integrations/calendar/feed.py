@@ -59,7 +59,9 @@ class Feed(Source):
             raise Refused(f"That is a web page, most likely a login page, and no calendar. {self._renew}")
         if b"BEGIN:VCALENDAR" not in beginning:
             what = "a zip file. Unpack it, and name" if data.startswith(b"PK") else "no calendar. Name"
-            raise Refused(f"That is {what if data.strip() else 'empty. Name'} an .ics file, which starts with BEGIN:VCALENDAR.")
+            raise Refused(
+                f"That is {what if data.strip() else 'empty. Name'} an .ics file, which starts with BEGIN:VCALENDAR."
+            )
         if b"END:VCALENDAR" not in ending:
             raise Refused("The calendar is cut off: it has no END:VCALENDAR. Export or fetch it again.")
         return data

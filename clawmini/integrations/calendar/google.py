@@ -47,7 +47,9 @@ def _take(items: list[dict[str, Any]], reading: Reading, zone: ZoneInfo) -> None
             reading.events.extend([] if item.get("status") == "cancelled" else [_event(item, zone)])
         except (KeyError, ValueError, TypeError, OverflowError):
             name = model.one_line(item.get("summary") or item.get("id"))
-            reading.skipped.append(Skipped(str(item.get("id")), f"The event {name!r} is skipped: its times are invalid."))
+            reading.skipped.append(
+                Skipped(str(item.get("id")), f"The event {name!r} is skipped: its times are invalid.")
+            )
     model.check_count(reading.events)
 
 
@@ -105,11 +107,18 @@ class Google(Source):
             raise reply.failure() from None
         if reply.status != 200:
             fix = {403: "See that the Calendar API is enabled for your project.", 404: "Check the calendar's id."}
-            raise Refused(f"Google answered with HTTP {reply.status} ({cause}). {fix.get(reply.status, 'Try again later.')}")
+            raise Refused(
+                f"Google answered with HTTP {reply.status} ({cause}). {fix.get(reply.status, 'Try again later.')}"
+            )
         return answer
 
     async def read(self, span: Span) -> Reading:
-        query = {"singleEvents": "true", "maxResults": _PAGE, "timeMin": span.start.isoformat(), "timeMax": span.end.isoformat()}
+        query = {
+            "singleEvents": "true",
+            "maxResults": _PAGE,
+            "timeMin": span.start.isoformat(),
+            "timeMax": span.end.isoformat(),
+        }
         query |= {"timeZone": span.zone.key} if "/" in span.zone.key else {}
         reading = Reading([], [])
         for _ in range(limits.CALENDAR_PAGES):

@@ -142,7 +142,10 @@ def _expand(job: Expand) -> Reading:
             with contextlib.suppress(Exception, _Endless), _in_time():  # The library remembers it by its name.
                 icalendar.Component.from_ical(block)
         elif kind == "VEVENT":
-            uid = _written(block, "UID") or hashlib.sha256(f"{_written(block, 'SUMMARY')}{_written(block, 'DTSTART')}".encode()).hexdigest()[:16]
+            uid = (
+                _written(block, "UID")
+                or hashlib.sha256(f"{_written(block, 'SUMMARY')}{_written(block, 'DTSTART')}".encode()).hexdigest()[:16]
+            )
             series[uid].append(block)
     reading = Reading([], [])
     for uid, blocks in series.items():
@@ -242,7 +245,11 @@ def main() -> None:
     gc.freeze()
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGVTALRM, _give_up)
-    for kind, most in ((resource.RLIMIT_CPU, limits.CALENDAR_PARSE_SECONDS), (resource.RLIMIT_AS, limits.CALENDAR_MEMORY_BYTES), (resource.RLIMIT_CORE, 0)):
+    for kind, most in (
+        (resource.RLIMIT_CPU, limits.CALENDAR_PARSE_SECONDS),
+        (resource.RLIMIT_AS, limits.CALENDAR_MEMORY_BYTES),
+        (resource.RLIMIT_CORE, 0),
+    ):
         with contextlib.suppress(ValueError, OSError):  # It is lower already, or macOS has no such limit.
             resource.setrlimit(kind, (most, most))
     sys.stdout.buffer.write(msgspec.msgpack.encode(_do(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Job))))

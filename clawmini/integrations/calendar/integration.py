@@ -121,7 +121,9 @@ class Calendar(Builtin):
         events = [it for it in reading.events if asked.query.casefold() in f"{it.what} {it.notes}".casefold()]
         shown = events[: limits.CALENDAR_TOOL_EVENTS]
         listed = {name: it for it in shown for name in (it.id, it.series) if name}
-        self._listed = dict(itertools.islice({**listed, **self._listed, **listed}.items(), 10 * limits.CALENDAR_TOOL_EVENTS))
+        self._listed = dict(
+            itertools.islice({**listed, **self._listed, **listed}.items(), 10 * limits.CALENDAR_TOOL_EVENTS)
+        )
         more = f"{len(events) - len(shown):,} more are left out. Ask for fewer days."
         return {"note": _WARNING, "events": shown, "problems": problems_of(reading) + [more] * (events != shown)}
 

@@ -146,7 +146,9 @@ def event_of(event_id: str, start: When, end: When, zone: ZoneInfo, **parts: Any
     if all_day:
         end = max(end, start + timedelta(days=1))
     else:
-        start, end = (in_zone(datetime.fromisoformat(it.isoformat()) if type(it) is date else it, zone) for it in (start, end))
+        start, end = (
+            in_zone(datetime.fromisoformat(it.isoformat()) if type(it) is date else it, zone) for it in (start, end)
+        )
     parts["title"], parts["location"] = one_line(parts["title"]) or UNTITLED, one_line(parts["location"])
     parts["notes"] = text.harmless(text.shorten(str(parts["notes"] or "").strip(), _NOTES_CHARACTERS))
     return Event(event_id, start=start.isoformat(), end=end.isoformat(), all_day=all_day, **parts)
@@ -154,7 +156,9 @@ def event_of(event_id: str, start: When, end: When, zone: ZoneInfo, **parts: Any
 
 def check_count(events: list[Event]) -> None:
     if len(events) > limits.CALENDAR_EVENTS:
-        raise TooLarge(f"The calendar has over {limits.CALENDAR_EVENTS:,} events in those days. Split it, or ask for fewer.")
+        raise TooLarge(
+            f"The calendar has over {limits.CALENDAR_EVENTS:,} events in those days. Split it, or ask for fewer."
+        )
 
 
 def day_of(written: str, today: date) -> date:

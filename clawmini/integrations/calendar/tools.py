@@ -17,9 +17,13 @@ from clawmini.integrations.calendar import model
 from clawmini.integrations.calendar.model import Draft, Event, Span
 
 _Day = Annotated[str, Meta(description="A date such as 2030-01-31, or today or tomorrow")]
-_Start = Annotated[str, Meta(description="2030-01-31T09:00, in the user's zone unless it has an offset. A date alone is all day")]
+_Start = Annotated[
+    str, Meta(description="2030-01-31T09:00, in the user's zone unless it has an offset. A date alone is all day")
+]
 _End = Annotated[str, Meta(description="Like start. For an all-day event, the day after its last")]
-_Id = Annotated[str, Meta(min_length=1, max_length=1024, description="An event's `id`, or its `series` for all of that")]
+_Id = Annotated[
+    str, Meta(min_length=1, max_length=1024, description="An event's `id`, or its `series` for all of that")
+]
 _Line = Annotated[str, Meta(max_length=1000)]
 _Notes = Annotated[str, Meta(max_length=8000)]
 _ADDRESS = re.compile(r"[\w.+'%=-]+@[\w-]+(\.[\w-]+)+", re.ASCII)
@@ -73,12 +77,21 @@ def _tool(name: str, description: str, arguments: type, **marks: bool) -> Tool:
 
 
 READING = (
-    _tool("list_events", "List the user's events, with both days included. By default, today's.", Listing, read_only=True),
+    _tool(
+        "list_events", "List the user's events, with both days included. By default, today's.", Listing, read_only=True
+    ),
     _tool("find_free_time", "Find the gaps between this calendar's events, from now on.", Finding, read_only=True),
 )
 WRITING = (
-    _tool("create_event", "Add an event. With no end, it lasts an hour or its day. The user may be asked first.", Creating),
-    _tool("update_event", "Change what is given of an event. To move it, give both start and end.", Updating, destructive=True),
+    _tool(
+        "create_event", "Add an event. With no end, it lasts an hour or its day. The user may be asked first.", Creating
+    ),
+    _tool(
+        "update_event",
+        "Change what is given of an event. To move it, give both start and end.",
+        Updating,
+        destructive=True,
+    ),
     _tool("delete_event", "Delete an event.", Deleting, destructive=True),
 )
 

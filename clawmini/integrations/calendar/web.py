@@ -34,7 +34,9 @@ class Reply(NamedTuple):
         if self.status == 412:
             raise Refused("Somebody has changed that event meanwhile. List it again.")
         if self.status >= 300:
-            raise Refused(f"{self.url.host} refused the change, with HTTP {self.status}. The calendar may be read-only.")
+            raise Refused(
+                f"{self.url.host} refused the change, with HTTP {self.status}. The calendar may be read-only."
+            )
 
 
 def too_large() -> TooLarge:
@@ -46,7 +48,9 @@ def check_same_site(known: URL, other: URL) -> URL:
     ours, theirs = ((url.host or "").split(".") for url in (known, other))
     is_near = other.scheme == "https" and not ours[-1].isdigit() and ours[-2:] == theirs[-2:]
     if not (is_near or (ours == theirs and other.scheme in ("https", known.scheme))):
-        raise Refused(f"{known.host} leads on to {other.scheme}://{other.host}, where its login does not go. If that is no login page, add that address.")
+        raise Refused(
+            f"{known.host} leads on to {other.scheme}://{other.host}, where its login does not go. If that is no login page, add that address."
+        )
     return other
 
 
