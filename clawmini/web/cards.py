@@ -21,7 +21,7 @@ _FIELD = re.compile(r"([A-Z][A-Za-z ]{0,10}): *(.*)")
 _DIGEST = re.compile(r", SHA-256 ([0-9a-f]{64})$")
 _SAID_BY_THE_PAGE = ("Edit", "Expires")
 _UNCUT_BYTES = 16 * limits.KIB
-_DOORS = {"cli": "the terminal", "web": "the web app"}
+_DOORS = {"cli": "the terminal", "web": "the web app", "token": "a script"}
 
 
 @dataclass

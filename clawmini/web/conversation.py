@@ -15,7 +15,8 @@ from clawmini.service import requests, transcript
 from clawmini.service.runtime import Runtime
 from clawmini.service.transcript import Line
 from clawmini.store.entries import Entry
-from clawmini.web import cards, files
+from clawmini.web import cards
+from clawmini.web.files import Offered, offered
 
 Shape = Literal["user", "agent", "notice", "activity", "debug", "card"]
 
@@ -38,7 +39,7 @@ class Item:
     text: str = ""
     label: str = ""
     cut: int = 0
-    files: list[files.Offered] = field(default_factory=list)
+    files: list[Offered] = field(default_factory=list)
     card: cards.Card | None = None
 
 
@@ -102,7 +103,7 @@ async def _fill(runtime: Runtime, chat_id: str, entry: Entry, item: Item, *, who
         except NotFound as missing:
             item.shape, item.text = "notice", str(missing)
     if item.shape in ("user", "agent") and isinstance(entry.record.event, e.MessageReceived | e.AgentReplied):
-        item.files = [files.offered(runtime, file) for file in runtime.log.content(entry, Message).files]
+        item.files = [offered(runtime, file) for file in runtime.log.content(entry, Message).files]
         if item.files and item.shape == "user":  # The list of paths is for the agent.
             item.text = item.text.rpartition("Attached files:\n")[0].rstrip()
     most = len(item.text) if whole else _SHOWN_CHARACTERS.get(item.shape, _FOLDED_CHARACTERS)

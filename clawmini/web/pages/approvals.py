@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, answer
+from clawmini.api.http import RUNTIME, actor_of, answer
 from clawmini.core import limits
 from clawmini.core.errors import Conflict, Damaged
 from clawmini.core.state import Request
@@ -87,7 +87,7 @@ async def approve(request: web.Request) -> web.Response:
     scope = form.get("time", "") if form.get("scope") == "timed" else form.get("scope")
 
     async def give() -> None:
-        await requests.approve(runtime, forms.USER, request.match_info["id"], None, None, {}, scope)
+        await requests.approve(runtime, actor_of(request), request.match_info["id"], None, None, {}, scope)
 
     return await _answered(request, give)
 
@@ -98,7 +98,7 @@ async def edit_and_approve(request: web.Request) -> web.Response:
     changes = edits.changes(runtime, await edits.editable(runtime, asked), form)
     with forms.about(changes.fields[0]) if len(changes.fields) == 1 else contextlib.nullcontext():
         response = await _answered(
-            request, lambda: requests.approve(runtime, forms.USER, asked.id, None, changes.args, changes.files)
+            request, lambda: requests.approve(runtime, actor_of(request), asked.id, None, changes.args, changes.files)
         )
     for name, upload_id in form.items():
         if name.startswith("upload:"):
@@ -110,5 +110,5 @@ async def edit_and_approve(request: web.Request) -> web.Response:
 async def reject(request: web.Request) -> web.Response:
     runtime, reason = request.app[RUNTIME], (await forms.read(request)).get("reason", "")
     return await _answered(
-        request, lambda: requests.reject(runtime, forms.USER, request.match_info["id"], None, reason)
+        request, lambda: requests.reject(runtime, actor_of(request), request.match_info["id"], None, reason)
     )

@@ -5,7 +5,7 @@ from collections import Counter
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, answer, number
+from clawmini.api.http import RUNTIME, actor_of, answer, number
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
@@ -52,13 +52,13 @@ async def add_chat(request: web.Request) -> web.Response:
         if any(chat.id == chat_id for chat in await chats.listing(runtime)):
             raise Conflict(f"There is a chat {chat_id} already. Choose another name.")
     with forms.about("agent"):
-        await asyncio.shield(chats.create(runtime, forms.USER, chat_id, form.get("agent") or None))
+        await asyncio.shield(chats.create(runtime, actor_of(request), chat_id, form.get("agent") or None))
     return forms.done(to=f"/chats/{chat_id}")
 
 
 @routes.post("/chats/{chat}/delete")
 async def delete_chat(request: web.Request) -> web.Response:
-    await asyncio.shield(chats.delete(request.app[RUNTIME], forms.USER, _chat(request)))
+    await asyncio.shield(chats.delete(request.app[RUNTIME], actor_of(request), _chat(request)))
     return forms.done(f"Deleted the chat {_chat(request)}. Its events stay in the audit log.", to="/chats")
 
 
@@ -141,7 +141,7 @@ async def send_message(request: web.Request) -> web.Response:
             return forms.shown("")
         raise
     with forms.about("message"):
-        accepted = await asyncio.shield(messages.accept(runtime, forms.USER, _chat(request), incoming))
+        accepted = await asyncio.shield(messages.accept(runtime, actor_of(request), _chat(request), incoming))
     for upload_id in uploads:
         files.discard(runtime, upload_id)
     return forms.shown("", " ".join(accepted.warnings))
