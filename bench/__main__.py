@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from bench import adapters, agents, audit, gateway, jobs, measurements, network, observers, permissions, web
+from bench import adapters, agents, audit, gateway, jobs, mail, measurements, network, observers, permissions, web
 
 ALL = {
     **measurements.ALL,
@@ -13,6 +13,7 @@ ALL = {
     "gateway": gateway.tool_call,
     "jobs": jobs.many_jobs,
     "observers": observers.unchanged_repository,
+    "mail": mail.large_inbox,
     "hook": permissions.hook,
     "web": web.visits,
     "tunnel": network.tunnel,

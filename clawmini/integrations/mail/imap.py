@@ -140,7 +140,8 @@ def session(line: Line, account: MailAccount, password: str) -> Iterator["Sessio
 
 def term(words: str) -> bytes:
     """Text to search for. The library would send a word such as `*` or `{5}` bare, and a line break as it is."""
-    return bytes.__new__(_literal, " ".join(words.replace("\0", " ").split()).encode(errors="replace"))
+    literal: bytes = _literal(" ".join(words.replace("\0", " ").split()).encode(errors="replace"))
+    return literal
 
 
 class Session:
@@ -217,28 +218,37 @@ class Session:
             found.append(Found(MessageId(folder, validity, uid), data or b"", items.get(b"RFC822.SIZE", 0), flags))
         return found
 
+    def _lowest_uid(self, top: int) -> int:
+        """Of the window that ends at this position. Some servers would read positions in a search as UIDs."""
+        if top <= _WINDOW:
+            return 1
+        self._client.use_uid = False
+        fetched = self._client.fetch([top - _WINDOW + 1], ["UID"])
+        self._client.use_uid = True
+        return next((items[b"UID"] for items in fetched.values()), 1)
+
     def search(self, folder: str, criteria: list[Any], most: int, before: MessageId | None) -> list[Found]:
         """The newest first."""
         opened = self._open(folder)
-        validity, top, uids = opened[b"UIDVALIDITY"], opened[b"EXISTS"], list[int]()
-        if before:
-            if (before.folder, before.validity) != (folder, validity):
-                raise NotFound("`before` is from another folder, or the server has renumbered it. Search again.")
-            criteria = [*criteria, "NOT", "UID", f"{before.uid}:{2**32 - 1}"]
-        is_ascii = all(each.isascii() for each in criteria if isinstance(each, bytes))
-        while top > 0 and len(uids) < most:
-            window = [f"{max(1, top - _WINDOW + 1)}:{top}", "UNDELETED", *criteria]
-            uids += sorted({*self._client.search(window, None if is_ascii else "UTF-8")} - {*uids}, reverse=True)
-            top -= _WINDOW
+        validity, uids = opened[b"UIDVALIDITY"], list[int]()
+        if before and (before.folder, before.validity) != (folder, validity):
+            raise NotFound("`before` is from another folder, or the server has renumbered it. Search again.")
+        end = before.uid if before else opened.get(b"UIDNEXT", 2**31)
+        charset = None if all(each.isascii() for each in criteria if isinstance(each, bytes)) else "UTF-8"
+        for top in range(opened[b"EXISTS"], 0, -_WINDOW):
+            if len(uids) < most and (low := self._lowest_uid(top)) < end:
+                hits = self._client.search(["UID", f"{low}:{end - 1}", "UNDELETED", *criteria], charset)
+                uids, end = uids + sorted(hits, reverse=True), low
         return self._fetch(folder, validity, uids[:most], _SUMMARY)
 
     def arrivals(self, validity: int, first: int, end: int) -> tuple[list[Found], int]:
         """The inbox's newest messages with UIDs from `first` to before `end`, and how many more there are."""
         opened = self._open(INBOX)
-        if opened[b"UIDVALIDITY"] != validity or not (top := opened[b"EXISTS"]):
+        if opened[b"UIDVALIDITY"] != validity or not opened[b"EXISTS"]:
             return [], 0
-        window = f"{max(1, top - min(end - first + limits.OBSERVED_MAILS, _WINDOW))}:{top}"
-        uids = sorted(self._client.search([window, "UID", f"{first}:{end - 1}"]))
+        if end - first > _WINDOW:
+            first = max(first, self._lowest_uid(opened[b"EXISTS"]))
+        uids = sorted(self._client.search(["UID", f"{first}:{end - 1}"]))
         newest = uids[-limits.OBSERVED_MAILS :]
         return self._fetch(INBOX, validity, newest, _SUMMARY), len(uids) - len(newest)
 

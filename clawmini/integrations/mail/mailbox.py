@@ -13,11 +13,12 @@ from clawmini.core.errors import NotFound, Refused, TooLarge
 from clawmini.core.integration import Answer, FileAnswer
 from clawmini.core.tools import Tool
 from clawmini.integrations.builtin import Builtin, Host
-from clawmini.integrations.mail import imap, smtp, tools
+from clawmini.integrations.mail import imap, smtp
 from clawmini.integrations.mail.connection import Line, Link
 from clawmini.integrations.mail.imap import Found, MessageId, Session
 from clawmini.integrations.mail.letter import Letter, Writing
 from clawmini.integrations.mail.mime import Headers, Mail
+from clawmini.integrations.mail.tools import TOOLS, Searching, checked
 from clawmini.integrations.observer import Polled
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ _CHANGES = {
 }
 
 
-def _criteria(wanted: tools.Searching) -> list[Any]:
+def _criteria(wanted: Searching) -> list[Any]:
     terms = [("FROM", wanted.sender), ("TO", wanted.to), ("SUBJECT", wanted.subject)]
     terms += [("TEXT", word) for word in wanted.text.split()]
     criteria: list[Any] = [each for key, words in terms if words.strip() for each in (key, imap.term(words))]
@@ -135,7 +136,7 @@ class Mailbox(Builtin):
         return letter
 
     async def tools(self, *, for_listing: bool = False) -> tuple[Tool, ...]:
-        return tools.TOOLS
+        return TOOLS
 
     async def check(self) -> list[str]:
         account, (_, _, count) = self._account, await self._imap(Session.state)
@@ -158,7 +159,7 @@ class Mailbox(Builtin):
         return await self._imap(look)
 
     def card(self, tool: str, arguments: dict[str, Any]) -> str:
-        wanted = tools.checked(tool, arguments)
+        wanted = checked(tool, arguments)
         if tool == "send_email":
             letter = self._to_send(wanted)
             return f"Send to {text.count(len(letter.recipients), 'recipient')}:\n{letter.shown()}"
@@ -170,7 +171,7 @@ class Mailbox(Builtin):
         return ""
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Answer:
-        wanted = tools.checked(tool, arguments)
+        wanted = checked(tool, arguments)
         if tool in ("read_email", "save_attachment"):
             message = MessageId.parse(wanted.id)
             if tool == "save_attachment":
@@ -191,7 +192,7 @@ class Mailbox(Builtin):
             said = await self._change(tool, wanted)
         return Answer.saying(said)
 
-    async def _search(self, wanted: tools.Searching) -> str:
+    async def _search(self, wanted: Searching) -> str:
         before = MessageId.parse(wanted.before) if wanted.before else None
 
         def search(session: Session) -> list[dict[str, Any]]:

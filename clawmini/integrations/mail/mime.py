@@ -60,6 +60,9 @@ class _Tolerant(Compat32):
         return re.sub(r"\r?\n", "", value[:_HEADER_CHARACTERS])
 
 
+_TOLERANT = _Tolerant()
+
+
 def _line(value: str, charset: str | None = None) -> str:
     def words(found: re.Match[str]) -> str:
         try:
@@ -84,7 +87,7 @@ def _parameter(part: Message, name: str, header: str = "content-type") -> str:
 
 class Headers:
     def __init__(self, data: bytes) -> None:
-        self._message = BytesHeaderParser(policy=_Tolerant()).parsebytes(data[: 256 * limits.KIB])
+        self._message = BytesHeaderParser(policy=_TOLERANT).parsebytes(data[: 256 * limits.KIB])
 
     def line(self, name: str, most: int = 2000) -> str:
         return text.shorten(_line(self._message.get(name, ""), _parameter(self._message, "charset")), most)
@@ -179,12 +182,12 @@ class Mail:
     def _parse(self, data: bytes) -> Message:
         parts = lines = 0
 
-        def counted(policy: Compat32) -> Message:
+        def counted(policy: Compat32 = _TOLERANT) -> Message:
             nonlocal parts
             parts += 1
             return Message(policy)
 
-        parser, began = BytesFeedParser(counted, policy=_Tolerant()), time.thread_time()  # type: ignore[call-overload]
+        parser, began = BytesFeedParser(counted, policy=_TOLERANT), time.thread_time()
         for start in range(0, len(data), _CHUNK_BYTES):
             if parts > limits.MAIL_PARTS or lines > _LINES or time.thread_time() - began > _PARSE_SECONDS:
                 self.is_whole = False
