@@ -74,8 +74,8 @@ def test_a_subject_is_one_harmless_line(written, shown):
 def test_broken_mime_still_gives_its_words(data):
     mail = read(data)
 
-    assert "the words" in mail.text or not mail.is_whole
-    assert mail.is_whole or len(data) > 10_000
+    assert "the words" in mail.text
+    assert mail.is_whole == (len(data) < 10_000)
 
 
 def test_html_becomes_text_with_its_links():
@@ -92,7 +92,7 @@ def test_attachments_are_listed_by_their_real_names():
     parts = [
         b"\r\nSee these.",
         b"Content-Disposition: attachment; filename*=utf-8''r%C3%A9sum%C3%A9.txt\r\n\r\none",
-        b'Content-Type: application/pdf; name="=?utf-8?q?=C3=BC.pdf?="\r\nContent-Transfer-Encoding: base64\r\n\r\nAP8=',
+        b'Content-Type: application/pdf; name="=?utf-8?q?=C3=BC.pdf?="\nContent-Transfer-Encoding: base64\n\nAP8=',
         b"Content-Type: image/png\r\n\r\nthree",
     ]
 
