@@ -1,20 +1,11 @@
 """The user API's routes that only calendars have. Their code is loaded only once one of them is called."""
 
-from typing import Any
-
-import msgspec
 from aiohttp import web
 
 from clawmini.api.http import RUNTIME, answer, body
 from clawmini.core import limits
 
 routes = web.RouteTableDef()
-
-
-class Finishing(msgspec.Struct):
-    client: dict[str, Any]
-    attempt: dict[str, Any]
-    address: str
 
 
 @routes.get("/api/calendar/events")
@@ -33,6 +24,7 @@ async def begin_login(request: web.Request) -> web.Response:
 
 @routes.post("/api/calendar/google/finish")
 async def finish_login(request: web.Request) -> web.Response:
-    from clawmini.integrations.calendar import oauth
+    from clawmini.service import calendars
 
-    return answer({"refreshToken": await oauth.finish(await body(request, oauth.Finishing, limits.MIB))})
+    finishing = await body(request, calendars.Finishing, limits.MIB)
+    return answer(await calendars.finish_login(request.app[RUNTIME], finishing))

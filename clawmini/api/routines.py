@@ -26,4 +26,5 @@ async def switch_routine(request: web.Request) -> web.Response:
             {"id": name, "wasEnabled": await asyncio.shield(routine_admin.disable(runtime, actor_of(request), name))}
         )
     chat_id = chosen_chat(request) or runtime.settings.current().default_chat
-    return answer(await asyncio.shield(routine_admin.enable(runtime, actor_of(request), name, chat_id)))
+    enabling = routine_admin.enable(runtime, actor_of(request), name, chat_id, request.query.get("at"))
+    return answer(await asyncio.shield(enabling))

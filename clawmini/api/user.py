@@ -11,6 +11,7 @@ from clawmini.api import (
     accounts,
     archive,
     audit,
+    calendars,
     inquiry,
     integrations,
     jobs,
@@ -82,6 +83,7 @@ def mount(app: web.Application) -> None:
     app.add_routes(inquiry.routes)
     app.add_routes(integrations.user_routes)
     app.add_routes(accounts.routes)
+    app.add_routes(calendars.routes)
     app.add_routes(observers.routes)
     app.add_routes(routines.routes)
     app.add_routes(skills.routes)

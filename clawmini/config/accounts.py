@@ -1,6 +1,7 @@
 """The user's accounts, which built-in integrations reach, and the logins that are kept apart from their entries."""
 
-from typing import ClassVar, NamedTuple
+import re
+from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -8,12 +9,14 @@ import msgspec
 from clawmini.config.atomic import write_atomically
 from clawmini.config.reader import Reader
 from clawmini.config.schema import WEB_ADDRESS, Duration, Section, WorkspaceFile, seconds
-from clawmini.config.workspace import Workspace
+from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core import limits
-from clawmini.core.errors import SettingsError
+from clawmini.core.errors import Refused, SettingsError
 from clawmini.core.tools import StarterKind
 
 Login = dict[str, str]  # Each value is a secret.
+
+_REST_IN_LOGIN = "/..."
 
 
 class Account(Section, frozen=True, kw_only=True):
@@ -72,7 +75,19 @@ class CalendarAccount(Account, frozen=True):
                 return "remindBefore", "a reminder may come up to 7 days ahead. Write less."
         except ValueError as error:
             return "remindBefore", f"{error}."
+        try:
+            check_chat_id(self.remind_in or "default")
+        except Refused as error:
+            return "remindIn", str(error)
         return None
+
+
+def with_address_apart(settings: dict[str, Any], login: Login) -> tuple[dict[str, Any], Login]:
+    """Whoever has a feed's address can read it, so that is kept as its login."""
+    found = re.match(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)", address := str(settings.get("ics")))
+    if not found or address.endswith(_REST_IN_LOGIN):
+        return settings, login
+    return {**settings, "ics": f"{found[1]}{found[2]}{_REST_IN_LOGIN}"}, {"address": address}
 
 
 class Watched(NamedTuple):

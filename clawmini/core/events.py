@@ -598,6 +598,14 @@ class ObservationsHanded(Event, frozen=True):
     chat: str
 
 
+class ReminderPosted(Event, frozen=True):
+    """`instance` is a digest that stands for one event of a calendar at one time. After `until` it is due no more."""
+
+    observer: str
+    instance: str
+    until: int
+
+
 # Integrations
 
 
@@ -764,6 +772,7 @@ AnyEvent = (
     | ObserverForgotten
     | Observed
     | ObservationsHanded
+    | ReminderPosted
     | ToolsKnown
     | StarterListApplied
     | DenyListWaived

@@ -15,6 +15,7 @@ class Observations(Struct, frozen=True):
     waiting: tuple[int, ...] = ()
     passed_over: int = 0
     handed: int = 0
+    reminded: dict[str, int] = {}
 
 
 def evolve_observations(state: Observations, record: e.Record) -> Observations:
@@ -28,6 +29,9 @@ def evolve_observations(state: Observations, record: e.Record) -> Observations:
             return replace(state, waiting=waiting, passed_over=state.passed_over + (len(waiting) == len(state.waiting)))
         case e.ObservationsHanded():
             return replace(state, waiting=(), passed_over=0, handed=record.seq)
+        case e.ReminderPosted():
+            still_due = {instance: until for instance, until in state.reminded.items() if until > record.time}
+            return replace(state, reminded={**still_due, event.instance: event.until})
         case e.WorkspaceRestored():  # What was waiting, and what has happened since, may have been told already.
-            return Observations(handed=state.handed)
+            return Observations(handed=state.handed, reminded=state.reminded)
     return state

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from clawmini.config import integrations
-from clawmini.config.accounts import Account, Login
+from clawmini.config.accounts import Account, Login, with_address_apart
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits
 from clawmini.core.errors import Conflict, NotFound, Refused, Unavailable
@@ -57,7 +57,7 @@ async def _connect(
     runtime: Runtime, actor: Actor, key: str, kind: str, settings: dict[str, Any], login: Login, *, replace: bool
 ) -> list[str]:
     """Nothing is stored unless the connection works. Return what its test found."""
-    settings = {name: value for name, value in settings.items() if name != "login"}
+    settings, login = with_address_apart({name: it for name, it in settings.items() if name != "login"}, login)
     account = integrations.new_entry(key, {kind: settings}).account
     assert account is not None
     builtin = accounts.make(runtime, key, account, login)

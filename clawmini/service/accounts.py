@@ -5,6 +5,7 @@ import os
 from clawmini.config import documents
 from clawmini.config.accounts import Account, Login, read_logins, write_logins
 from clawmini.config.mail import MailAccount
+from clawmini.config.accounts import Account, CalendarAccount, Login, read_logins, write_logins
 from clawmini.config.territory import Territory
 from clawmini.config.timing import user_zone
 from clawmini.core.errors import Refused
@@ -18,11 +19,13 @@ from clawmini.store.locks import locked
 def make(runtime: Runtime, key: str, account: Account, login: Login | None = None) -> Builtin:
     """With the stored login, unless one is given. Each kind's code is loaded only here."""
     settings, workspace = runtime.settings, runtime.workspace
-    if login is None and account.login and account.login not in settings.current().logins:
+    if login is None:  # From the file, since the settings have no logins until there is an entry.
+        login = read_logins(workspace).get(account.login) if account.login else {}
+    if login is None:
         raise Refused(f"The login of {key} is missing. Run `clawmini {account.kind} login {key}`.")
     host = Host(
         key,
-        settings.current().logins.get(account.login or "", {}) if login is None else login,
+        login,
         workspace,
         runtime.clock,
         lambda: user_zone(settings.current().file),
@@ -32,6 +35,10 @@ def make(runtime: Runtime, key: str, account: Account, login: Login | None = Non
         from clawmini.integrations.mail.mailbox import Mailbox
 
         return Mailbox(host, account)
+    if isinstance(account, CalendarAccount):
+        from clawmini.integrations.calendar.integration import Calendar
+
+        return Calendar(host, account)
     raise Refused(f"This version cannot reach {host.key}.")
 
 

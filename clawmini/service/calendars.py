@@ -12,6 +12,7 @@ from clawmini.config.validation import did_you_mean
 from clawmini.core.content import Cursor
 from clawmini.core.errors import NotFound, Refused, Unavailable
 from clawmini.core.streams import OBSERVATIONS
+from clawmini.integrations.calendar import oauth
 from clawmini.integrations.calendar.changes import Seen
 from clawmini.integrations.calendar.integration import Calendar, problems_of
 from clawmini.integrations.calendar.model import Event, Span, span_of
@@ -19,6 +20,24 @@ from clawmini.service import gateway
 from clawmini.service.runtime import Runtime
 
 _DAYS_LISTED = 7
+
+
+class Finishing(msgspec.Struct):
+    """`address` is where the browser ended. With the `name` of a calendar, the client's secret may be left out."""
+
+    client: oauth.Client
+    attempt: oauth.Attempt
+    address: str
+    name: str = ""
+
+
+async def finish_login(runtime: Runtime, finishing: Finishing) -> dict[str, str]:
+    """What Google's login adds to an account's."""
+    client, known = finishing.client, configured(runtime).get(finishing.name)
+    if known and not client.client_secret and client.api_base == known.api_base:
+        client.client_secret = runtime.settings.current().logins.get(known.login or "", {}).get("clientSecret", "")
+    lasting = await oauth.finish(client, finishing.attempt, finishing.address)
+    return {"refreshToken": lasting}
 
 
 def configured(runtime: Runtime) -> dict[str, CalendarAccount]:

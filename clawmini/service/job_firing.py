@@ -16,7 +16,7 @@ from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_of, chat_stream
 from clawmini.core.timetable import Job
-from clawmini.service import job_definitions, routines, schedules
+from clawmini.service import job_definitions, morning_routine, routines, schedules
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
 from clawmini.store.journal import Transaction
@@ -24,7 +24,7 @@ from clawmini.store.journal import Transaction
 # A job's routine runs within the transaction of each firing, so what it emits is stored with that or not at all.
 # It gives the text to add to the prompt, or None if no agent is to start. It may be called again, on newer state.
 Routine = Callable[[Runtime, Decision[Chat], Transaction], Awaitable[str | None]]
-ROUTINES: dict[str, Routine] = {routines.HOURLY: routines.hourly}
+ROUTINES: dict[str, Routine] = {routines.HOURLY: routines.hourly, routines.MORNING: morning_routine.gather}
 
 logger = structlog.get_logger()
 

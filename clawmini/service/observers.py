@@ -181,6 +181,8 @@ async def observations(
     found: list[Observed] = []
     with contextlib.suppress(StopAsyncIteration):
         entries = runtime.log.backwards(OBSERVATIONS.name)
-        while len(found) < limit and ((entry := await anext(entries)).record.seq > handed or not only_new):
+        for _ in range(limits.OBSERVATIONS_SEARCHED):
+            if len(found) == limit or ((entry := await anext(entries)).record.seq <= handed and only_new):
+                break
             found += [described(runtime, entry, handed)] if is_readable(entry.record.event, grants) else []
     return found[::-1]

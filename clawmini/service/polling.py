@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import structlog
 
+from clawmini.config.accounts import CalendarAccount
 from clawmini.config.schema import GitSource
 from clawmini.config.settings import Settings
 from clawmini.config.territory import Territory
@@ -57,7 +58,7 @@ async def _poll_account(runtime: Runtime, key: str, cursor: Any) -> Polled:
             polled = await builtin.poll(cursor)
     except (Refused, TimeoutError) as problem:
         raise Refused(secrets.redact(str(problem)) or f"Its server took over {limits.POLL_SECONDS} s.") from None
-    cursor, seen = secrets.redact_within(msgspec.to_builtins(list(polled)))
+    cursor, seen = await asyncio.to_thread(lambda: secrets.redact_within(msgspec.to_builtins(list(polled))))
     return Polled(cursor, msgspec.convert(seen, list[Observation]))
 
 
@@ -99,9 +100,29 @@ async def _poll_and_note(runtime: Runtime, settings: Settings, name: str, serves
     await runs.persistently(lambda: runtime.polls.note(name, outcome))
 
 
+async def _keep_reminding(runtime: Runtime) -> None:
+    from clawmini.service.reminders import Reminders
+
+    reminders = Reminders(runtime)
+    while calendars := _reminding(runtime.settings.last()):
+        for key, account in calendars.items():
+            try:
+                await reminders.post(key, account)
+            except (Refused, OSError) as problem:
+                logger.warning("reminder_not_posted", calendar=key, cause=str(problem))
+                await asyncio.sleep(limits.FAILURE_BEFORE_NOTICE_SECONDS)
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+def _reminding(settings: Settings) -> dict[str, CalendarAccount]:
+    calendars = {key: it for key, it in settings.accounts.items() if isinstance(it, CalendarAccount)}
+    return {key: it for key, it in calendars.items() if it.remind_before and not it.paused}
+
+
 async def keep_polling(runtime: Runtime) -> None:
     """Until there is no observer. Each is polled apart, so that a slow one holds up no other."""
     seen, under_way = b"0-0", set[str]()
+    reminding: asyncio.Task[None] | None = None
 
     async def poll_apart(name: str, serves: int) -> None:
         try:
@@ -111,6 +132,8 @@ async def keep_polling(runtime: Runtime) -> None:
 
     async with asyncio.TaskGroup() as polls:
         while watched := (settings := runtime.settings.current()).watched:
+            if (reminding is None or reminding.done()) and _reminding(settings):
+                reminding = polls.create_task(_keep_reminding(runtime))
             try:
                 free = [name for name in watched if name not in under_way]
                 last, calls = await runtime.polls.last(free), await runtime.polls.calls(free)

@@ -41,11 +41,9 @@ def _reminder(settings: Settings, key: str, account: CalendarAccount, event: Eve
 
 
 def _words(event: Event, now: datetime) -> str:
-    """The title is somebody else's, so it is shown as code: no door makes a link or a mention of that."""
-    what = f"`{event.what.replace('`', chr(39))}`"
     minutes = round((instant_of(datetime.fromisoformat(event.start)) - instant_of(now)) / 60_000)
     soon = f", in {text.count(max(minutes, 1), 'minute')}" if not event.all_day and minutes <= 120 else ""
-    return f"Reminder: {what}, {event.when}{soon}."
+    return f"Reminder: {event.what}, {event.when}{soon}."
 
 
 class Reminders:

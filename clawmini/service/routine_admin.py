@@ -1,6 +1,9 @@
 """Turning routines on and off."""
 
-from clawmini.core.errors import Conflict, NotFound
+import re
+
+from clawmini.config.schema import TIME_OF_DAY
+from clawmini.core.errors import Conflict, NotFound, Refused
 from clawmini.core.events import Actor
 from clawmini.core.streams import chat_stream
 from clawmini.service import chats, routines
@@ -8,7 +11,7 @@ from clawmini.service.job_definitions import Definition, When
 from clawmini.service.jobs import Info, Jobs
 from clawmini.service.runtime import Runtime
 
-_SCHEDULES = {routines.HOURLY: When(every="1h")}
+_SCHEDULES = {routines.HOURLY: When(every="1h"), routines.MORNING: When(cron="0 7 * * *")}
 
 
 async def _chats_with(runtime: Runtime, name: str) -> list[str]:
@@ -23,14 +26,24 @@ async def _chats_with(runtime: Runtime, name: str) -> list[str]:
     return found
 
 
-async def enable(runtime: Runtime, actor: Actor, name: str, chat_id: str) -> Info:
+def _daily(name: str, at: str) -> When:
+    if name != routines.MORNING:
+        raise Refused(f"The routine {name} has no time of day. Leave out --at.")
+    if not re.fullmatch(TIME_OF_DAY, at):
+        raise Refused(f"{at[:40]!r} is not a time of day. Write it like 07:30.")
+    hour, minute = map(int, at.split(":"))
+    return When(cron=f"{minute} {hour} * * *")
+
+
+async def enable(runtime: Runtime, actor: Actor, name: str, chat_id: str, at: str | None = None) -> Info:
     """A routine is in one chat, so it leaves any other."""
     others = set(await _chats_with(runtime, name))
+    schedule = _SCHEDULES[name] if at is None else _daily(name, at)
     await chats.require(runtime, chat_id)
     if chat_id not in others and name in (await runtime.journal.state(chat_stream(chat_id))).timetable.jobs:
         raise Conflict(f"The chat {chat_id} has another job called {name}. Run `clawmini jobs delete {name}` first.")
     path = routines.write_prompt(runtime, name)
-    added = await Jobs(runtime, chat_id, actor).add(Definition(name, _SCHEDULES[name]), routine=name)
+    added = await Jobs(runtime, chat_id, actor).add(Definition(name, schedule), routine=name)
     for other in others - {chat_id}:
         await Jobs(runtime, other, actor).delete(name)
     return {**added, "chatId": chat_id, "promptFile": str(path)}

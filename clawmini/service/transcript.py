@@ -153,10 +153,10 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
             return [
                 _system("router", content(entry, Text).text, messageId=message, turnId=message) | marks(event.subagent)
             ]
-        case e.SettingsWarned() | e.HealthChanged() | e.WorkspaceRestored() if (
+        case e.SettingsWarned() | e.HealthChanged() | e.ReminderPosted() | e.WorkspaceRestored() if (
             entry.envelope.content and event != e.SettingsWarned("")
         ):
-            return [_system("other", content(entry, Text).text)]
+            return [_system("router" if isinstance(event, e.ReminderPosted) else "other", content(entry, Text).text)]
         case e.VoiceTranscribed():
             said = content(entry, Text).text
             return [_system("other", said if event.failed else f"Heard: {said}", turnId=str(event.turn))]

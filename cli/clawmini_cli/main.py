@@ -15,6 +15,7 @@ _MODULES = {
     "agents": "agents",
     "audit": "audit",
     "backup": "backup",
+    "calendar": "calendar",
     "chat": "chat",
     "chats": "chats",
     "completion": "completion",

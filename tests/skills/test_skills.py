@@ -16,7 +16,8 @@ from tests.chats.shared import Chat
 from tests.subagents.shared import Family
 
 SHIPPED = (
-    "clawmini-jobs clawmini-requests clawmini-subagents docs-search mail notify observations run-host skill-creator"
+    "clawmini-jobs clawmini-requests clawmini-subagents docs-search mail notify observations run-host "
+    "schedule skill-creator today"
 )
 
 

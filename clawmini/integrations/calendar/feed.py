@@ -24,7 +24,9 @@ class Feed(Source):
         self._host = host
         self._place = place
         self._readings = Readings()
-        self._renew = f"Find its private iCal address, and give that to `clawmini calendar add` or `clawmini calendar login {host.key}`."
+        self._renew = (
+            f"Use its private iCal address. Once it is added, `clawmini calendar login {host.key}` takes that."
+        )
 
     def _from_file(self, path: Path) -> bytes:
         if self._host.territory().contains(path):
@@ -59,9 +61,8 @@ class Feed(Source):
             raise Refused(f"That is a web page, most likely a login page, and no calendar. {self._renew}")
         if b"BEGIN:VCALENDAR" not in beginning:
             what = "a zip file. Unpack it, and name" if data.startswith(b"PK") else "no calendar. Name"
-            raise Refused(
-                f"That is {what if data.strip() else 'empty. Name'} an .ics file, which starts with BEGIN:VCALENDAR."
-            )
+            what = what if data.strip() else "empty. Name"
+            raise Refused(f"That is {what} an .ics file, which starts with BEGIN:VCALENDAR.")
         if b"END:VCALENDAR" not in ending:
             raise Refused("The calendar is cut off: it has no END:VCALENDAR. Export or fetch it again.")
         return data

@@ -65,6 +65,12 @@ def _written(block: str, name: str) -> str:
     return found[1].strip() if found else ""
 
 
+def _uid(block: str) -> str:
+    if uid := _written(block, "UID"):
+        return uid
+    return hashlib.sha256(f"{_written(block, 'SUMMARY')} {_written(block, 'DTSTART')}".encode()).hexdigest()[:16]
+
+
 def _blocks(data: bytes) -> Iterator[tuple[str, str]]:
     """Each is parsed alone, so that a bad one spoils no other. A line may be folded in the middle of a letter."""
     parts = _START.split(_FOLD.sub(b"", data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")))
@@ -75,7 +81,7 @@ def _blocks(data: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _parsed(block: str) -> Any:
-    component = icalendar.Component.from_ical(block)
+    component: Any = icalendar.Component.from_ical(block)
     for name, _ in component.errors:
         if name in _TIMES:
             raise _Unreadable(f"its {name} cannot be read")
@@ -142,11 +148,7 @@ def _expand(job: Expand) -> Reading:
             with contextlib.suppress(Exception, _Endless), _in_time():  # The library remembers it by its name.
                 icalendar.Component.from_ical(block)
         elif kind == "VEVENT":
-            uid = (
-                _written(block, "UID")
-                or hashlib.sha256(f"{_written(block, 'SUMMARY')}{_written(block, 'DTSTART')}".encode()).hexdigest()[:16]
-            )
-            series[uid].append(block)
+            series[_uid(block)].append(block)
     reading = Reading([], [])
     for uid, blocks in series.items():
         try:

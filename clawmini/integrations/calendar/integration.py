@@ -17,6 +17,7 @@ from clawmini.core.tools import Tool
 from clawmini.integrations.builtin import Builtin, Host
 from clawmini.integrations.calendar import changes, tools
 from clawmini.integrations.calendar.model import Event, Reading, Source, Span, span_of
+from clawmini.integrations.calendar.tools import Finding, Listing
 from clawmini.integrations.observer import Polled
 
 _WATCHED = timedelta(seconds=limits.CALENDAR_WATCHED_SECONDS)
@@ -116,18 +117,16 @@ class Calendar(Builtin):
         which = f"{event.what}, {event.when}" if event.id == event_id else f"EVERY event of the series {event.what}"
         return f"{which}. Its guests, if any, may be told."
 
-    async def _list(self, asked: tools.Listing) -> dict[str, Any]:
+    async def _list(self, asked: Listing) -> dict[str, Any]:
         reading = await self.read(span_of(asked.first, asked.last, self._now(), self._host.zone()))
         events = [it for it in reading.events if asked.query.casefold() in f"{it.what} {it.notes}".casefold()]
         shown = events[: limits.CALENDAR_TOOL_EVENTS]
         listed = {name: it for it in shown for name in (it.id, it.series) if name}
-        self._listed = dict(
-            itertools.islice({**listed, **self._listed, **listed}.items(), 10 * limits.CALENDAR_TOOL_EVENTS)
-        )
+        self._listed = dict(list((self._listed | listed).items())[-10 * limits.CALENDAR_TOOL_EVENTS :])
         more = f"{len(events) - len(shown):,} more are left out. Ask for fewer days."
         return {"note": _WARNING, "events": shown, "problems": problems_of(reading) + [more] * (events != shown)}
 
-    async def _find(self, asked: tools.Finding) -> dict[str, Any]:
+    async def _find(self, asked: Finding) -> dict[str, Any]:
         span = span_of(asked.first, asked.last, self._now(), self._host.zone())
         reading = await self.read(span._replace(last=span.last + timedelta(days=1)))  # The hours may pass midnight.
         gaps = itertools.islice(tools.gaps(reading.events, span, asked, self._now()), limits.CALENDAR_TOOL_EVENTS)
@@ -137,9 +136,9 @@ class Calendar(Builtin):
 
     async def _answer(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         if tool == "list_events":
-            return await self._list(tools.given(arguments, tools.Listing))
+            return await self._list(tools.given(arguments, Listing))
         if tool == "find_free_time":
-            return await self._find(tools.given(arguments, tools.Finding))
+            return await self._find(tools.given(arguments, Finding))
         if tool == "create_event":
             draft = tools.draft_of(tools.given(arguments, tools.Creating), self._host.zone())
             return {"created": await self._source.create(draft), "start": draft.start, "end": draft.end}

@@ -63,9 +63,8 @@ async def run(job: Job) -> Done:
             process.kill()
         await process.wait()
     if process.returncode == 1 and b"MemoryError" not in errors:
-        raise Refused(
-            f"The calendar's parser broke: {text.shorten(errors.decode(errors='replace').strip().rpartition(chr(10))[2], 200)}"
-        )
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Refused(f"The calendar's parser broke ({text.shorten(cause, 200)}). Check clawmini's installation.")
     if process.returncode:
         most = f"{limits.CALENDAR_PARSE_SECONDS} s or {text.size(limits.CALENDAR_MEMORY_BYTES)}"
         raise TooLarge(f"Reading the calendar takes more than the limit of {most}. Use a smaller one.")

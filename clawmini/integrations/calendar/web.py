@@ -49,7 +49,8 @@ def check_same_site(known: URL, other: URL) -> URL:
     is_near = other.scheme == "https" and not ours[-1].isdigit() and ours[-2:] == theirs[-2:]
     if not (is_near or (ours == theirs and other.scheme in ("https", known.scheme))):
         raise Refused(
-            f"{known.host} leads on to {other.scheme}://{other.host}, where its login does not go. If that is no login page, add that address."
+            f"{known.host} leads on to {other.scheme}://{other.host}, where its login does not go. "
+            "If that is no login page, add that address."
         )
     return other
 

@@ -141,6 +141,8 @@ def _of_a_job(event: e.AnyEvent) -> str | None:
             return f"job {event.job} resumed"
         case e.JobRemoved():
             return f"job {event.job} removed"
+        case e.ReminderPosted():
+            return f"reminder of an event in {event.observer}"
         case e.Observed():
             return f"{event.observer} observed {event.kind}"
     return None

@@ -45,22 +45,25 @@ def _client_in(path: str) -> tuple[str, str]:
         raise Refused(f'{path} is not the JSON of a "Desktop app" client. Download that from Google.') from None
 
 
-def _google(client_file: str | None, client_id: str | None, api_base: str | None) -> tuple[str, dict[str, str]]:
-    """Return the client's id, and the login."""
+def _google(
+    client_file: str | None, client_id: str | None, api_base: str | None, name: str = ""
+) -> tuple[str, dict[str, str]]:
+    """Return the client's id, and the login. A calendar that is there by `name` keeps its client's secret."""
     if client_file:
         client_id, secret = _client_in(client_file)
     else:
         if not client_id:
             warn(_CLIENT)
         client_id = client_id or accounts.answer_to("The client's id", "--client-file or --client-id")
-        secret = accounts.secret("The client's secret").strip()
+        secret = "" if name else accounts.secret("The client's secret").strip()
     client = {"clientId": client_id, "clientSecret": secret, "apiBase": api_base}
     attempt = Client().post("/api/calendar/google/begin", client)
     warn(f"Open this in a browser, on any machine, and allow access:\n\n{attempt['url']}\n")
     warn("The browser then fails to load a page on 127.0.0.1. Copy that page's whole address.")
     address = click.prompt("Paste it here", err=True) if sys.stdin.isatty() else accounts.secret("That address")
-    finishing = {"client": client, "attempt": attempt, "address": address}
-    return client_id, {"clientSecret": secret, **Client().post("/api/calendar/google/finish", finishing)}
+    finishing = {"client": client, "attempt": attempt, "address": address, "name": name}
+    login = Client().post("/api/calendar/google/finish", finishing)
+    return client_id, {**login, "clientSecret": secret} if secret else login
 
 
 def _way(given: dict[str, Any]) -> str:

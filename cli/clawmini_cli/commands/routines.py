@@ -18,7 +18,7 @@ def _line(routine: dict[str, Any]) -> str:
 
 @click.group()
 def routines() -> None:
-    """Ready-made jobs. `hourly` has the agent look at new observations."""
+    """Ready-made jobs. `hourly` has the agent look at new observations, and `morning` has it brief you."""
 
 
 @routines.command("list")
@@ -31,11 +31,14 @@ def list_routines(as_json: bool) -> None:
 @routines.command()
 @click.argument("name")
 @chat_option
-def enable(name: str, chat: str | None) -> None:
+@click.option("--at", metavar="HH:MM", help="For morning. By default, 07:00 in your time zone.")
+def enable(name: str, chat: str | None, at: str | None) -> None:
     """Add the routine's job. Its prompt is a file that you can edit."""
     client = Client()
-    say(_line(client.post(route("/api/routines/{}/enable", name, chat=client.chat(chat)))).removeprefix("- "))
-    if not client.get("/api/observers"):
+    say(_line(client.post(route("/api/routines/{}/enable", name, chat=client.chat(chat), at=at))).removeprefix("- "))
+    if name == "morning" and not client.get("/api/accounts?kind=calendar"):
+        say("It knows no events yet. Try `clawmini calendar add`.")
+    elif not client.get("/api/observers"):
         say("Nothing is observed yet. Try `clawmini observers add git PATH`.")
 
 
