@@ -4,7 +4,20 @@ import sys
 
 import click
 
-from bench import adapters, agents, audit, gateway, jobs, mail, measurements, network, observers, permissions, web
+from bench import (
+    adapters,
+    agents,
+    audit,
+    calendars,
+    gateway,
+    jobs,
+    mail,
+    measurements,
+    network,
+    observers,
+    permissions,
+    web,
+)
 
 ALL = {
     **measurements.ALL,
@@ -14,6 +27,7 @@ ALL = {
     "jobs": jobs.many_jobs,
     "observers": observers.unchanged_repository,
     "mail": mail.large_inbox,
+    "calendar": calendars.large_calendar,
     "hook": permissions.hook,
     "web": web.visits,
     "tunnel": network.tunnel,

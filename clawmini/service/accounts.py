@@ -3,9 +3,8 @@
 import os
 
 from clawmini.config import documents
-from clawmini.config.accounts import Account, Login, read_logins, write_logins
-from clawmini.config.mail import MailAccount
 from clawmini.config.accounts import Account, CalendarAccount, Login, read_logins, write_logins
+from clawmini.config.mail import MailAccount
 from clawmini.config.territory import Territory
 from clawmini.config.timing import user_zone
 from clawmini.core.errors import Refused

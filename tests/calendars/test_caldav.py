@@ -107,13 +107,10 @@ def test_a_user_adds_a_calendar_and_the_guard_decides_each_call(shared, radicale
     claw.approve(request)
     assert "mailto:cy@example.com" in radicale.ask("GET", home).replace("\r\n ", "")
 
-    job = {
-        "id": "plan",
-        "schedule": {"every": "1d"},
-        "message": command("create_event", title="No", start="2100-01-01"),
-    }
-    claw.api("POST", f"/api/chats/{reader.id}/cron", job, 201)
-    assert "The user has been asked" in str(claw.api("POST", f"/api/chats/{reader.id}/cron/plan/run", {"wait": True}))
+    planner = Chat(shared, command("create_event", title="No", start="2100-01-01"))
+    jobs = f"/api/chats/{planner.id}/cron"
+    claw.api("POST", jobs, {"id": "plan", "schedule": {"every": "1d"}, "message": "Plan"}, 201)
+    assert "The user has been asked" in claw.api("POST", f"{jobs}/plan/run", {"wait": True})["messages"][-1]["content"]
     assert claw.json("calendar", "list", "--from", "2100-01-01", "--to", "2100-01-02") == [
         {"title": "Lunch", "start": "2100-01-01T12:00:00+00:00", "end": "2100-01-01T13:00:00+00:00", "allDay": False},
         {"title": "Tea ATTENDEE:x", "start": "2100-01-02", "end": "2100-01-03", "allDay": True},

@@ -70,18 +70,19 @@ async def test_routines_give_events_and_observations_only_to_an_agent_with_the_r
 
 
 def test_a_running_server_reminds_and_briefs(claw):
-    claw.add_agent("day", 'cat > today.md; echo "Good morning, in a turn of the kind $CLAW_TURN_KIND"')
+    claw.add_policy("greet", "/bin/echo")
+    brief = 'cat > today.md; echo "Good morning, in a turn of the kind $CLAW_TURN_KIND"'
+    claw.add_agent("day", f'if [ "$CLAW_MESSAGE_SOURCE" = user ]; then clawmini-lite request greet; else {brief}; fi')
     tea = event("tea", "20200101T0000", "RRULE:FREQ=DAILY").replace(";TZID=Europe/Berlin", "")
     flags = ("--remind-before", "1d", "--remind-in", "main", "--agent", "day")
     claw.run("calendar", "add", "home", "--ics", claw.write("home.ics", feed(tea)).name, *flags)
     claw.run("routines", "enable", "morning", "--chat", "day")
-    claw.write(".clawmini/agents/asker/settings.json", {"extends": "shell", "directory": "asker"})
-    claw.reply("clawmini-lite tools call home list_events; true", "day", agent="asker")
+    claw.reply("Ask for something", "day")
 
     ran = claw.run("jobs", "run", "morning", "--wait", "--chat", "day")
 
     assert "Good morning, in a turn of the kind morning" in ran.stdout
     given = (claw.root / "day" / "today.md").read_text()
     assert '"event": "tea"' in given
-    assert '"kind": "read", "name": "home"' in given
+    assert '"kind": "policy", "name": "greet"' in given
     assert eventually(lambda: claw.transcript("main", "system"))[0]["content"].startswith("Reminder: tea")
