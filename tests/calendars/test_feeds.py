@@ -41,7 +41,7 @@ SAVED = {
     "google": lambda data: data.replace(b"\n", b"\r\n"),
     "outlook": lambda data: data.decode().encode("utf-16"),
     "apple": lambda data: b"\xef\xbb\xbf" + data.replace(b"\xc3", b"\xc3\r\n "),
-    "nextcloud": lambda data: data.strip(),
+    "nextcloud": lambda data: data.strip().replace(b"\n", b" \n"),
 }
 
 

@@ -25,7 +25,7 @@ from clawmini.integrations.calendar.model import Draft, Event, Reading, Skipped,
 from clawmini.integrations.calendar.parser import Change, Create, Done, Expand, Job
 
 _FOLD = re.compile(rb"\n[ \t]")
-_START = re.compile(rb"^BEGIN:(VEVENT|VTIMEZONE|VTODO|VJOURNAL)[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_START = re.compile(rb"^BEGIN:(VEVENT|VTIMEZONE|VTODO|VJOURNAL)$", re.MULTILINE | re.IGNORECASE)
 _TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
 _A_DAY = timedelta(days=1)
 
@@ -73,7 +73,8 @@ def _uid(block: str) -> str:
 
 def _blocks(data: bytes) -> Iterator[tuple[str, str]]:
     """Each is parsed alone, so that a bad one spoils no other. A line may be folded in the middle of a letter."""
-    parts = _START.split(_FOLD.sub(b"", data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")))
+    lines = _FOLD.sub(b"", data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")).split(b"\n")
+    parts = _START.split(b"\n".join(map(bytes.rstrip, lines)))
     yield "VCALENDAR", _decoded(parts[0])
     for kind, rest in zip(map(bytes.decode, parts[1::2]), parts[2::2], strict=True):
         body = re.split(rf"(?im)^END:(?:{kind}|VCALENDAR)\s*$", _decoded(rest), maxsplit=1)[0]

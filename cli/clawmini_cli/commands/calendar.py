@@ -141,7 +141,7 @@ def list_events(name: str | None, first: str | None, last: str | None, as_json: 
 
     def line(event: dict[str, Any]) -> str:
         where = f" ({event['location']})" if "location" in event else ""
-        return f"{event['when']:<28}{event['title']}{where}" + (f" [{event['calendar']}]" if is_mixed else "")
+        return f"{event['when']:<26}  {event['title']}{where}" + (f" [{event['calendar']}]" if is_mixed else "")
 
     if events or not found["failures"]:
         shown = [{key: event[key] for key in ("title", "start", "end", "allDay")} for event in events]
