@@ -3,8 +3,6 @@
 import re
 from typing import Literal, NamedTuple
 
-from msgspec import field
-
 from clawmini.config.accounts import Account
 from clawmini.config.schema import Section, WorkspaceFile
 
@@ -72,7 +70,7 @@ class MailAccount(Account, frozen=True):
     imap_tls: Tls | None = None
     smtp_tls: Tls | None = None
     ca_file: str | None = None
-    folders: Folders = field(default_factory=Folders)
+    folders: Folders = Folders()
 
     @property
     def imap_server(self) -> Server:

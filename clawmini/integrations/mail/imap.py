@@ -97,7 +97,7 @@ class _Client(IMAPClient):  # type: ignore[misc]
 
 def _words(error: Exception) -> str:
     """The libraries put a server's words into their own as the repr of bytes."""
-    return said(re.sub(r"""\[?\bb(['"])(.*)\1\]?$""", r"\2", str(error)))
+    return said(re.sub(r"""\[?\bb(['"])(.*)\1\]?$""", r"\2", str(error).partition("\n")[0]))
 
 
 def _log_in(client: Any, user: str, password: str) -> None:
@@ -213,7 +213,8 @@ class Session:
         for uid, items in fetched.items():
             data = next((value for name, value in items.items() if name.startswith(b"BODY[")), None)
             flags = [
-                flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag) for flag in items[b"FLAGS"]
+                flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag)
+                for flag in items.get(b"FLAGS", ())
             ]
             found.append(Found(MessageId(folder, validity, uid), data or b"", items.get(b"RFC822.SIZE", 0), flags))
         return found
@@ -277,8 +278,8 @@ class Session:
         client, uids, target = self._client, [each.uid for each in ids], self.folder_for(use)
         self._open_with(ids, to_change=True)
         if target == ids[0].folder:
-            return f"They are in {target} already, and stay there."
-        done = f"Moved {text.count(len(uids), 'message')} to {target}, where they have new ids."
+            return f"Nothing was moved: messages in {target} stay there."
+        done = f"Moved {text.count(len(uids), 'message')} to {target}. Ids change with the folder."
         self._line.may_have_acted = True
         if client.has_capability("MOVE"):
             client.move(uids, target)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from clawmini.config.mail import MailAccount
@@ -36,9 +36,9 @@ def _criteria(wanted: Searching) -> list[Any]:
     terms = [("FROM", wanted.sender), ("TO", wanted.to), ("SUBJECT", wanted.subject)]
     terms += [("TEXT", word) for word in wanted.text.split()]
     criteria: list[Any] = [each for key, words in terms if words.strip() for each in (key, imap.term(words))]
-    if wanted.since:
+    if wanted.since and wanted.since.year >= 1970:  # Servers refuse a date beyond what their clocks can hold.
         criteria += ["SINCE", wanted.since]
-    if wanted.until and wanted.until < date.max:
+    if wanted.until and wanted.until.year < 2100:
         criteria += ["BEFORE", wanted.until + timedelta(days=1)]
     return criteria + ["UNSEEN"] * wanted.unread + ["FLAGGED"] * wanted.flagged
 

@@ -1,5 +1,6 @@
 """Reading a message as well as it can be read, whatever its character sets and however broken it is."""
 
+import binascii
 import codecs
 import contextlib
 import mimetypes
@@ -119,8 +120,11 @@ def _children(part: Message) -> list[Message]:
 
 
 def _content(part: Message) -> bytes:
-    if encoding := part.get("Content-Transfer-Encoding"):
-        part.replace_header("Content-Transfer-Encoding", encoding.strip(' \t";'))
+    if encoding := part.get("Content-Transfer-Encoding", "").strip(' \t";').lower():
+        part.replace_header("Content-Transfer-Encoding", encoding)
+    if encoding == "base64":
+        with contextlib.suppress(ValueError, LookupError):  # The package mends more, but makes several copies.
+            return binascii.a2b_base64(str(part.get_payload()))
     content = part.get_payload(decode=True)
     return content if isinstance(content, bytes) else b""
 
