@@ -79,7 +79,10 @@ def _item(line: Line, entry: Entry) -> Item:
         return Item("notice", line, said, line.get("summary", "A subagent has ended."))
     if line.get("event") == "cron":
         return Item("notice", line, said, f"The job {line.get('jobId', '')} started a turn")
-    if "requestId" in line and "\n" in said.strip():  # Its card shows the output.
+    if isinstance(entry.record.event, e.ActionEnded):  # Its card shows the output.
+        ending = "has an unknown outcome" if line.get("status") == "unknown" else line.get("status", "has ended")
+        return Item("notice", line, said, f"Request {entry.record.event.request} {ending}.")
+    if "requestId" in line and "\n" in said.strip():
         return Item("notice", line, said, said.partition("\n")[0])
     return Item("notice", line, said)
 

@@ -104,7 +104,7 @@ function complete(option) {
   offer();
 }
 
-on("mousedown", "#commands", (_, event) => event.preventDefault());
+on("mousedown", "#commands, #composer > .primary", (_, event) => event.preventDefault()); // A phone keeps its keyboard up.
 on("click", "#commands li", complete);
 box.addEventListener("blur", () => offer(""));
 box.addEventListener("input", () => {
