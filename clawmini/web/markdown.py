@@ -34,11 +34,13 @@ class _Renderer(RendererHTML):
     """markdown-it calls the method that is named as a token's type. `env["link"]` is the link that it is in."""
 
     def link_open(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
-        env["link"] = tokens[idx]
-        return str(_LINK.format(tokens[idx].attrs["href"]))
+        link = env["link"] = tokens[idx]
+        return str(_LINK.format(link.attrs["href"])) if link.attrs["href"] else ""
 
     def link_close(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:
         link = env.pop("link")
+        if not link.attrs["href"]:
+            return ""
         return "</a>" if link.markup == "autolink" else f"</a>{_destination(link.attrs['href'])}"
 
     def image(self, tokens: Tokens, idx: int, options: Any, env: Any) -> str:

@@ -15,7 +15,7 @@ printf '# Lisbon, 14 to 16 May\n- Friday: Alfama, and dinner at 20:00\n- Saturda
 clawmini-lite reply 'I made a plan from your notes. **Sintra is on Saturday**, since Sunday is your flight home.
 
 The shared folder is outside my sandbox, so I have asked to put `trip.md` there.'
-clawmini-lite request promote-file --file plan=trip.md -- '{{plan}}'  >/dev/null
+clawmini-lite request promote-file --file plan=trip.md -- '{{plan}}' >/dev/null
 echo NO_REPLY_NECESSARY
 """
 

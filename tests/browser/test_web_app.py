@@ -37,6 +37,8 @@ def visit(browser, claw, screen):
     page = chromium.log_in(browser, claw, **screen)
     yield page
     page.context.close()
+    for request in claw.api("GET", "/api/requests"):
+        claw.api("POST", f"/api/requests/{request['id']}/reject")
     assert page.complaints == []
 
 
@@ -123,8 +125,6 @@ def test_every_page_is_accessible_in_both_themes(either_page, claw):
         check_access(page)
         tabs = page.locator(".tabs a:not([aria-current])").evaluate_all("all => all.map(a => a.pathname)")
         addresses += [tab for tab in tabs if tab not in addresses]
-    [request] = chat.state()["requests"]
-    claw.api("POST", f"/api/requests/{request}/reject")
 
 
 def test_a_reply_shows_as_it_is_written_and_can_be_stopped(page, claw):
@@ -180,7 +180,7 @@ def test_a_new_chat_commands_files_and_debug(page, claw, tmp_path):
     page.screenshot(path=claw.root / "main" / "real.png", clip={"x": 0, "y": 0, "width": 40, "height": 40})
     claw.write("main/false.png", "<svg xmlns='http://www.w3.org/2000/svg'/>")
     tools = "clawmini-lite tool Read a; clawmini-lite tool Write b"
-    say(page, f"{tools}; clawmini-lite reply Here -f real.png -f false.png; echo aside >&2")
+    say(page, f"{tools}; clawmini-lite reply Here -f real.png -f false.png; echo NO_REPLY_NECESSARY")
     expect(page.get_by_role("img", name="real.png")).to_have_js_property("naturalWidth", 40)
     with page.expect_download() as download:
         page.get_by_role("link", name="false.png").click()
@@ -191,7 +191,7 @@ def test_a_new_chat_commands_files_and_debug(page, claw, tmp_path):
     claw.settle("fresh")
     expect(page.locator(".debug")).to_have_count(0)
     page.get_by_role("switch", name="Debug").check()
-    expect(page.locator(".debug")).to_contain_text("[stderr]\naside")
+    expect(page.locator(".debug")).to_contain_text("Sent.\nNO_REPLY_NECESSARY")
 
 
 def test_older_messages_come_by_scrolling_and_by_search(page, claw):

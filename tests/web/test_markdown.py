@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from clawmini.web.markdown import as_html
 
-TAGS = {"a", "blockquote", "br", "button", "code", "div", "em", "hr", "li", "ol", "p", "pre", "s", "span", "strong", "table", "tbody", "td", "th", "thead", "tr", "ul"}
+TAGS = {"a", "blockquote", "br", "button", "code", "div", "em", "hr", "li", "ol", "p", "pre", "s", "span", "strong"}
+TAGS |= {"table", "tbody", "td", "th", "thead", "tr", "ul"}
 ATTRIBUTES = {"class", "data-copy", "href", "rel", "start", "tabindex", "target", "type"}
 CLASSES = {"", "code", "heading", "muted small", "number"}
 PIECES = [
