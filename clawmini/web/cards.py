@@ -74,13 +74,15 @@ def _rows(lines: list[str]) -> list[Row]:
 
 def _laid_out(runtime: Runtime, request: Request, pinned: Content | None, *, whole: bool) -> tuple[str, list[Row]]:
     copies = {file.digest: file for file in pinned.copies()} if isinstance(pinned, Action) else {}
-    whole = whole or sum(file.size for file in copies.values()) <= _UNCUT_BYTES
+    offered = {digest: files.offered(runtime, file) for digest, file in copies.items()}
+    is_short = sum(file.size for file in copies.values()) <= _UNCUT_BYTES
+    whole = whole or (is_short and not any(file.is_image for file in offered.values()))
     title, *lines = cards.card(runtime, request.filed, pinned, whole=whole).split("\n")
     rows = _rows(lines)
     for row in rows:
         if row.label in ("File", "Script") and (found := _DIGEST.search(row.value)):
             row.value, row.digest = row.value[: found.start()], found[1]
-            row.file = files.offered(runtime, copies[row.digest]) if row.digest in copies else None
+            row.file = offered.get(row.digest)
     title = title.removeprefix(f"Request {request.id}: ")
     return title[:1].upper() + title[1:], rows
 

@@ -27,33 +27,33 @@ def _cut(connection: web.RequestHandler) -> None:
 class Connections:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._has_credential: dict[web.RequestHandler, bool] = {}
+        self._keeps_its_place: dict[web.RequestHandler, bool] = {}
         self._in_use: dict[web.RequestHandler, Credential] = {}
         self._watcher: asyncio.Task[None] | None = None
 
     def accept(self, server: web.Server) -> asyncio.Protocol:
-        """When it is full, the oldest stranger makes way, so that silent connections cannot lock the user out."""
-        if len(self._has_credential) >= limits.WEB_CONNECTIONS:
+        """When it is full, the oldest stranger or read-only token makes way, so that they cannot lock the user out."""
+        if len(self._keeps_its_place) >= limits.WEB_CONNECTIONS:
             self._forget_closed(server)
-        if len(self._has_credential) >= limits.WEB_CONNECTIONS:
-            stranger = next((one for one, is_known in self._has_credential.items() if not is_known), None)
+        if len(self._keeps_its_place) >= limits.WEB_CONNECTIONS:
+            stranger = next((one for one, is_known in self._keeps_its_place.items() if not is_known), None)
             if stranger is None or stranger.transport is None:
                 return _TurnedAway()
-            del self._has_credential[stranger]
+            del self._keeps_its_place[stranger]
             _cut(stranger)
         connection = server()
-        self._has_credential[connection] = False
+        self._keeps_its_place[connection] = False
         return connection
 
     def _forget_closed(self, server: web.Server) -> None:
         still_open = set(server.connections)
-        self._has_credential = {one: is_known for one, is_known in self._has_credential.items() if one in still_open}
+        self._keeps_its_place = {one: is_known for one, is_known in self._keeps_its_place.items() if one in still_open}
 
     @contextlib.contextmanager
     def held_by(self, request: web.Request, credential: Credential) -> Iterator[None]:
         connection = request.protocol
-        if connection in self._has_credential:
-            self._has_credential[connection] = True
+        if connection in self._keeps_its_place:
+            self._keeps_its_place[connection] = not credential.issued.read_only
         if request.method != "DELETE":  # Whoever revokes their own session still gets the answer.
             self._in_use[connection] = credential
             if self._watcher is None or self._watcher.done():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from multidict import MultiDict
 
-from clawmini.core import limits
+from clawmini.core import limits, text
 from clawmini.core.content import File
 from clawmini.core.state import Request
 from clawmini.service.kinds import kind_of, pinned_by
@@ -29,16 +29,13 @@ class Changes(NamedTuple):
     fields: list[str]
 
 
-def _as_a_browser_returns(written: str) -> str:
-    return written.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def _text_of(runtime: Runtime, file: File) -> str | None:
+    """A browser would turn a lone CR into a line end, hide a control, and obey a mark that changes direction."""
     try:
         written = runtime.blobs.get(file.digest).decode() if file.size <= TEXT_BYTES else None
     except UnicodeDecodeError:
         return None
-    return None if written is None or "\0" in written else written
+    return written if written is not None and text.harmless(written) == written.replace("\r\n", "\n") else None
 
 
 async def editable(runtime: Runtime, request: Request) -> Editable:
@@ -52,14 +49,14 @@ def changes(runtime: Runtime, before: Editable, form: MultiDict[str]) -> Changes
     originals = {f"arg:{at}": word for at, word in enumerate(before.args)}
     for name, typed in form.items():
         if name.startswith("arg:"):
-            is_same = name in originals and _as_a_browser_returns(originals[name]) == typed
+            is_same = name in originals and text.harmless(originals[name]) == typed
             found.args.append(originals[name] if is_same else typed)
             found.fields.extend([] if is_same else [name])
     for name, old in before.texts.items():
         if upload_id := form.get(f"upload:{name}"):
             with forms.about(f"file:{name}"):
                 found.files[name] = files.uploaded(runtime, upload_id).read_bytes()
-        elif old is not None and (new := form.get(f"file:{name}")) not in (None, _as_a_browser_returns(old)):
+        elif old is not None and (new := form.get(f"file:{name}")) not in (None, text.harmless(old)):
             has_crlf = 0 < old.count("\r\n") == old.count("\n")
             found.files[name] = str(new).replace("\n", "\r\n" if has_crlf else "\n").encode()
     found.fields.extend(f"file:{name}" for name in found.files)

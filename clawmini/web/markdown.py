@@ -1,4 +1,4 @@
-"""An agent's Markdown as HTML. The text is hostile: it gets no HTML, image, heading or link into this site."""
+"""An agent's Markdown as HTML. The text is hostile: it gets no HTML, image, heading or relative link."""
 
 import contextlib
 import re
@@ -84,6 +84,9 @@ def _code(code: str, language: str) -> Markup:
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:  # noqa: N802
         return bool(_OUTWARD.match(url))
+
+    def normalizeLinkText(self, link: str) -> str:  # noqa: N802
+        return self.normalizeLink(link)  # Decoded, a name in another script could pass for a familiar one.
 
 
 def _parser(*rules: str) -> MarkdownIt:
