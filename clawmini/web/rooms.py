@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from clawmini.api.streaming import as_event
-from clawmini.core.errors import Damaged, SettingsError
+from clawmini.core.errors import Damaged, SettingsError, Unavailable
 from clawmini.core.streams import chat_stream
 from clawmini.service import activity, runs, transcript
 from clawmini.service.runtime import Runtime
@@ -64,6 +64,8 @@ class _Room:
                 await self._publish()
                 for reader in readers:
                     reader.cancel()
+        except* Unavailable:
+            pass  # The tabs connect again.
         finally:
             self._close()
 
@@ -132,7 +134,6 @@ async def follow(runtime: Runtime, chat_id: str) -> AsyncGenerator[bytes, None]:
             changed = room.changed
             yield room.event
             await changed.wait()
-        await room.task
     finally:
         room.members -= 1
         room.stirred.set()

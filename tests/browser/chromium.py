@@ -21,10 +21,10 @@ def installed():
 
 
 @contextlib.contextmanager
-def launched():
+def launched(*flags):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installed()[0], args=_QUIET)
+        yield playwright.chromium.launch(executable_path=installed()[0], args=[*_QUIET, *flags])
 
 
 def log_in(browser, claw, **options):

@@ -33,8 +33,8 @@ def main(target):
         claw = Installation(Path(folder))
         try:
             set_scene(claw.init().up())
-            with chromium.launched() as browser:
-                page = chromium.log_in(browser, claw, viewport={"width": 1240, "height": 820})
+            with chromium.launched("--disable-lcd-text") as browser:  # Text with no coloured edges packs smaller.
+                page = chromium.log_in(browser, claw, viewport={"width": 1240, "height": 890})
                 page.goto("/chats/travel")
                 page.screenshot(path=target)
         finally:

@@ -8,6 +8,7 @@ import "./search.js";
 
 const NEAR_END_PX = 80;
 const EVENTS_AT_A_TIME = 60;
+const STRETCHES_TO_CATCH_UP = 10;
 const RETRY_MS = 1000;
 const main = one("#main"), scroller = one("#scroller"), items = one("#items"), older = one("#older");
 const path = `/chats/${main.dataset.chat}`;
@@ -76,9 +77,15 @@ async function loadOlder() {
   scroller.scrollTop = scroller.scrollHeight - fromEnd;
 }
 
-// If more has happened than fits a stretch, the newest takes the place of all, and the rest comes by scrolling.
+// If very much has happened, or with an `after` of 0, the newest takes the place of all and the rest comes by scrolling.
 async function advanceTo(end, after = last) {
-  const found = await stretch({ after, before: end + 1 }), added = guard(parse(found.html));
+  const added = new DocumentFragment();
+  let found = { older: end + 1 };
+  for (let left = after ? STRETCHES_TO_CATCH_UP : 1; left && found.older; left--) {
+    found = await stretch({ after, before: found.older });
+    added.prepend(parse(found.html));
+  }
+  guard(added);
   const spoken = all(".message.agent .prose, .notice p, .request[data-open] h2", added).map((it) => it.textContent);
   if (after && spoken.length) one("#news").textContent = spoken.join("\n");
   stayingAtEnd(() => {
@@ -119,7 +126,8 @@ function catchUp() {
     isDue = false;
     const now = state;
     try {
-      if (now.last > last && !isInThePast) await advanceTo(now.last);
+      // The log is shorter than before once a backup has been restored.
+      if (now.last !== last && !isInThePast) await advanceTo(now.last, now.last > last ? last : 0);
       else stayingAtEnd(showActivity);
       await refreshCards((id) => now.requests[id], stayingAtEnd);
     } catch (error) {
