@@ -21,10 +21,10 @@ def installed():
 
 
 @contextlib.contextmanager
-def launched(*flags):
+def launched():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installed()[0], args=[*_QUIET, *flags])
+        yield playwright.chromium.launch(executable_path=installed()[0], args=_QUIET)
 
 
 def log_in(browser, claw, **options):

@@ -1,5 +1,6 @@
 """The README's picture. Its agent is a script, and all else is real."""
 
+import base64
 import sys
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from tests.browser import chromium
 from tests.support import warm_start
 from tests.support.installation import Installation
 
+_FORMAT = {"format": "webp", "quality": 80}
 _ASSISTANT = r"""
 clawmini-lite tool Read '{"file_path": "notes/lisbon.md"}'
 clawmini-lite tool Write '{"file_path": "trip.md"}'
@@ -33,10 +35,12 @@ def main(target):
         claw = Installation(Path(folder))
         try:
             set_scene(claw.init().up())
-            with chromium.launched("--disable-lcd-text") as browser:  # Text with no coloured edges packs smaller.
+            with chromium.launched() as browser:
                 page = chromium.log_in(browser, claw, viewport={"width": 1240, "height": 890})
                 page.goto("/chats/travel")
-                page.screenshot(path=target)
+                # Playwright's own call has no WebP, which is less than half the size.
+                taken = page.context.new_cdp_session(page).send("Page.captureScreenshot", _FORMAT)
+                Path(target).write_bytes(base64.b64decode(taken["data"]))
         finally:
             claw.close()
             warm_start.close()
