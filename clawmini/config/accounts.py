@@ -57,7 +57,9 @@ class CalendarAccount(Account, frozen=True):
 
     @property
     def place(self) -> str:
-        return self.ics or self.caldav or f"Google, {self.google}"
+        if self.ics:  # A whole address may have been written here by hand.
+            return str(with_address_apart({"ics": self.ics}, {})[0]["ics"])
+        return self.caldav or f"Google, {self.google}"
 
     def interval(self, settings: WorkspaceFile) -> float:
         return settings.calendar_poll_interval_seconds
@@ -84,7 +86,7 @@ class CalendarAccount(Account, frozen=True):
 
 def with_address_apart(settings: dict[str, Any], login: Login) -> tuple[dict[str, Any], Login]:
     """Whoever has a feed's address can read it, so that is kept as its login."""
-    found = re.match(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)", address := str(settings.get("ics")))
+    found = re.match(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)", address := str(settings.get("ics")).strip())
     if not found or address.endswith(_REST_IN_LOGIN):
         return settings, login
     return {**settings, "ics": f"{found[1]}{found[2]}{_REST_IN_LOGIN}"}, {"address": address}

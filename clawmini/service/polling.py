@@ -103,14 +103,18 @@ async def _poll_and_note(runtime: Runtime, settings: Settings, name: str, serves
 async def _keep_reminding(runtime: Runtime) -> None:
     from clawmini.service.reminders import Reminders
 
-    reminders = Reminders(runtime)
+    reminders, resting = Reminders(runtime), dict[str, int]()
     while calendars := _reminding(runtime.settings.last()):
         for key, account in calendars.items():
             try:
-                await reminders.post(key, account)
-            except (Refused, OSError) as problem:
-                logger.warning("reminder_not_posted", calendar=key, cause=str(problem))
-                await asyncio.sleep(limits.FAILURE_BEFORE_NOTICE_SECONDS)
+                if runtime.clock() >= resting.get(key, 0):
+                    await reminders.post(key, account)
+            except Unavailable:
+                break
+            except Exception as problem:  # It must hold up neither another calendar's reminders nor the polls.
+                cause = str(problem) if isinstance(problem, Refused | OSError) else type(problem).__name__
+                logger.warning("reminder_not_posted", calendar=key, cause=cause)
+                resting[key] = runtime.clock() + 1000 * limits.FAILURE_BEFORE_NOTICE_SECONDS
         await asyncio.sleep(_LOOK_SECONDS)
 
 

@@ -16,7 +16,7 @@ from clawmini.core import limits
 from clawmini.core.errors import NotFound, Refused
 from clawmini.integrations.builtin import Host
 from clawmini.integrations.calendar import parser, web
-from clawmini.integrations.calendar.model import Draft, Reading, Source, Span, one_line
+from clawmini.integrations.calendar.model import STAMP, Draft, Reading, Source, Span, one_line
 
 _NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav"}
 _DECLARED = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMES.items())
@@ -26,7 +26,7 @@ _PROPERTIES = f"""<d:propfind {_DECLARED}><d:prop>
 _QUERY = f"""<c:calendar-query {_DECLARED}><d:prop><d:getetag/><c:calendar-data/></d:prop><c:filter>
 <c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT">{{}}</c:comp-filter></c:comp-filter>
 </c:filter></c:calendar-query>"""
-_INSTANCE = re.compile(r"(.*?)(?:#(\d{8}(?:T\d{6}Z?)?))?", re.DOTALL)
+_INSTANCE = re.compile(rf"(.*?)(?:#({STAMP}))?", re.DOTALL)
 _ICAL = {"Content-Type": "text/calendar; charset=utf-8"}
 _MARGIN = timedelta(days=1)  # The server may place floating times in another zone.
 
@@ -44,6 +44,13 @@ class _Resource(NamedTuple):
     @property
     def name(self) -> str:
         return one_line(self.text("d:displayname") or self.url.path)
+
+    @property
+    def status(self) -> int:
+        """Of the whole, or else of the property that says what it is."""
+        parts = (self.element, *self.element.findall("d:propstat/d:prop/d:resourcetype/../..", _NAMES))
+        found = re.search(r" (\d{3})\b", "".join(it.findtext("d:status", "", _NAMES) for it in parts))
+        return int(found[1]) if found else 200
 
     @property
     def holds_events(self) -> bool:
@@ -109,6 +116,8 @@ class CalDav(Source):
             principal = await self._linked(found[0], "d:current-user-principal") or found[0]
             if home := await self._linked(principal, "c:calendar-home-set"):
                 address, found = home.url, await self._ask("PROPFIND", home.url, 1, _PROPERTIES)
+        if failed := next((it for it in found if it.status >= 500), None):
+            raise Refused(f"{failed.url.host} gave only a part of the list of calendars. Try again later.")
         if not (calendars := sorted((it for it in found if it.holds_events), key=lambda it: str(it.url))):
             raise NotFound("No calendar was found at that address. Check it, or make a calendar there first.")
         self._home, self._found = address, calendars
@@ -132,9 +141,7 @@ class CalDav(Source):
         for calendar in await self._calendars():
             for it in await self._ask("REPORT", calendar.url, 1, _QUERY.format(condition)):
                 is_own = it.url.path.rstrip("/") == calendar.url.path.rstrip("/")
-                if not it.text("c:calendar-data") and (
-                    not is_own or " 507" in it.element.findtext("d:status", "", _NAMES)
-                ):
+                if not it.text("c:calendar-data") and (not is_own or it.status >= 400):
                     raise Refused(f"{it.url.host} gave only a part of the calendar {calendar.name}. Try again later.")
                 found += [] if is_own else [it]
                 size += len(it.text("c:calendar-data"))

@@ -42,6 +42,21 @@ class _Change(NamedTuple):
         return f"from {self.old.when} to {self.new.when}" if self.old and self.new else self.event.when
 
 
+def with_known_ids(reading: Reading, before: Seen) -> Reading:
+    """Some feeds make up new ids at each download. An event of the same title and times is still the same one."""
+    old, new = ({it.id for it in events} for events in (before.events, reading.events))
+    gone: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
+    for it in reversed(before.events):
+        if it.id not in new:
+            gone[it.title, it.start, it.end].append(it)
+
+    def known(event: Event) -> Event:
+        same = None if event.id in old else gone.get((event.title, event.start, event.end))
+        return replace(event, id=same.pop().id) if same else event
+
+    return Reading(list(map(known, reading.events)), reading.skipped)
+
+
 def seen_in(reading: Reading, window: Span, before: Seen | None) -> Seen:
     """An event that can no longer be read stays as it last was."""
     skipped = sorted({it.id for it in reading.skipped})

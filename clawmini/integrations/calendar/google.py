@@ -50,7 +50,7 @@ def _take(items: list[dict[str, Any]], reading: Reading, zone: ZoneInfo) -> None
             reading.skipped.append(
                 Skipped(str(item.get("id")), f"The event {name!r} is skipped: its times are invalid.")
             )
-    model.check_count(reading.events)
+    model.check_count(reading)
 
 
 def _body(draft: Draft) -> dict[str, Any]:

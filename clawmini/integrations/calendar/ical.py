@@ -28,6 +28,7 @@ _FOLD = re.compile(rb"\n[ \t]")
 _START = re.compile(rb"^BEGIN:(VEVENT|VTIMEZONE|VTODO|VJOURNAL)$", re.MULTILINE | re.IGNORECASE)
 _TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
 _A_DAY = timedelta(days=1)
+_UID_CHARACTERS = 1000
 
 
 class _Endless(BaseException):
@@ -66,9 +67,12 @@ def _written(block: str, name: str) -> str:
 
 
 def _uid(block: str) -> str:
-    if uid := _written(block, "UID"):
+    """A digest stands in for one that is missing, huge, or made to look like the id of another's instance."""
+    uid = _written(block, "UID")
+    if 0 < len(uid) <= _UID_CHARACTERS and not re.search(rf"#{model.STAMP}$", uid):
         return uid
-    return hashlib.sha256(f"{_written(block, 'SUMMARY')} {_written(block, 'DTSTART')}".encode()).hexdigest()[:16]
+    marks = uid or f"{_written(block, 'SUMMARY')} {_written(block, 'DTSTART')}"
+    return hashlib.sha256(marks.encode()).hexdigest()[:16]
 
 
 def _blocks(data: bytes) -> Iterator[tuple[str, str]]:
@@ -161,7 +165,7 @@ def _expand(job: Expand) -> Reading:
             cause = f"it repeats beyond the limit of {most}" if isinstance(error, _Endless | MemoryError) else cause
             name = model.one_line(_written(blocks[0], "SUMMARY") or uid)
             reading.skipped.append(Skipped(uid, f"The event {name!r} is skipped: {cause}."))
-        model.check_count(reading.events)
+        model.check_count(reading)
     return reading
 
 

@@ -37,7 +37,7 @@ def _source(host: Host, account: CalendarAccount) -> Source:
         return Google(host, account)
     from clawmini.integrations.calendar.feed import Feed
 
-    return Feed(host, account.place)
+    return Feed(host, account.ics or "")
 
 
 def in_order(events: list[Event], span: Span) -> list[Event]:
@@ -52,13 +52,14 @@ def problems_of(reading: Reading) -> list[str]:
 
 class Calendar(Builtin):
     kind = "calendar"
-    sensitive = tuple(tool.name for tool in tools.READING)
 
     def __init__(self, host: Host, account: CalendarAccount) -> None:
         self._host = host
         self._source = _source(host, account)
         self._tools = tools.READING + (tools.WRITING if self._source.is_writable else ())
         self._listed: dict[str, Event] = {}
+        # The card of a change quotes its event.
+        self.sensitive = tuple(tool.name for tool in self._tools if tool.name != "create_event")
         self.unasked = ("create_event",) if self._source.is_writable else ()
 
     def _now(self) -> datetime:
@@ -86,8 +87,9 @@ class Calendar(Builtin):
 
         def compare() -> Polled:
             before = msgspec.convert(cursor, changes.Seen) if cursor and cursor["zone"] == window.zone.key else None
-            after = changes.seen_in(reading, window, before)
-            found = changes.observations(before, after, reading, window, now) if before else []
+            current = changes.with_known_ids(reading, before) if before else reading
+            after = changes.seen_in(current, window, before)
+            found = changes.observations(before, after, current, window, now) if before else []
             return Polled(msgspec.to_builtins(after), found)
 
         return await asyncio.to_thread(compare)

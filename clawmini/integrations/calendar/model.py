@@ -13,6 +13,7 @@ from clawmini.core.errors import Refused, TooLarge
 When = date | datetime
 
 UNTITLED = "(no title)"
+STAMP = r"\d{8}(?:T\d{6}Z?)?"  # After a # in an id, it names one instance of a series.
 _YEARS = range(1900, 2200)
 _LINE_CHARACTERS, _NOTES_CHARACTERS = 200, 500
 
@@ -154,8 +155,8 @@ def event_of(event_id: str, start: When, end: When, zone: ZoneInfo, **parts: Any
     return Event(event_id, start=start.isoformat(), end=end.isoformat(), all_day=all_day, **parts)
 
 
-def check_count(events: list[Event]) -> None:
-    if len(events) > limits.CALENDAR_EVENTS:
+def check_count(reading: Reading) -> None:
+    if len(reading.events) + len(reading.skipped) > limits.CALENDAR_EVENTS:
         raise TooLarge(
             f"The calendar has over {limits.CALENDAR_EVENTS:,} events in those days. Split it, or ask for fewer."
         )

@@ -1,5 +1,7 @@
 """One bounded HTTP request, whose failures are put into words that hold no address but the server's name."""
 
+import asyncio
+import urllib.request
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from clawmini.core.errors import Refused, TooLarge
 from clawmini.core.integration import Interrupted
 
 _REDIRECTS = 5
+_SPREAD_OUT = (".icloud.com", ".icloud.com.cn")  # Each account lies on another server of these.
 
 
 class Reply(NamedTuple):
@@ -29,10 +32,12 @@ class Reply(NamedTuple):
         return Refused(f"{self.url.host} answered with HTTP {self.status}. {fix}")
 
     def check_written(self) -> None:
-        if self.status >= 500:
+        if self.status >= 500 or self.status == 303:
             raise Interrupted(f"{self.url.host} answered with HTTP {self.status}.")
         if self.status == 412:
             raise Refused("Somebody has changed that event meanwhile. List it again.")
+        if self.status == 200 and self.body.lstrip().startswith(b"<") and self.is_page:
+            raise Refused(f"{self.url.host} gave a web page, most likely a login page. Check the calendar's address.")
         if self.status >= 300:
             raise Refused(
                 f"{self.url.host} refused the change, with HTTP {self.status}. The calendar may be read-only."
@@ -44,10 +49,11 @@ def too_large() -> TooLarge:
 
 
 def check_same_site(known: URL, other: URL) -> URL:
-    """Whether a login for one may go to the other. A provider may keep a calendar on another of its servers."""
-    ours, theirs = ((url.host or "").split(".") for url in (known, other))
-    is_near = other.scheme == "https" and not ours[-1].isdigit() and ours[-2:] == theirs[-2:]
-    if not (is_near or (ours == theirs and other.scheme in ("https", known.scheme))):
+    """Whether a login for one may go to the other. A neighbour, as under co.uk or a hoster's name, is a stranger."""
+    ours, theirs = f".{known.host}", f".{other.host}"
+    is_near = theirs.endswith(ours) or any(ours.endswith(it) and theirs.endswith(it) for it in _SPREAD_OUT)
+    is_same = (known.scheme, ours, known.port) == (other.scheme, theirs, other.port)
+    if not (is_same or (is_near and other.scheme == "https")):
         raise Refused(
             f"{known.host} leads on to {other.scheme}://{other.host}, where its login does not go. "
             "If that is no login page, add that address."
@@ -55,8 +61,25 @@ def check_same_site(known: URL, other: URL) -> URL:
     return other
 
 
+def _proxy_for(url: URL) -> str | None:
+    """The library's own look at the environment would also send the logins of ~/.netrc."""
+    proxy = None if urllib.request.proxy_bypass(url.host or "") else urllib.request.getproxies().get(url.scheme)
+    return proxy if proxy and "://" in proxy else None
+
+
+async def _never_again(sent: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """The library repeats a PUT or DELETE whose connection broke, and the second answer would hide the first."""
+    try:
+        return await send(sent)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        raise aiohttp.ClientConnectionError from None
+
+
 async def _once(session: aiohttp.ClientSession, method: str, url: URL, **options: Any) -> Reply:
-    async with session.request(method, url, allow_redirects=False, **options) as response:
+    proxy = await asyncio.to_thread(_proxy_for, url)
+    async with session.request(method, url, allow_redirects=False, proxy=proxy, **options) as response:
         body = bytearray()
         async for piece in response.content.iter_any():
             body += piece
@@ -66,17 +89,20 @@ async def _once(session: aiohttp.ClientSession, method: str, url: URL, **options
 
 
 async def request(method: str, address: URL | str, *, changes: bool = False, **options: Any) -> Reply:
-    """A redirection keeps the method and the body, as WebDAV needs."""
+    """A redirection keeps the method and the body, as WebDAV needs. A change follows only one that asks for that."""
+    followed = (301, 307, 308) if changes else (301, 302, 303, 307, 308)
     host, timeout = "The server", aiohttp.ClientTimeout(limits.CALENDAR_REQUEST_SECONDS)
     try:
         url = URL(address)
-        async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
+        async with aiohttp.ClientSession(timeout=timeout, middlewares=[_never_again] * changes) as session:
             for _ in range(_REDIRECTS):
                 host = url.host or host
                 reply = await _once(session, method, url, **options)
-                if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
+                if reply.status not in followed or "Location" not in reply.headers:
                     return reply
                 following = url.join(URL(reply.headers["Location"]))
+                if url.scheme == "https" and following.scheme != "https":
+                    raise Refused(f"{host} leads on to an address without TLS. Check the calendar's address.")
                 is_private = "data" in options or "Authorization" in options.get("headers", ())
                 url = check_same_site(url, following) if is_private else following
     except aiohttp.ClientSSLError:
