@@ -11,6 +11,7 @@ import msgspec
 from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.schema import seconds
 from clawmini.config.territory import Territory
+from clawmini.config.timing import user_zone
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import runtime_directory
 from clawmini.core import limits, tool_lists
@@ -43,12 +44,12 @@ def _digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
-def account_of(entry: IntegrationEntry) -> str:
+def account_of(runtime: Runtime, entry: IntegrationEntry) -> str:
     """It changes with the server, and with the credentials that say whose data that works on."""
     if entry.mail:  # Its sender and its SMTP server count too.
         return _digest(msgspec.structs.replace(entry.mail, paused=False))
-    if entry.account:
-        return _digest([entry.account.place, entry.account.login])
+    if entry.account:  # A card gives an event's times in the user's zone.
+        return _digest([entry.account.place, entry.account.login, user_zone(runtime.settings.current().file).key])
     return _digest([entry.command, entry.args, entry.url, entry.env, entry.headers])
 
 

@@ -129,8 +129,8 @@ async def call(runtime: Runtime, caller: Caller, calling: Calling) -> Answer:
         return await call(runtime, caller, calling)  # The grant came just now.
     secrets = known_secrets(runtime, runtime.settings.current())
     if verdict.action != "allow":
-        card = view.integration.card(name, arguments)
-        return await _ask(runtime, caller, ToolUse(key, name, arguments, gateway.account_of(view.entry), card), rules)
+        account, card = gateway.account_of(runtime, view.entry), view.integration.card(name, arguments)
+        return await _ask(runtime, caller, ToolUse(key, name, arguments, account, card), rules)
     # If the agent goes away meanwhile, the outcome is still logged, and a server that hangs is still found out.
     return await asyncio.shield(_run(runtime, caller, view.integration, calling, secrets))
 

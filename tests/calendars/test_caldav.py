@@ -107,6 +107,12 @@ def test_a_user_adds_a_calendar_and_the_guard_decides_each_call(shared, radicale
     claw.approve(request)
     assert "mailto:cy@example.com" in radicale.ask("GET", home).replace("\r\n ", "")
 
+    request = re.search(r"Request ID: (\w+)", reader.reply(inviting))[1]
+    claw.configure(timezone="Asia/Tokyo")  # The same arguments would now mean another time than the card's.
+    claw.approve(request)
+    assert claw.request(request)["status"] == "failed"
+    claw.configure(timezone="UTC")
+
     planner = Chat(shared, command("create_event", title="No", start="2100-01-01"))
     jobs = f"/api/chats/{planner.id}/cron"
     claw.api("POST", jobs, {"id": "plan", "schedule": {"every": "1d"}, "message": "Plan"}, 201)

@@ -38,12 +38,17 @@ class Tool(Kind[ToolUse]):
         from clawmini.service import gateway, tool_calls
 
         key, name = pinned.integration, pinned.tool
-        if gateway.account_of(gateway.entry_of(runtime, key)) != pinned.account:
+        if gateway.account_of(runtime, gateway.entry_of(runtime, key)) != pinned.account:
             raise Refused(
-                f"The server or the credentials of {key} have changed since the request was shown. Ask again."
+                f"The server or the credentials of {key} have changed since the request was shown, "
+                "or a calendar's time zone has. Ask again."
             )
         view = await runs.persistently(lambda: gateway.view(runtime, key))
-        if view.integration is None or view.tool(name) is None or gateway.account_of(view.entry) != pinned.account:
+        if (
+            view.integration is None
+            or view.tool(name) is None
+            or gateway.account_of(runtime, view.entry) != pinned.account
+        ):
             raise Refused(f"{key} no longer has the tool {name}.")
         for finding in view.lists.findings(name):
             if finding.action == "deny":
