@@ -1,6 +1,7 @@
 """The steps and the commands that `clawmini calendar` and `clawmini mail` share."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
@@ -27,6 +28,15 @@ def answer_to(question: str, flag: str, default: str | None = None) -> str:
     return str(click.prompt(question, default=default, show_default=bool(default), err=True)).strip()
 
 
+def checked(given: str | None, question: str, flag: str, fault: Callable[[str], str | None]) -> str:
+    """What the flag gave, or else an answer. A typo is refused before any password, and a question is asked again."""
+    while problem := fault(answer := given or answer_to(question, flag)):
+        if given:
+            raise Refused(f"{flag.split()[0]}: {problem}")
+        warn(f"That will not do: {problem}")
+    return answer
+
+
 def secret(question: str) -> str:
     """Never from a flag, which other users of the machine could see. A script gives it as a line of standard input."""
     typed = click.prompt(question, hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
@@ -50,7 +60,8 @@ def choose_readers(key: str, given: tuple[str, ...]) -> list[str]:
 
 
 def _described(account: dict[str, Any]) -> str:
-    lines = [observer_line(account), f"  May read it without asking: {', '.join(account['readers']) or 'no agent'}"]
+    readers = ", ".join(account["readers"]) or "no agent. Each asks you, until readGrants in the settings names it"
+    lines = [observer_line(account), f"  May read it without asking: {readers}"]
     for action, words in (("deny", "Denied"), ("ask", "Asks first")):
         names = [tool["name"] for tool in account["tools"] if tool["action"] == action]
         lines += [f"  {words}: {', '.join(names)}"] if names else []

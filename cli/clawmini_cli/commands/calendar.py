@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import click
 
@@ -18,6 +20,7 @@ _WAYS = {
     "caldav": "Nextcloud, iCloud, Fastmail and other CalDAV servers",
     "google": "Google's API, with an OAuth client of your own",
 }
+_FLAGS_OF = {"ics": ["ics"], "caldav": ["user"], "google": ["client_file", "client_id", "calendar_id", "api_base"]}
 _CLIENT = """\
 Google needs an OAuth client of your own. At https://console.cloud.google.com, enable the Google Calendar API, publish
 the consent screen, and make a client of the type "Desktop app"."""
@@ -31,8 +34,43 @@ def calendar() -> None:
 
 
 def _ics(given: str | None) -> str:
-    typed = (accounts.secret("The file or address") if given in (None, "-") else str(given)).strip()
-    return typed if "://" in typed else os.path.abspath(os.path.expanduser(typed))
+    question = "The file or address" + " (hidden, as an address is a secret)" * sys.stdin.isatty()
+    typed = (accounts.secret(question) if given in (None, "-") else str(given)).strip()
+    if found := re.match(r"(?i)file://(?:localhost)?(/.*)", typed):
+        return unquote(found[1])
+    if "://" not in typed:
+        return os.path.abspath(os.path.expanduser(typed))
+    if not re.match(r"(?i)(http|webcal)s?://[^/\s]", typed):
+        raise Refused("That is no feed's address. Give one that starts with https:// or webcal://, or a file.")
+    return typed
+
+
+def _fault(**entry: Any) -> str | None:
+    from clawmini.config.accounts import CalendarAccount
+
+    return found[1] if (found := CalendarAccount(**entry).fault()) else None
+
+
+def _with_scheme(address: str) -> str:
+    return address if "://" in address else f"https://{address}"
+
+
+def _refuse_other_flags(way: str, given: dict[str, Any]) -> None:
+    for other, flags in _FLAGS_OF.items():
+        if other != way and (flag := next(filter(given.get, flags), None)):
+            raise Refused(f"--{flag.replace('_', '-')} is for {other} calendars, and this one is {way}. Leave it out.")
+
+
+def _reminders(before: str | None, chat: str | None) -> dict[str, Any]:
+    if before and before.strip().isdecimal():  # In a file it means seconds, which nobody wants here.
+        raise Refused(f"--remind-before needs a unit. For minutes, write {before.strip()}m.")
+    if problem := _fault(ics="any", remind_before=before):
+        raise Refused(f"--remind-before: {problem}")
+    if chat and not before:
+        raise Refused("--remind-in needs --remind-before. Add that, such as --remind-before 10m.")
+    if chat and chat not in (chats := [it["id"] for it in Client().get("/api/chats")]):
+        raise Refused(f"There is no chat {chat!r} to remind you in. Choose from: {', '.join(chats)}.")
+    return {"remindBefore": before, "remindIn": chat}
 
 
 def _client_in(path: str) -> tuple[str, str]:
@@ -83,7 +121,7 @@ def _way(given: dict[str, Any]) -> str:
 @click.option("--google", is_flag=True, help="Log in to Google.")
 @_client_file
 @click.option("--client-id", help="For Google. The secret is asked for, or read from standard input.")
-@click.option("--calendar-id", default="primary", metavar="ID", help="For Google: another than your main calendar.")
+@click.option("--calendar-id", metavar="ID", help="For Google: another than your main calendar.")
 @click.option("--api-base", metavar="URL", help="For Google: a server that stands in for it.")
 @click.option("--remind-before", metavar="LENGTH", help="Post a reminder this long before each event, such as 10m.")
 @click.option("--remind-in", metavar="CHAT", help="Post it there, and not in the default chat.")
@@ -92,19 +130,22 @@ def _way(given: dict[str, Any]) -> str:
 def add(name: str | None, readers: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Add a calendar, if it can be read. On a terminal, it asks for what you leave out."""
     way = _way(given)
+    _refuse_other_flags(way, given)
+    settings, login = _reminders(given["remind_before"], given["remind_in"]), dict[str, str]()
     name = name or accounts.answer_to("A short name for it", "NAME", "calendar")
     chosen = accounts.choose_readers(name, readers)
-    settings, login = {"remindBefore": given["remind_before"], "remindIn": given["remind_in"]}, {}
     if way == "ics":
         settings["ics"] = _ics(given["ics"])
     elif way == "caldav":
-        address = given["caldav"] or accounts.answer_to("The server's address", "--caldav")
-        settings["caldav"] = address if "://" in address else f"https://{address}"
+        address = accounts.checked(
+            given["caldav"], "The server's address", "--caldav", lambda it: _fault(caldav=_with_scheme(it))
+        )
+        settings["caldav"] = _with_scheme(address)
         settings["user"] = given["user"] or accounts.answer_to("User name", "--user", "") or None
         login = {"password": accounts.secret("The password")} if settings["user"] else {}
     else:
         settings["clientId"], login = _google(given["client_file"], given["client_id"], given["api_base"])
-        settings |= {"google": given["calendar_id"], "apiBase": given["api_base"]}
+        settings |= {"google": given["calendar_id"] or "primary", "apiBase": given["api_base"]}
     accounts.add_account(name, "calendar", settings, login, chosen, as_json)
 
 
@@ -118,9 +159,11 @@ def log_in(name: str | None, ics: str | None, user: str | None, client_file: str
     """Give a calendar a new password, address or login to Google. All else stays."""
     account = accounts.named("calendar", name)
     old, login = account["settings"], dict[str, str]()
-    if "ics" in old:
+    way = next(filter(old.get, _WAYS))
+    _refuse_other_flags(way, {"ics": ics, "user": user, "client_file": client_file})
+    if way == "ics":
         settings = {"ics": _ics(ics)}
-    elif "caldav" in old:
+    elif way == "caldav":
         settings = {"user": user or old.get("user") or accounts.answer_to("User name", "--user")}
         login = {"password": accounts.secret("The password")}
     else:

@@ -28,6 +28,16 @@ def _password(question: str, variable: str | None) -> str:
     return value
 
 
+def _checked(key: str, given: str | None, question: str, flag: str) -> str:
+    from clawmini.config.mail import MailAccount
+
+    def fault(answer: str) -> str | None:
+        entry: dict[str, Any] = {"address": "ann@example.com", "imap": "example.com", key: answer}
+        return found[1] if (found := MailAccount(**entry).fault()) else None
+
+    return accounts.checked(given, question, flag, fault)
+
+
 def _login(settings: dict[str, Any], variable: str | None, smtp_variable: str | None) -> dict[str, str]:
     known = next((provider for provider in PROVIDERS.values() if provider.imap == settings["imap"]), None)
     if known and variable is None and sys.stdin.isatty():
@@ -61,16 +71,16 @@ def mail() -> None:
 def add(name: str, readers: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Add a mailbox, and test both connections. It asks for what the flags leave out."""
     allowed = accounts.choose_readers(name, readers)
-    address = given["address"] or accounts.answer_to("Your mail address", "--address")
+    address = _checked("address", given["address"], "Your mail address", "--address")
     imap, smtp = given["imap"], given["smtp"]
     preset = PROVIDERS[given["provider"]] if given["provider"] else None if imap else provider_of(address)
-    if not preset and not imap:
-        imap = accounts.answer_to(f"Its IMAP server, or one of {', '.join(PROVIDERS)}", "--imap or --provider")
-        if preset := PROVIDERS.get(imap.lower()):
-            imap = None
+    if imap or not preset:
+        imap = _checked("imap", imap, f"Its IMAP server, or one of {', '.join(PROVIDERS)}", "--imap or --provider")
+        if imap.lower() in PROVIDERS:
+            preset, imap = PROVIDERS[imap.lower()], None
     if preset:
         imap, smtp = imap or preset.imap, smtp or preset.smtp
-    smtp = smtp or accounts.answer_to(f"Its SMTP server, or '{_NONE}'", f"--smtp (a server, or '{_NONE}')")
+    smtp = _checked("smtp", smtp, f"Its SMTP server, or '{_NONE}'", f"--smtp (a server, or '{_NONE}')")
     settings = {
         "address": address,
         "name": given["sender_name"],
