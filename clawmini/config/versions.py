@@ -19,5 +19,5 @@ def check_unchanged(path: Path, version: str) -> None:
     if version_of(path) != version:
         raise Conflict(
             f"{path.name} has changed since this page was loaded, so nothing was saved. "
-            "The page now shows it as it is. Look it over, and try again."
+            "Load the page again to see it as it is now, and repeat your change."
         )

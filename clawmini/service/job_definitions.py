@@ -96,15 +96,19 @@ def _orders(given: Definition, secrets: Secrets, created_at: int | None) -> JobO
     )
 
 
+def check_job_id(name: str) -> None:
+    if not _NAME.fullmatch(name) or len(name) > limits.NAME_CHARACTERS:
+        raise Refused(
+            f"{name[:100]!r} cannot be a job's id. Use up to {limits.NAME_CHARACTERS} letters, digits, "
+            "hyphens and underscores, as in morning-brief."
+        )
+
+
 def prepare(
     given: Definition, settings: Settings, secrets: Secrets, now: int, routine: str | None = None, depth: int = 0
 ) -> Prepared:
     """Refuse all that is wrong with a job, but for a one-off's time that is past. `core.jobs.add` takes the result."""
-    if not _NAME.fullmatch(given.id) or len(given.id) > limits.NAME_CHARACTERS:
-        raise Refused(
-            f"{given.id[:100]!r} cannot be a job's id. Use up to {limits.NAME_CHARACTERS} letters, digits, "
-            "hyphens and underscores, as in morning-brief."
-        )
+    check_job_id(given.id)
     if depth > _DEEPEST_NESTING:
         raise TooLarge(f"Jobs that add jobs may be nested {_DEEPEST_NESTING} deep. Flatten them.")
     schedule, due = _schedule(given, settings, now)

@@ -6,7 +6,7 @@ from aiohttp.typedefs import Middleware
 from clawmini.api.http import RUNTIME
 from clawmini.service.runtime import Runtime
 from clawmini.web import assets, failures
-from clawmini.web.pages import approvals, chat, transfers
+from clawmini.web.pages import approvals, chat, on_demand, transfers
 
 # The outermost comes first.
 MIDDLEWARES: list[Middleware] = [
@@ -17,6 +17,7 @@ PAGES: list[web.RouteTableDef] = [
     assets.routes,
     chat.routes,
     approvals.routes,
+    on_demand.routes,
     transfers.routes,
 ]
 

@@ -1,0 +1,74 @@
+"""Usage and health."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+from aiohttp import web
+
+from clawmini.api.http import RUNTIME, number
+from clawmini.service import status, usage
+from clawmini.service.usage import Report, Row
+from clawmini.store.usage import Tally
+from clawmini.web import charts, rendering, work
+
+routes = web.RouteTableDef()
+
+
+def _tokens(tally: Tally) -> int:
+    return tally.input_tokens + tally.output_tokens
+
+
+def _ranked(rows: list[Row], by: Callable[[Row], str]) -> dict[str, Tally]:
+    return dict(sorted(usage.summed(rows, by).items(), key=lambda pair: -_tokens(pair[1])))
+
+
+def _section(report: Report, rows: list[Row], by: Callable[[Row], str]) -> dict[str, object]:
+    sums, daily = _ranked(rows, by), usage.summed(rows, lambda row: (row.day, by(row)))
+    return {
+        "total": usage.total(rows),
+        "sums": sums,
+        "daily": daily,
+        "tokens": charts.stacked(report.days, list(sums), {key: _tokens(it) for key, it in daily.items()}),
+        "cost": charts.stacked(report.days, list(sums), {key: it.cost for key, it in daily.items()}),
+    }
+
+
+@routes.get("/usage")
+async def show_usage(request: web.Request) -> web.Response:
+    report = await usage.report(request.app[RUNTIME], number(request, "days", 30))
+    return await rendering.page(
+        request,
+        "usage.html",
+        report=report,
+        known_cost=usage.known_cost,
+        own=_section(report, report.own, lambda row: row.use.agent),
+        delegated=_section(report, report.delegated, lambda row: row.use.delegated),
+        models=_ranked(report.own, lambda row: row.use.model or f"{row.use.driver}'s default"),
+        kinds=_ranked(report.own, lambda row: row.use.kind),
+    )
+
+
+@routes.get("/usage/health")
+async def show_health(request: web.Request) -> web.Response:
+    found = await status.status(request.app[RUNTIME])
+    return await rendering.page(request, "health.html", health=found, work=work.latest("doctor"))
+
+
+@routes.post("/usage/doctor")
+async def run_doctor(request: web.Request) -> web.Response:
+    from clawmini.service.doctor.checkup import examine
+
+    runtime = request.app[RUNTIME]
+
+    async def run(checkup: work.Work) -> None:
+        found = msgspec.to_builtins(await status.status(runtime))
+        checkup.values |= {"at": runtime.clock(), "findings": []}
+        findings = examine(runtime.workspace, lambda: found)
+        while finding := await asyncio.to_thread(next, findings, None):
+            checkup.values["findings"].append(finding)
+
+    checkup = work.latest("doctor")
+    if not (checkup and checkup.is_running):
+        checkup = await work.start("doctor", "Checking", "doctor-findings.html", run)
+    return await work.shown(checkup)
