@@ -6,6 +6,7 @@ from tests.support.processes import eventually
 
 
 def test_a_message_leads_to_an_approved_action_that_the_log_proves(stopped):
+    stopped.cold = True
     send = "echo 'the report' > report.txt; clawmini-lite request promote-file --file f=report.txt -- {{f}}"
     asked = stopped.run("messages", "send", send)
     request_id = re.search(r"Request ID: (\w{6})", asked.stdout)[1]

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
+from clawmini.core import allowed_tools, grants, guard, limits, requests, turns
 from clawmini.core import events as e
-from clawmini.core import grants, guard, limits, requests, turns
 from clawmini.core.content import TurnResult
 from clawmini.core.errors import Refused
 from clawmini.core.guard import Call, Finding, Verdict
@@ -63,7 +63,7 @@ def test_ask_mode_changes_nothing_and_asks_nobody():
     ],
 )
 def test_allowed_tools_must_cover_all_of_a_call(call, tools, action):
-    assert guard.decide(call, [], e.Restrictions(tools=tools)).action == action
+    assert guard.decide(call, [], e.Restrictions(tools=tuple(map(allowed_tools.entry, tools)))).action == action
 
 
 def asking(kind):

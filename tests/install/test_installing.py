@@ -1,14 +1,22 @@
-"""The ways in which clawmini reaches a machine. Each fetches its dependencies as pip is set up to."""
+"""The ways in which clawmini reaches a machine.
+
+pip really builds and installs it. The dependencies that it declares, and no others, are lent by the venv of the tests,
+into which `scripts/install` has fetched them.
+"""
 
 import contextlib
+import importlib.metadata
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from clawmini.agents.drivers import DRIVERS
 from tests.onboarding.machine import KEY, PLACES_OF_CLIS, install_fake_claude
@@ -41,10 +49,40 @@ def copy_of_tracked_files(target):
     return target
 
 
+def declared_dependencies(folder):
+    """Fill a folder with links to what pyproject.toml asks for, and to what that asks for in turn."""
+    folder.mkdir()
+    wanted = [
+        (line, "") for line in tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    ]
+    for line, asked_with in wanted:
+        requirement = Requirement(line)
+        if requirement.marker and not requirement.marker.evaluate({"extra": asked_with}):
+            continue
+        found = importlib.metadata.distribution(requirement.name)
+        further = {(line, extra) for line in found.requires or () for extra in ("", *requirement.extras)}
+        wanted += further.difference(wanted)
+        for name in {file.parts[0] for file in found.files} - {"..", "__pycache__", *os.listdir(folder)}:
+            (folder / name).symlink_to(found.locate_file(name))
+    return folder
+
+
+def python_that_lends(dependencies):
+    """A script to stand for Python. Each .venv that it makes sees the dependencies."""
+    python, packages = (
+        shlex.quote(os.path.realpath(sys.executable)),
+        "lib/python{}.{}/site-packages".format(*sys.version_info),
+    )
+    return f"""#!/bin/sh
+[ "$1 $2" = "-m venv" ] || exec {python} "$@"
+{python} "$@" && echo {shlex.quote(str(dependencies))} >.venv/{packages}/lent.pth
+"""
+
+
 def user_environment(**more):
     ours = ("CLAW", "PYTHON", "VIRTUAL_ENV", "GIT_DIR", "GIT_INDEX", "GIT_WORK", "COLUMNS", "LINES")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    # Compiling every dependency would take most of the time.
+    # Compiling the tools that build the wheel would take longer than building it.
     return {**kept, "LANG": "C.UTF-8", "PIP_COMPILE": "0", **more}
 
 
@@ -62,7 +100,8 @@ def bare_machine(tmp_path):
 def bare_path(folder):
     """A PATH with the system's programs and a Python, and without Redis, bubblewrap, clawmini or an agent CLI."""
     folder.mkdir()
-    (folder / "python3").symlink_to(os.path.realpath(sys.executable))
+    (folder / "python3").write_text(python_that_lends(declared_dependencies(folder.with_name("lent"))))
+    (folder / "python3").chmod(0o755)
     for program in (path for system in ("/usr/bin", "/bin") for path in Path(system).iterdir()):
         if (
             not program.name.startswith(("python", "redis", "valkey", "bwrap", "clawmini"))
@@ -166,11 +205,12 @@ def git_url(source, env):
 
 
 def test_installed_outside_the_checkout_from_a_wheel_or_from_git_it_does_the_main_job(tmp_path):
-    """The second way finds the dependencies that the first has fetched, and nothing of clawmini."""
+    """The second way finds nothing of clawmini left by the first."""
     venv, env = tmp_path / "venv", user_environment()
     run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path, env=env)
     pip, clawmini = (sys.executable, "-m", "pip", "--python", venv / "bin/python"), venv / "bin/clawmini"
     (packages,) = venv.glob("lib/python*/site-packages")
+    (packages / "lent.pth").write_text(f"{declared_dependencies(tmp_path / 'lent')}\n")
 
     for package in (built_wheel, git_url):
         source = copy_of_tracked_files(tmp_path / package.__name__ / "source")

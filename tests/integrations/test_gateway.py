@@ -71,11 +71,12 @@ def mail(shared):
     shared.write(".clawmini/integrations.json", {})
 
 
-def test_the_sdk_is_not_loaded_until_there_is_an_integration(shared):
-    assert Chat(shared).reply("clawmini-lite tools list") == "There are no tools."
-    assert shared.api("GET", "/api/integrations") == []
+def test_the_sdk_is_not_loaded_until_there_is_an_integration(stopped):
+    stopped.run("up", cold=True)
+    assert Chat(stopped).reply("clawmini-lite tools list") == "There are no tools."
+    assert stopped.api("GET", "/api/integrations") == []
 
-    (server,) = shared.server_pids()
+    (server,) = stopped.server_pids()
     assert "pydantic_core" not in Path(f"/proc/{server}/maps").read_text()
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import redis
 
 from clawmini.config.environments import BUBBLEWRAP
-from clawmini.config.workspace import Workspace
+from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
 from clawmini.service import setup
 from clawmini.store.presence import Presence
 from clawmini_cli import daemon
@@ -57,22 +57,26 @@ class Installation:
         self.folder = self.workspace.folder
         self.env = {"LANG": "C.UTF-8", **{name: os.environ[name] for name in PASSED_ON if name in os.environ}}
         self.env["CLAWMINI_WEB_PORT"] = "0"  # A free one. `serve("daemon")` starts a server with none.
+        self.cold = False  # Set it where starting is what is tested, and no process of the workspace is forked.
         self._children = []
         self._ahead = self.root / ".clock"
 
     # The command
 
-    def run(self, *args, code=0, stdin="", cwd=None, env=None):
-        """Run `clawmini`, and check its exit code unless that is None. No command may ever show a traceback."""
-        done = subprocess.run(
-            [CLAWMINI, *map(str, args)],
-            cwd=cwd or self.root,
-            env={**self.env, **(env or {})},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+    def run(self, *args, code=0, stdin="", cwd=None, env=None, cold=False):
+        """Run `clawmini`, and check its exit code unless that is None. No command may ever show a traceback.
+
+        The process is forked from one that has imported the product. With `cold`, it starts as a user's does.
+        """
+        start = subprocess.Popen if cold or self.cold else warm_start.start
+        command, env = [CLAWMINI, *map(str, args)], {**self.env, **(env or {})}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with start(command, cwd=cwd or self.root, env=env, text=True, **pipes) as process:
+            try:
+                output = process.communicate(stdin)
+            finally:
+                process.kill()
+        done = subprocess.CompletedProcess(command, process.returncode, *output)
         assert "Traceback" not in done.stderr, done.stderr
         assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
@@ -82,9 +86,11 @@ class Installation:
 
     def spawn(self, *command, env=None):
         """Start a process that is ended with the test."""
+        is_ours = command[0] == CLAWMINI or _SERVE_WITH_CLOCK in command
+        start = warm_start.start if is_ours and not self.cold else subprocess.Popen
         output = (self.root / f".output-{len(self._children)}").open("w")
         with output:
-            process = subprocess.Popen(
+            process = start(
                 list(map(str, command)),
                 cwd=self.root,
                 env={**self.env, **(env or {})},
@@ -104,7 +110,7 @@ class Installation:
 
     def up(self):
         """Start the server that `clawmini up` starts."""
-        warm_start.serve(self.root, self.env, [])
+        self._detach()
         return self
 
     def down(self):
@@ -112,7 +118,28 @@ class Installation:
 
     def serve(self, roles):
         """Run some roles apart, and return their process's id once they are ready."""
-        return warm_start.serve(self.root, self.env, ["--only", roles])
+        return self._detach("--only", roles)
+
+    def _detach(self, *options):
+        """As `daemon.detach` does it."""
+        server = (subprocess.Popen if self.cold else warm_start.start)(
+            [CLAWMINI, "serve", "--detached", *options],
+            cwd=self.root,
+            env={**self.env, WORKSPACE_VARIABLE: str(self.root)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            start_new_session=True,
+        )
+        said = ""
+        with server.stderr:
+            for line in server.stderr:
+                if line == f"{daemon.READY}\n":
+                    assert "Traceback" not in said, said
+                    return server.pid
+                said += line
+        raise AssertionError(f"The server did not start:\n{said}")
 
     def until_up(self):
         """Wait for a server that was spawned. Each try with the command is costly, so the socket is tried first."""

@@ -1,108 +1,213 @@
-"""Starting servers without paying for their imports each time, which is most of what a start costs.
+"""Running commands and servers without paying for their imports each time, which is most of what they cost.
 
-A parent process imports what a server imports, and forks. Each child is a process of its own that runs the real
-`clawmini serve`. There is one parent for each set of variables, so a child has those that it would have had anyway.
+A parent process imports the product, and forks. Each child is a process of its own, with its own variables,
+directory, standard streams and exit code, and runs the real `main`. A server that it starts is forked in the same way.
 """
 
+import atexit
+import contextlib
+import ctypes
 import gc
 import importlib
 import json
+import multiprocessing.connection
 import os
+import pkgutil
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import types
+from pathlib import Path
 
-from clawmini.config.workspace import WORKSPACE_VARIABLE
+_PACKAGES = ("clawmini", "clawmini_workers", "clawmini_cli")
+# Programs of their own, and what few tests need and is slow to import.
+_LEFT_OUT = ("__main__", "lite", "discord", "keeper", "minting", "sandbox.relay")
+# Python and the libraries read these as they load, so a process that has others must start cold.
+_READ_AT_START = ("LANG", "LC_", "PYTHON", "TZ", "LD_", "SSL_", "OPENSSL_", "MALLOC_")
+_PARENTS_VARIABLES = {"LANG": "C.UTF-8"}
+_ROOM_FOR_VARIABLES = 1 << 16
+_AS_MODULE = ["-P", "-m", "clawmini_cli"]
 
-_MODULES = (
-    "clawmini_cli.main",
-    "clawmini_cli.commands.server",
-    "clawmini_workers.server",
-    "clawmini_workers.dispatcher",
-    "clawmini_workers.reaper",
-    "clawmini.api.user",
-    "clawmini.api.agent",
-    "clawmini.service.turns",
-    "clawmini.service.actions",
-)
-_PARENTS_KEPT = 3
-
-_parents = {}
+_parent = _line = None
 _lock = threading.Lock()
 
 
-def serve(root, env, options):
-    """As `clawmini_cli.daemon.detach` does it: return the server's process id once it is ready."""
-    from clawmini_cli.daemon import READY
-
-    reading, writing = os.pipe()
-    with open(reading, errors="replace") as said:
-        with _lock, open(writing, "w"):
-            _, line = _parent_with(env)
-            socket.send_fds(line, [json.dumps([str(root), *options]).encode()], [writing])
-            pid = int(line.recv(32))
-        before = []
-        for row in said:
-            if row == f"{READY}\n":
-                assert "Traceback" not in "".join(before), "".join(before)
-                return pid
-            before.append(row)
-    raise AssertionError(f"The server did not start:\n{''.join(before)}")
+def start(command, *, env, **options):
+    """As `subprocess.Popen`, for `clawmini ...`, `python -P -m clawmini_cli ...` and `python -c CODE ...`."""
+    can_fork = {name: value for name, value in env.items() if name.startswith(_READ_AT_START)} == _PARENTS_VARIABLES
+    return (_Forked if can_fork else subprocess.Popen)(command, env=env, **options)
 
 
-def close(kept=0):
-    """End the parents that have gone unused for longest. Their children go on."""
-    while len(_parents) > kept:
-        process, line = _parents.pop(next(iter(_parents)))
-        line.close()
-        process.wait()
+def close():
+    """End the parent. Its children go on."""
+    if _parent:
+        _parent.kill()
+        _parent.wait()
+        _line.close()
 
 
-def _parent_with(env):
-    key = frozenset(env.items())
-    _parents[key] = _parents.pop(key, None) or _new_parent(env)
-    close(_PARENTS_KEPT)
-    return _parents[key]
+def _line_to_parent():
+    global _parent, _line
+    with _lock:
+        if _line is None:
+            _line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            env = {**_PARENTS_VARIABLES, "ROOM": " " * _ROOM_FOR_VARIABLES}
+            with theirs:
+                _parent = subprocess.Popen([sys.executable, "-P", __file__], cwd="/", env=env, stdin=theirs)
+    return _line
 
 
-def _new_parent(env):
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with theirs:
-        command = [sys.executable, "-P", __file__, *_MODULES]
-        return subprocess.Popen(command, cwd="/", env=env, stdin=theirs, stdout=subprocess.DEVNULL), ours
+class _Forked(subprocess.Popen):
+    """The parent answers with the child's process id, and later with its exit code."""
+
+    def __init__(self, command, *, cwd, env, start_new_session=False, **options):
+        self._order = {
+            "command": list(map(str, command)),
+            "cwd": os.path.abspath(cwd),
+            "env": {name: os.fspath(value) for name, value in env.items()},
+            "umask": int(Path("/proc/self/status").read_text().partition("Umask:")[2].split()[0], 8),
+            "is_apart": start_new_session,
+        }
+        super().__init__(command, **options)
+
+    def _execute_child(self, *arguments):
+        pipes = arguments[10:16]
+        streams = [own if given == -1 else given for own, given in enumerate((pipes[0], pipes[3], pipes[5]))]
+        line = _line_to_parent()
+        self._answers, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            socket.send_fds(line, [json.dumps(self._order).encode()], [theirs.fileno(), line.fileno(), *streams])
+        self._close_pipe_fds(*pipes)
+        self.pid = int(self._answers.recv(32))
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not multiprocessing.connection.wait([self._answers], timeout):
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            with self._answers:
+                self.returncode = int(self._answers.recv(32))
+        return self.returncode
+
+    def poll(self):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.wait(0)
+        return self.returncode
+
+
+def _import_the_product():
+    importlib.import_module("clawmini_workers.lean").import_libraries()
+
+    def import_all(name):
+        for found in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", ()), f"{name}."):
+            if not found.name.endswith(_LEFT_OUT):
+                import_all(found.name)
+
+    for package in _PACKAGES:
+        import_all(package)
+    sys.modules["clawmini_cli.daemon"].subprocess = types.SimpleNamespace(**{**vars(subprocess), "Popen": start})
 
 
 def _fork_on_demand():
-    """Returns only in a child, with its workspace, its options and the descriptor for what it says."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    with socket.socket(fileno=os.dup(0)) as line:
+    """Returns only in a child, with its order and the descriptors that came with it."""
+    waiting = {}
+
+    def report_exits():
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                with waiting.pop(ended[0]) as answers, contextlib.suppress(OSError):
+                    answers.send(b"%d" % os.waitstatus_to_exitcode(ended[1]))
+
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    woken, waking = socket.socketpair()
+    waking.setblocking(False)
+    signal.set_wakeup_fd(waking.fileno())
+    with woken, waking, socket.socket(fileno=os.dup(0)) as line:
         while True:
-            message, descriptors, _, _ = socket.recv_fds(line, 65536, 1)
+            if woken in select.select([woken, line], [], [])[0]:
+                woken.recv(4096)
+                report_exits()
+                continue
+            message, descriptors, _, _ = socket.recv_fds(line, 1 << 20, 5)
             if not message:
                 os._exit(0)
+            answers = socket.socket(fileno=descriptors.pop(0))
             if (pid := os.fork()) == 0:
+                signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                return json.loads(message), descriptors[0]
-            os.close(descriptors[0])
-            line.send(b"%d" % pid)
+                for other in (answers, *waiting.values()):
+                    other.close()
+                return json.loads(message), descriptors
+            for descriptor in descriptors:
+                os.close(descriptor)
+            waiting[pid] = answers
+            with contextlib.suppress(OSError):
+                answers.send(b"%d" % pid)
+
+
+def _take_variables(env):
+    """Also where /proc/PID/environ shows them, since `doctor` and the tests for leaks look there."""
+    os.environ.clear()
+    os.environ.update(env)
+    begin, end = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[47:49])
+    block = b"".join(b"%s=%s\0" % pair for pair in os.environb.items())
+    assert len(block) <= end - begin
+    ctypes.memmove(begin, block.ljust(end - begin, b"\0"), end - begin)
+
+
+def _take_streams(descriptors):
+    for place, descriptor in enumerate(descriptors):
+        os.dup2(descriptor, place)
+        os.close(descriptor)
+    for place, name in enumerate(("stdin", "stdout", "stderr")):
+        buffering = 1 if name == "stderr" or os.isatty(place) else -1
+        errors = getattr(sys, name).errors
+        stream = open(place, "w" if place else "r", buffering, errors=errors, newline="\n", closefd=False)  # noqa: SIM115
+        stream.buffer.raw.name = f"<{name}>"
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
 
 
 def _main():
-    importlib.import_module("clawmini_workers.lean").import_libraries()
-    command, *_ = [importlib.import_module(name) for name in sys.argv[1:]]
+    global _line
+    _import_the_product()
     gc.freeze()
-    (root, *options), stderr = _fork_on_demand()
-    os.setsid()
-    for descriptor, place in ((os.open(os.devnull, os.O_RDONLY), 0), (stderr, 2)):
-        os.dup2(descriptor, place)
-        os.close(descriptor)
-    os.chdir(root)
-    os.environ[WORKSPACE_VARIABLE] = root
-    sys.argv[1:] = ["serve", "--detached", *options]
-    command.main()
+    order, (line, *streams) = _fork_on_demand()
+    _line = socket.socket(fileno=line)
+    _line.set_inheritable(False)
+    if order["is_apart"]:
+        os.setsid()
+    os.chdir(order["cwd"])
+    os.umask(order["umask"])
+    _take_variables(order["env"])
+    _take_streams(streams)
+    program, *words = order["command"]
+    if words[:1] == ["-c"] and program == sys.executable:
+        _line.close()
+        sys.argv[:] = ["-c", *words[2:]]
+        exec(words[1], {"__name__": "__main__"})
+        return
+    sys.argv[:] = [program, *(words[3:] if words[:3] == _AS_MODULE else words)]
+    if "--detached" in words:
+        _line.close()
+    sys.modules["clawmini_cli.main"].main()
+
+
+def _exit(code):
+    """All that Python does at its exit but to take the modules apart, which would cost more than most commands."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
 
 
 if __name__ == "__main__":
-    _main()
+    try:
+        _main()
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            _exit(end.code)
+        raise

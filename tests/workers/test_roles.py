@@ -123,7 +123,7 @@ def test_the_scheduler_checkpoints_what_a_dead_writer_did_not(stopped):
 
 
 def test_the_server_does_not_load_the_extras_of_its_libraries(stopped):
-    stopped.run("up")
+    stopped.run("up", cold=True)
     stopped.reply("true")
 
     mapped = Path(f"/proc/{stopped.server_pids()[0]}/maps").read_text()
