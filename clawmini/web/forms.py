@@ -10,9 +10,6 @@ from multidict import MultiDict
 from clawmini.api.http import answer
 from clawmini.core import limits, text
 from clawmini.core.errors import Refused, TooLarge
-from clawmini.core.events import Actor
-
-USER = Actor("user", "web")
 
 _MOST_FIELDS = 10_000
 

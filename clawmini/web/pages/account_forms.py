@@ -5,19 +5,19 @@ from typing import Any
 from aiohttp import web
 from multidict import MultiDict
 
-from clawmini.api.http import RUNTIME
+from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config.accounts import CalendarAccount, Login
 from clawmini.config.versions import check_unchanged
 from clawmini.core.mail_providers import PROVIDERS, provider_of
 from clawmini.core.tools import StarterKind
 from clawmini.service import account_admin
-from clawmini.service.runtime import Runtime
 from clawmini.web import forms, rendering
 
 
 class _Posted:
-    def __init__(self, runtime: Runtime, form: MultiDict[str]) -> None:
-        self.runtime, self.form = runtime, form
+    def __init__(self, request: web.Request, form: MultiDict[str]) -> None:
+        runtime = request.app[RUNTIME]
+        self.runtime, self.actor, self.form = runtime, actor_of(request), form
         self.key, self.readers = self.typed("key"), list(filter(None, form.getall("reader", [])))
         self.old = account_admin.account_named(runtime, self.key) if form.get("again") else None
         if self.old:
@@ -42,10 +42,10 @@ class _Posted:
         settings = {name: value for name, value in settings.items() if value}
         if self.old:
             renewing = account_admin.Renewing(login, settings)
-            saved = await account_admin.log_in_again(self.runtime, forms.USER, self.key, renewing)
+            saved = await account_admin.log_in_again(self.runtime, self.actor, self.key, renewing)
         else:
             adding = account_admin.Adding(self.key, kind, settings, login, self.readers)
-            saved = await account_admin.add(self.runtime, forms.USER, adding)
+            saved = await account_admin.add(self.runtime, self.actor, adding)
         return forms.done(" ".join([f"Connected {self.key}.", *saved["found"]]))
 
 
@@ -60,7 +60,7 @@ def _google_client(posted: _Posted) -> Any:
 async def begin_google(request: web.Request) -> web.Response:
     from clawmini.integrations.calendar import oauth
 
-    attempt = oauth.begin(_google_client(_Posted(request.app[RUNTIME], await forms.read(request))))
+    attempt = oauth.begin(_google_client(_Posted(request, await forms.read(request))))
     return forms.shown(rendering.render("google-login.html", attempt=attempt))
 
 
@@ -78,7 +78,7 @@ async def _google_login(posted: _Posted) -> Login:
 
 
 async def save_calendar(request: web.Request) -> web.Response:
-    posted = _Posted(request.app[RUNTIME], await forms.read(request))
+    posted = _Posted(request, await forms.read(request))
     way, login = posted.typed("way"), posted.passwords()
     if way == "google":
         field, login = "address", await _google_login(posted)
@@ -95,7 +95,7 @@ async def save_calendar(request: web.Request) -> web.Response:
 
 
 async def save_mailbox(request: web.Request) -> web.Response:
-    posted = _Posted(request.app[RUNTIME], await forms.read(request))
+    posted = _Posted(request, await forms.read(request))
     posted.needed("password")
     settings: dict[str, str] = {}
     if not posted.old:

@@ -10,7 +10,7 @@ from multidict import MultiDict
 
 from clawmini.agents import plans
 from clawmini.agents.providers import provision
-from clawmini.api.http import RUNTIME
+from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config import access_edits, documents
 from clawmini.config.agents import Agent, templates
 from clawmini.config.permissions import STRICTNESS, RuleEntry
@@ -178,5 +178,5 @@ async def revoke(request: web.Request) -> web.Response:
         grants_command.take_from_the_settings(runtime, agent, name.lower())
         return forms.done(f"Revoked {name}.")
     await chats.require(runtime, chat_id := check_chat_id(form["chat"]))
-    accepted = await messages.accept(runtime, forms.USER, chat_id, messages.Incoming(f"/grants revoke {name}"))
+    accepted = await messages.accept(runtime, actor_of(request), chat_id, messages.Incoming(f"/grants revoke {name}"))
     return forms.done((await receipts.receipt(runtime, chat_id, accepted, wait=False)).reply)

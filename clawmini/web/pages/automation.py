@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, chosen_chat
+from clawmini.api.http import RUNTIME, actor_of, chosen_chat
 from clawmini.config import timing
 from clawmini.config.workspace import check_chat_id
 from clawmini.core.errors import Damaged, NotFound
@@ -23,10 +23,10 @@ async def show(request: web.Request) -> web.Response:
     chat_ids = [chat.id for chat in await chats.listing(runtime)]
     for chat_id in chat_ids:
         try:
-            jobs += [{**job, "chatId": chat_id} for job in await Jobs(runtime, chat_id, forms.USER).listing()]
+            jobs += [{**job, "chatId": chat_id} for job in await Jobs(runtime, chat_id, actor_of(request)).listing()]
         except Damaged as damage:
             damaged.append(str(damage))
-    routines = await routine_admin.listing(runtime, forms.USER)
+    routines = await routine_admin.listing(runtime, actor_of(request))
     as_routines = {(routine["chatId"], routine["id"]) for routine in routines}
     subagents = (await subagent_views.listing(runtime, None))[::-1]
     ended = [one for one in subagents if one.status != "active"]
@@ -51,7 +51,7 @@ async def add_job(request: web.Request) -> web.Response:
     name, kind = form.get("name", "").strip(), form.get("kind", "")
     with forms.about("chat"):
         await chats.require(runtime, chat_id := check_chat_id(form.get("chat", "")))
-    jobs = Jobs(runtime, chat_id, forms.USER)
+    jobs = Jobs(runtime, chat_id, actor_of(request))
     with forms.about("name"):
         check_job_id(name)
     if any(job["id"] == name for job in await jobs.listing()):
@@ -66,7 +66,7 @@ async def add_job(request: web.Request) -> web.Response:
 async def change_job(request: web.Request) -> web.Response:
     runtime, form = request.app[RUNTIME], await forms.read(request)
     await chats.require(runtime, chat_id := check_chat_id(form.get("chat", "")))
-    jobs, name = Jobs(runtime, chat_id, forms.USER), form.get("name", "")
+    jobs, name = Jobs(runtime, chat_id, actor_of(request)), form.get("name", "")
     verbs = {
         "run": (jobs.run, "Started"),
         "pause": (jobs.pause, "Paused"),
@@ -85,10 +85,10 @@ async def switch_routine(request: web.Request) -> web.Response:
     runtime, form = request.app[RUNTIME], await forms.read(request)
     name = form.get("name", "")
     if "chat" not in form:
-        await routine_admin.disable(runtime, forms.USER, name)
+        await routine_admin.disable(runtime, actor_of(request), name)
         return forms.done(f"The {name} routine is off.")
     with forms.about("chat"):
-        await routine_admin.enable(runtime, forms.USER, name, check_chat_id(form["chat"]))
+        await routine_admin.enable(runtime, actor_of(request), name, check_chat_id(form["chat"]))
     return forms.done(f"The {name} routine is on.")
 
 
@@ -102,5 +102,7 @@ async def show_subagent(request: web.Request) -> web.Response:
 @routes.post("/automation/stop-subagent")
 async def stop_subagent(request: web.Request) -> web.Response:
     runtime, form = request.app[RUNTIME], await forms.read(request)
-    stopped = await subagent_views.stop(runtime, forms.USER, check_chat_id(form.get("chat", "")), form.get("id", ""))
+    stopped = await subagent_views.stop(
+        runtime, actor_of(request), check_chat_id(form.get("chat", "")), form.get("id", "")
+    )
     return forms.done("Stopped it. Its parent is told." if stopped["stopped"] else "It had ended already.")

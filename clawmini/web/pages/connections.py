@@ -10,7 +10,7 @@ from multidict import MultiDict
 
 from clawmini.adapters import pairing
 from clawmini.adapters.enrolling import WHERE_TOKENS_COME_FROM, Enrolment, is_user_id
-from clawmini.api.http import RUNTIME
+from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.schema import WEB_ADDRESS, DriverName
 from clawmini.config.versions import check_unchanged, version_of
@@ -127,7 +127,9 @@ async def add_repository(request: web.Request) -> web.Response:
     form = await forms.read(request)
     name, ignored = form.get("name", "").strip(), form.get("ignored", "").replace(",", " ").split()
     with forms.about("path"):
-        added = await observers.add_git(request.app[RUNTIME], forms.USER, form.get("path", "").strip(), name, ignored)
+        added = await observers.add_git(
+            request.app[RUNTIME], actor_of(request), form.get("path", "").strip(), name, ignored
+        )
     return forms.done(f"Watching {added.name}.")
 
 
@@ -141,9 +143,9 @@ async def change_observer(request: web.Request) -> web.Response:
     if verb != "remove":
         await observers.set_paused(runtime, name, verb == "pause")
     elif name in runtime.settings.current().accounts:
-        await integration_admin.remove(runtime, forms.USER, name)
+        await integration_admin.remove(runtime, actor_of(request), name)
     else:
-        await observers.remove(runtime, forms.USER, name)
+        await observers.remove(runtime, actor_of(request), name)
     return forms.done(f"{name} is {verb}d.")
 
 
@@ -184,7 +186,7 @@ async def add_integration(request: web.Request) -> web.Response:
     settings = {name: value for name, value in {**server, "kind": form.get("kind")}.items() if value}
     with forms.about(field):
         adding = integration_admin.Adding(key=key, settings=settings, replace=replaces)
-        await integration_admin.add(runtime, forms.USER, adding)
+        await integration_admin.add(runtime, actor_of(request), adding)
     return forms.done("Saved. Look over what its tools may do.", "/connections/tools?" + urlencode({"key": key}))
 
 
@@ -193,7 +195,7 @@ async def change_integration(request: web.Request) -> web.Response:
     runtime, form = request.app[RUNTIME], await forms.read(request)
     key, verb = form.get("key", ""), _verb(form, "pause", "resume", "remove")
     if verb == "remove":
-        await integration_admin.remove(runtime, forms.USER, key)
+        await integration_admin.remove(runtime, actor_of(request), key)
     else:
         await integration_admin.set_paused(runtime, key, paused=verb == "pause")
     return forms.done(f"{key} is {verb}d.")
@@ -238,7 +240,7 @@ async def switch_tools(request: web.Request) -> web.Response:
         if (name in sensitive) != tool["sensitive"]:
             (moves.insensitive if tool["sensitive"] else moves.sensitive).append(name)
     try:
-        await integration_admin.move(runtime, forms.USER, key, moves)
+        await integration_admin.move(runtime, actor_of(request), key, moves)
     except integration_admin.NeedsConfirmation:
         consequence = "No tool would be off, so an agent could send or delete with it."
         raise forms.Mistake("confirmed", f"{consequence} To confirm that, turn this on and save again.") from None
