@@ -1,4 +1,4 @@
-"""What `mail add` and `calendar add` catch before anybody types a password."""
+"""`mail add` and `calendar add`, given what people really type."""
 
 import os
 import subprocess
@@ -56,3 +56,14 @@ def test_on_a_terminal_a_typo_is_asked_for_again(shared, ann, servers):
     assert done.stderr.count("That will not do") == 2
     assert "May read it without asking: main" in done.stdout
     shared.api("DELETE", "/api/accounts/typed")
+
+
+def test_a_series_includes_its_last_date_and_outlooks_name_for_utc_is_known(shared):
+    series = event("series", "21000101T2200", "RRULE:FREQ=DAILY;UNTIL=21000102")
+    utc = event("utc", "21000105T1200").replace("Europe/Berlin", '"tzone://Microsoft/Utc"')
+    shared.run("calendar", "add", "odd", "--ics", shared.write("odd.ics", feed(series, utc)))
+
+    listed = shared.json("calendar", "list", "odd", "--from", "2099-12-31", "--to", "2100-01-09")
+
+    assert [it["title"] for it in listed] == ["series", "series", "utc"]
+    shared.api("DELETE", "/api/accounts/odd")

@@ -10,7 +10,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 import icalendar
@@ -86,7 +86,7 @@ def _blocks(data: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _parsed(block: str) -> Any:
-    component: Any = icalendar.Component.from_ical(block)
+    component: Any = icalendar.Component.from_ical(block.replace("tzone://Microsoft/Utc", "UTC"))
     for name, _ in component.errors:
         if name in _TIMES:
             raise _Unreadable(f"its {name} cannot be read")
@@ -97,6 +97,11 @@ def _parsed(block: str) -> Any:
     start = component["DTSTART"]
     if isinstance(start.dt, datetime) and not start.dt.tzinfo and "TZID" in start.params:
         raise _Unreadable(f"its time zone {model.one_line(start.params['TZID'])!r} is unknown")
+    if isinstance(start.dt, datetime) and isinstance(rule := component.get("RRULE"), dict):
+        for last in rule.get("UNTIL", ()):
+            if not isinstance(last, datetime):  # A date alone means all of that day.
+                end = datetime.combine(last, time(23, 59, 59), start.dt.tzinfo)
+                rule["UNTIL"] = [end.astimezone(UTC) if end.tzinfo and end.year < 9999 else end]
     return component
 
 
