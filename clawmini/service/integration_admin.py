@@ -107,9 +107,13 @@ def _written(runtime: Runtime) -> dict[str, IntegrationEntry]:
     return integrations.entries_in(document) if document else {}
 
 
-async def _write(runtime: Runtime, changes: dict[KeyPath, Any]) -> None:
+async def _write(runtime: Runtime, key: str, old: IntegrationEntry | None, changes: dict[KeyPath, Any]) -> None:
+    """`old` is the entry that the changes were worked out from. Starting its server since then may have taken long."""
+
     def write() -> None:
         with changing(runtime.workspace, runtime.workspace.integrations_file):
+            if _written(runtime).get(key) != old:
+                raise Conflict(f"The settings of {key} have changed meanwhile, so nothing was saved. Try again.")
             documents.edit(runtime.workspace.integrations_file, changes)
 
     await asyncio.to_thread(write)
@@ -155,7 +159,7 @@ async def add(runtime: Runtime, actor: e.Actor, adding: Adding) -> dict[str, Any
         if is_emptied and not (adding.confirmed or known.is_waived):
             raise NeedsConfirmation(key)
         lists = {name: it for name, it in _lists_of(setup).items() if it is not documents.REMOVE}
-        await _write(runtime, {("integrations", key): msgspec.to_builtins(entry.without_lists()) | lists})
+        await _write(runtime, key, old, {("integrations", key): msgspec.to_builtins(entry.without_lists()) | lists})
         trigger: e.Trigger = "backend_swap_stale" if old else "first_delegated"
         events = [
             e.IntegrationRemoved(key) if logged and not old else None,  # That was done by hand.
@@ -174,7 +178,7 @@ async def add(runtime: Runtime, actor: e.Actor, adding: Adding) -> dict[str, Any
 async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict[str, Any]:
     """The starter list in force, and what a slip stood for, go into the file with the change."""
     async with _one_at_a_time:
-        _written(runtime)
+        old = _written(runtime).get(key)
         view = await gateway.view(runtime, key, for_listing=True)
         lists, setup = view.lists, view.setup
         in_force = replace(
@@ -186,7 +190,9 @@ async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict
         setup, is_emptied = _moved(in_force, moves)
         if is_emptied and not (moves.confirmed or view.known.is_waived):
             raise NeedsConfirmation(key)
-        await _write(runtime, {("integrations", key, name): value for name, value in _lists_of(setup).items()})
+        await _write(
+            runtime, key, old, {("integrations", key, name): value for name, value in _lists_of(setup).items()}
+        )
         decided = [*moves.allow, *moves.ask, *moves.deny]
         known = tuple(name for name in setup.names if name not in lists.new or first_match(decided, name))
         events = [e.ToolsKnown(key, setup.server, known), e.DenyListWaived(key) if is_emptied else None]
@@ -197,17 +203,17 @@ async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict
 async def set_paused(runtime: Runtime, key: str, *, paused: bool) -> None:
     """While it is paused its server is ended, and no call reaches it. Its lists and its login stay."""
     async with _one_at_a_time:
-        _written(runtime)
+        old = _written(runtime).get(key)
         gateway.entry_of(runtime, key)
-        await _write(runtime, {("integrations", key, "paused"): paused or documents.REMOVE})
+        await _write(runtime, key, old, {("integrations", key, "paused"): paused or documents.REMOVE})
         await gateway.end_outdated(runtime)
 
 
 async def remove(runtime: Runtime, actor: e.Actor, key: str) -> None:
     async with _one_at_a_time:
-        _written(runtime)
+        old = _written(runtime).get(key)
         account = gateway.entry_of(runtime, key).account
-        await _write(runtime, {("integrations", key): documents.REMOVE})
+        await _write(runtime, key, old, {("integrations", key): documents.REMOVE})
         await _log(runtime, actor, [e.IntegrationRemoved(key)])
         if account:
             await accounts.forget(runtime, actor, key, account)
