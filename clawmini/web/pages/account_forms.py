@@ -99,7 +99,9 @@ async def save_mailbox(request: web.Request) -> web.Response:
     posted.needed("password")
     settings: dict[str, str] = {}
     if not posted.old:
-        settings = {name: posted.typed(name) for name in ("imap", "smtp", "user", "name", "caFile")}
+        settings = {
+            name: posted.typed(name) for name in ("imap", "smtp", "user", "name", "caFile", "imapTls", "smtpTls")
+        }
         with forms.about("address"):
             settings["address"] = address = posted.needed("address")
             preset = None if settings["imap"] else PROVIDERS.get(posted.typed("provider")) or provider_of(address)

@@ -1,6 +1,7 @@
 """The audit trail: the timeline, receipts, replay, what-if, verification and export."""
 
 import asyncio
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -70,7 +71,7 @@ async def show_receipt(request: web.Request) -> web.Response:
     return await rendering.page(request, "audit-receipt.html", status=404 if mistake else 200, **values)
 
 
-async def _steps(request: web.Request) -> dict[str, object]:
+async def _steps(request: web.Request) -> dict[str, Any]:
     runtime = request.app[RUNTIME]
     chat_id = check_chat_id(request.query.get("chat") or runtime.settings.current().default_chat)
     steps, end = await replay.up_to(runtime, chat_id, number(request, "at", 0), _STEPS_IN_VIEW)
@@ -84,7 +85,7 @@ async def show_replay(request: web.Request) -> web.Response:
 
 @routes.get("/audit/steps")
 async def show_steps(request: web.Request) -> web.Response:
-    return rendering.fragment("audit-steps.html", status=200, **await _steps(request))
+    return rendering.fragment("audit-steps.html", **await _steps(request))
 
 
 @routes.get("/audit/what-if")
