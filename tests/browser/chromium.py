@@ -24,12 +24,13 @@ def installed():
 def launched():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installed()[0], args=_QUIET)
+        yield playwright.chromium.launch(executable_path=installed()[0], args=[*_QUIET, "--process-per-site"])
 
 
 def log_in(browser, claw, **options):
     """A new profile, by way of a login link. It ends on the default chat."""
-    context = browser.new_context(base_url=claw.api("GET", "/api/status")["webUrl"], locale="en-GB", **options)
+    address = claw.api("GET", "/api/status")["webUrl"]
+    context = browser.new_context(base_url=address, locale="en-GB", reduced_motion="reduce", **options)
     page = context.new_page()
     page.complaints = []
     context.on("console", lambda said: said.type == "error" and page.complaints.append(said.text))

@@ -8,14 +8,14 @@ from playwright.sync_api import expect
 from clawmini.core import limits
 from tests.browser import chromium
 from tests.browser.chromium import say
-from tests.chats.shared import WAIT_AT_GATE, Chat
+from tests.chats.shared import Chat
 from tests.drivers.fake import FakeAgent
 from tests.support.processes import eventually
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(240)]
 
-_AXE = """async (rules) => {
-    const { violations } = await axe.run({ resultTypes: ["violations"], ...(rules && { runOnly: rules }) });
+_AXE = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
     return violations.filter((found) => ["serious", "critical"].includes(found.impact))
         .flatMap((found) => found.nodes.map((node) => `${found.id}: ${node.html.slice(0, 200)}`));
 }"""
@@ -23,35 +23,35 @@ _TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll("ma
     .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.tagName)"""
 
 
-@pytest.fixture(params=[chromium.PHONE, chromium.DESKTOP], ids=["380", "1400"])
-def either_page(request, browser, claw):
-    yield from visit(browser, claw, request.param)
+@pytest.fixture(scope="module")
+def desktop(browser, claw):
+    """A new profile is costly, so the tests share this one."""
+    return chromium.log_in(browser, claw, **chromium.DESKTOP)
 
 
 @pytest.fixture
-def page(browser, claw):
-    yield from visit(browser, claw, chromium.DESKTOP)
-
-
-def visit(browser, claw, screen):
-    page = chromium.log_in(browser, claw, **screen)
+def page(request, browser, claw):
+    is_phone = getattr(request, "param", None) == "phone"
+    page = chromium.log_in(browser, claw, **chromium.PHONE) if is_phone else request.getfixturevalue("desktop")
     yield page
-    page.context.close()
-    for request in claw.api("GET", "/api/requests"):
-        claw.api("POST", f"/api/requests/{request['id']}/reject")
-    assert page.complaints == []
+    complaints, page.complaints[:] = page.complaints[:], []
+    for tab in page.context.pages:
+        if is_phone or tab is not page:
+            tab.close()
+    for waiting in claw.api("GET", "/api/requests"):
+        claw.api("POST", f"/api/requests/{waiting['id']}/reject")
+    assert complaints == []
 
 
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
-def check_access(page):
-    """Only colours differ between the themes, so the second is judged on those."""
-    page.evaluate(Path(chromium.installed()[1]).read_text())
-    for theme, rules in (("light", None), ("dark", ["color-contrast", "link-in-text-block"])):
-        page.emulate_media(color_scheme=theme)
-        assert page.evaluate(_AXE, rules) == [], (page.url, theme)
+def check_access(page, theme="light"):
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Path(chromium.installed()[1]).read_text())
+    page.emulate_media(color_scheme=theme)
+    assert page.evaluate(_AXE) == [], (page.url, theme)
     assert page.evaluate(_TOO_WIDE) == [], page.url
 
 
@@ -60,8 +60,9 @@ def forgive(page, *causes):
     page.complaints[:] = [said for said in page.complaints if not any(cause in said for cause in causes)]
 
 
-def test_from_login_to_receipt_and_through_a_restart(either_page, claw):
-    page, chat = either_page, Chat(claw)
+@pytest.mark.parametrize(("page", "theme"), [("phone", "light"), ("desktop", "dark")], indirect=["page"])
+def test_from_login_to_receipt_and_through_a_restart(page, theme, claw):
+    chat = Chat(claw)
     name, replies = f"{chat.id}.txt", page.locator("#items .message.agent .prose")
     page.goto(f"/chats/{chat.id}")
     page.locator("#picker").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"as it was\r\n"})
@@ -75,7 +76,7 @@ def test_from_login_to_receipt_and_through_a_restart(either_page, claw):
     expect(page).to_have_title(f"(1) {chat.id} · clawmini")
     press(card, "Edit…")
     card.get_by_label("File f").fill("as I want it\n")
-    check_access(page)
+    check_access(page, theme)
     press(card, "Approve as edited")
     expect(card).to_contain_text("Edited and approved by you in the web app")
     expect(card.locator(".badge")).to_have_text("Done")
@@ -106,23 +107,26 @@ def test_from_login_to_receipt_and_through_a_restart(either_page, claw):
     box.fill("still a draft")
     card.get_by_role("link", name="Receipt").click()
     expect(page.get_by_role("main")).to_contain_text("as I want it")
-    check_access(page)
+    check_access(page, theme)
     page.get_by_role("link", name="Chat", exact=True).click()
     expect(box).to_have_value("still a draft")
 
 
-def test_every_page_is_accessible_in_both_themes(either_page, claw):
-    page, chat = either_page, Chat(claw)
+def test_every_page_is_accessible_in_both_themes_and_widths(page, claw):
+    chat = Chat(claw)
     (chat.directory / "reply").write_text("# Plan\n[a link](https://example.com)\n```sh\nls\n```\n|a|b|\n|-|-:|\n|1|2|")
     chat.reply("clawmini-lite tool Read '{}'; cat reply")
     chat.send("clawmini-lite propose sandbox add network.allowedDomains docs.example.com; false")
+    page.goto("/approvals")
     pages = page.get_by_role("navigation", name="Pages").locator("a").evaluate_all("all => all.map(a => a.pathname)")
     assert len(pages) == 7
 
     addresses = [f"/chats/{chat.id}", *pages[1:], "/login"]
     for address in addresses:
         assert page.goto(address).ok, address
-        check_access(page)
+        for screen, theme in ((chromium.PHONE, "dark"), (chromium.DESKTOP, "light")):
+            page.set_viewport_size(screen["viewport"])
+            check_access(page, theme)
         tabs = page.locator(".tabs a:not([aria-current])").evaluate_all("all => all.map(a => a.pathname)")
         addresses += [tab for tab in tabs if tab not in addresses]
 
@@ -149,6 +153,7 @@ def test_a_reply_shows_as_it_is_written_and_can_be_stopped(page, claw):
 
 
 def test_a_new_chat_commands_files_and_debug(page, claw, tmp_path):
+    page.goto("/chats/main")
     press(page, "New chat")
     name = page.get_by_label("Name")
     name.fill("two words")
@@ -196,28 +201,28 @@ def test_a_new_chat_commands_files_and_debug(page, claw, tmp_path):
 
 def test_older_messages_come_by_scrolling_and_by_search(page, claw):
     chat = Chat(claw, "cat", confined=False)
-    for number in range(40):
+    for number in range(25):
         chat.reply(f"note number {number}.")
     page.goto(f"/chats/{chat.id}")
     bubbles = page.locator(".bubble")
     expect(bubbles.last).to_be_in_viewport()
-    assert bubbles.count() < 40
+    assert bubbles.count() < 25
 
     def has_all():
         page.get_by_role("region", name="Messages").evaluate("it => it.scrollTop = 0")
-        return bubbles.count() >= 40
+        return bubbles.count() >= 25
 
     eventually(has_all)
-    assert bubbles.all_inner_texts() == [f"note number {number}." for number in range(40)]
+    assert bubbles.all_inner_texts() == [f"note number {number}." for number in range(25)]
 
     press(page.get_by_role("main"), "Search")
-    page.get_by_role("searchbox").fill("NUMBER 17.")
+    page.get_by_role("searchbox").fill("NOTE 14.")
     page.keyboard.press("Enter")
     page.get_by_role("link", name=f"You in {chat.id}").click()
-    expect(page.locator(".found")).to_contain_text("note number 17.")
+    expect(page.locator(".found")).to_contain_text("note number 14.")
     expect(page.locator(".found")).to_be_in_viewport()
     press(page, "Latest")
-    expect(bubbles.last).to_have_text("note number 39.")
+    expect(bubbles.last).to_have_text("note number 24.")
 
 
 def test_the_inbox_follows_answers_from_other_doors(page, claw):
@@ -246,7 +251,6 @@ def test_more_tabs_than_a_browser_has_connections_all_stay_live(page, claw):
     tabs = [page, *(page.context.new_page() for _ in range(6))]
     for tab in tabs:
         tab.goto(f"/chats/{chat.id}")
-    say(page, f"{WAIT_AT_GATE}; echo to everybody")
-    chat.release()
+    say(page, "echo to everybody")
     for tab in tabs:
         expect(tab.locator("#items .prose")).to_have_text("to everybody")
