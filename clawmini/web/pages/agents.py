@@ -11,7 +11,7 @@ from multidict import MultiDict
 from clawmini.agents import plans
 from clawmini.agents.providers import provision
 from clawmini.api.http import RUNTIME, actor_of
-from clawmini.config import access_edits, documents
+from clawmini.config import access_edits, chat_files, documents
 from clawmini.config.agents import Agent, templates
 from clawmini.config.permissions import STRICTNESS, RuleEntry
 from clawmini.config.versions import check_unchanged, version_of
@@ -126,8 +126,10 @@ async def add(request: web.Request) -> web.Response:
     template = _one_of(form, "template", tuple(templates(workspace)))
     with forms.about("name"):
         name = check_agent_id(form.get("name", "").strip())
+        has_namesake = name in chat_files.chat_ids(workspace)
         await asyncio.to_thread(agent_admin.add, workspace, name, template=template)
-    return forms.done(f"Added {name}, with a chat of its own.", "/agents/show?" + urlencode({"id": name}))
+    chat = f"The chat {name} is as it was: start a new one to talk to it." if has_namesake else "It has its own chat."
+    return forms.done(f"Added {name}. {chat}", "/agents/show?" + urlencode({"id": name}))
 
 
 @routes.post("/agents/model")

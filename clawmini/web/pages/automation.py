@@ -56,6 +56,8 @@ async def add_job(request: web.Request) -> web.Response:
         check_job_id(name)
     if any(job["id"] == name for job in await jobs.listing()):
         raise forms.Mistake("name", f"The chat {chat_id} has a job {name} already. Choose another name, or delete it.")
+    if not form.get("message", "").strip():
+        raise forms.Mistake("message", "Write what the agent is to do each time.")
     when = When(**{kind: form.get("when", "").strip()}) if kind in When.__struct_fields__ else When()
     with forms.about("when"):
         await jobs.add(Definition(name, when, form.get("message", "")))

@@ -14,6 +14,7 @@ from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.schema import WEB_ADDRESS, DriverName
 from clawmini.config.versions import check_unchanged, version_of
+from clawmini.config.workspace import check_name
 from clawmini.core import limits
 from clawmini.core.errors import NotFound
 from clawmini.core.mail_providers import PROVIDERS
@@ -126,6 +127,9 @@ async def change_adapter(request: web.Request) -> web.Response:
 async def add_repository(request: web.Request) -> web.Response:
     form = await forms.read(request)
     name, ignored = form.get("name", "").strip(), form.get("ignored", "").replace(",", " ").split()
+    if name:
+        with forms.about("name"):
+            check_name("observer name", name)
     with forms.about("path"):
         added = await observers.add_git(
             request.app[RUNTIME], actor_of(request), form.get("path", "").strip(), name, ignored

@@ -92,6 +92,7 @@ on("submit", "form[data-form]", async (form, event) => {
   if (form.ariaBusy || (question && !confirm(question))) return;
   const body = new URLSearchParams(new FormData(form, button));
   clearMistake(form);
+  toast(""); // An earlier "Saved" must not stand beside a refusal.
   form.ariaBusy = "true";
   try {
     const result = await call(button?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body });

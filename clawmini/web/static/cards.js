@@ -53,14 +53,17 @@ on("shown", ".request", (card, { detail }) => {
   recount();
 });
 
-function showOnly(card, form) {
+function showOnly(card, form, opener) {
   for (const other of all("footer > form", card)) other.hidden = other !== form;
-  (one("textarea, input", form) ?? one("[data-reject]", form))?.focus({ preventScroll: true });
+  one(opener ?? "textarea, input", form)?.focus({ preventScroll: true });
   form.scrollIntoView({ block: "nearest" });
 }
 
 on("click", ".request [data-reject]", (button) => showOnly(button.closest(".request"), one(".rejection", button.closest("footer"))));
-on("click", ".request [data-back]", (button) => showOnly(button.closest(".request"), one(".answers", button.closest("footer"))));
+on("click", ".request [data-back]", (button) => {
+  const opener = button.closest(".editor") ? "[data-edit]" : "[data-reject]";
+  showOnly(button.closest(".request"), one(".answers", button.closest("footer")), opener);
+});
 on("click", ".request [data-edit]", async (button) => {
   const card = button.closest(".request");
   try {

@@ -34,4 +34,6 @@ one("form", dialog).addEventListener("submit", (event) => {
   look(current);
 });
 one("[name=everywhere]", dialog).addEventListener("change", () => current && one("form", dialog).requestSubmit());
+// In a search field, the browser spends the first Escape on emptying it.
+dialog.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && dialog.close());
 further.addEventListener("click", () => look(current));
