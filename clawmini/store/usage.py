@@ -75,13 +75,15 @@ class UsageView:
         return None
 
     async def project(self, records: Iterable[e.Record]) -> list[Argument]:
-        queued: dict[tuple[str, int], e.TurnQueued] = {}
+        queued: dict[tuple[str, int], e.TurnQueued | None] = {}
         added: list[tuple[int, Use, Tally]] = []
         for record in records:
             if type(event := record.event) is e.TurnQueued:
                 queued[record.stream, event.turn] = event
             elif type(event) is e.UsageRecorded:
-                turn = queued.get((record.stream, event.turn)) or await self._queued(record.stream, event.turn)
+                if (place := (record.stream, event.turn)) not in queued:
+                    queued[place] = await self._queued(*place)
+                turn = queued[place]
                 use = Use(event.agent, event.driver, event.model, kind_of(turn) if turn else "unknown", event.delegated)
                 added.append((record.time // QUARTER, use, Tally.of(event.usage)))
         if not added:

@@ -153,16 +153,18 @@ def test_jobs_routines_and_subagents(shared, browser):
     browser.post("/automation/add-job", **job)
     assert browser.mistake("/automation/add-job", **job) == "name"
     browser.post("/automation/job", chat=chat.id, name="tidy", verb="run")
-    browser.post("/automation/routine", chat=chat.id, name="hourly")
+    browser.post("/automation/routine", chat=chat.id, name="morning", at="06:30")
     chat.reply("clawmini-lite subagents spawn --id helper 'echo done-by-helper'")
     chat.settle()
 
     page = browser.page("/automation")
     tidy = shared.api("GET", f"/api/chats/{chat.id}/cron/tidy")
-    assert [it for it in (tidy["nextRun"], tidy["lastResultAt"], "Turn off", "done-by-helper") if it not in page] == []
+    assert [
+        it for it in (tidy["nextRun"], tidy["lastResultAt"], "30 6 * * *", "done-by-helper") if it not in page
+    ] == []
     assert "Its result" in browser.page("/automation/subagent", chat=chat.id, id="helper")
     browser.post("/automation/job", chat=chat.id, name="tidy", verb="delete")
-    browser.post("/automation/routine", name="hourly")
+    browser.post("/automation/routine", name="morning")
     assert shared.api("GET", f"/api/chats/{chat.id}/cron") == []
 
 

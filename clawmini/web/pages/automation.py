@@ -1,5 +1,7 @@
 """What runs without being asked: jobs, routines, subagents and observations."""
 
+from collections.abc import Awaitable, Callable
+
 from aiohttp import web
 
 from clawmini.api.http import RUNTIME, actor_of, chosen_chat
@@ -69,7 +71,7 @@ async def change_job(request: web.Request) -> web.Response:
     runtime, form = request.app[RUNTIME], await forms.read(request)
     await chats.require(runtime, chat_id := check_chat_id(form.get("chat", "")))
     jobs, name = Jobs(runtime, chat_id, actor_of(request)), form.get("name", "")
-    verbs = {
+    verbs: dict[str, tuple[Callable[[str], Awaitable[object]], str]] = {
         "run": (jobs.run, "Started"),
         "pause": (jobs.pause, "Paused"),
         "resume": (jobs.resume, "Resumed"),
@@ -89,8 +91,8 @@ async def switch_routine(request: web.Request) -> web.Response:
     if "chat" not in form:
         await routine_admin.disable(runtime, actor_of(request), name)
         return forms.done(f"The {name} routine is off.")
-    with forms.about("chat"):
-        await routine_admin.enable(runtime, actor_of(request), name, check_chat_id(form["chat"]))
+    with forms.about("at" if "at" in form else "chat"):
+        await routine_admin.enable(runtime, actor_of(request), name, check_chat_id(form["chat"]), form.get("at"))
     return forms.done(f"The {name} routine is on.")
 
 
