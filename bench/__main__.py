@@ -38,7 +38,7 @@ ALL = {
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(ALL)))
 def main(names: tuple[str, ...]) -> None:
-    """Run the named measurements, or all, which takes about five minutes. Exits 1 if a target is missed."""
+    """Run the named measurements, or all, which takes about half an hour. Exits 1 if a target is missed."""
     click.echo(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
     missed = False
     for name in names or ALL:

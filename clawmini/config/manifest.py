@@ -15,7 +15,7 @@ from clawmini.config.reader import Reader
 from clawmini.config.skills import SHIPPED, Skill, load_skills
 from clawmini.config.validation import did_you_mean, validate
 from clawmini.core.errors import SettingsError
-from clawmini.core.events import TurnQueued
+from clawmini.core.events import CLOSING, TurnQueued
 from clawmini.core.state import Turn
 
 Kind = Literal["chat", "job", "morning", "hourly", "subagent"]
@@ -74,10 +74,10 @@ class Manifest:
 
 
 def kind_of(turn: Turn | TurnQueued) -> Kind:
-    """An outcome or a result goes on with the chat, and has the restrictions of the turn that asked for it."""
+    """An outcome, a result or a session's last turn goes on with the chat. Each keeps its own restrictions."""
     if turn.subagent:
         return "subagent"
-    if turn.source != "job":
+    if turn.source != "job" or turn.routine == CLOSING:
         return "chat"
     return next((kind for kind in KINDS if kind == turn.routine), "job")
 

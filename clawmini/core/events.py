@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 FORMAT_VERSION = 1
+CLOSING = "closing"  # The `routine` of the turn that ends a session which has timed out.
 
 Source = Literal["user", "request", "job", "subagent", "observer"]
 StopReason = Literal["stopped", "interrupted"]

@@ -13,7 +13,6 @@ from clawmini.agents.drivers import DRIVERS
 from clawmini.agents.drivers.reading import Report
 from clawmini.config.agents import Agent
 from clawmini.config.integrations import IntegrationEntry
-from clawmini.config.manifest import Outfit
 from clawmini.config.schema import AgentFile, seconds
 from clawmini.config.settings import Settings
 from clawmini.config.validation import did_you_mean
@@ -36,7 +35,6 @@ from clawmini.service.stage import Attempt, Stage
 from clawmini.service.turns import SOCKET_NAME, AgentDoor
 
 VIOLATION = "policy_violation"
-_NO_SKILLS = Outfit("subagent", (), (), None, None, "")
 _BRIEF = (
     "Do the task below with the tools of the connector {connector}, and with no other tool: any other call ends this "
     "run. {denied}If the task cannot be done so, say that. Your last message is all that is passed on.\n\nTask:\n{task}"
@@ -151,7 +149,7 @@ async def _attempt(runtime: Runtime, door: AgentDoor, caller: Caller, task: _Tas
             "CLAW_API_TOKEN": access.token,
         }
         tools = Shown("bin", lite.tools_folder(runtime.workspace))
-        stage = Stage(runtime, caller, run, message, {}, api, shown, tools, network, _NO_SKILLS)
+        stage = Stage(runtime, caller, run, message, {}, api, shown, tools, network)
         link = Link(caller.turn.agent, caller.turn.session, task.driver.name, "")
         reporter = _Reporter(runtime, caller, link)
         reporter.task = task

@@ -55,7 +55,7 @@ def _end(chat: Decision[Chat], agent: str, session: str, own_prompt: str | None)
     if successor:
         chat.emit(e.SessionStarted(agent, successor), cause=ended)
     if prompt:
-        chat.emit(e.TurnQueued(ended, agent, session, "job", (ended,)), cause=ended)
+        chat.emit(e.TurnQueued(ended, agent, session, "job", (ended,), routine=e.CLOSING), cause=ended)
 
 
 async def _summary(runtime: Runtime, chat_id: str, handover: Handover) -> str:

@@ -83,7 +83,7 @@ def user_environment(**more):
     ours = ("CLAW", "PYTHON", "VIRTUAL_ENV", "GIT_DIR", "GIT_INDEX", "GIT_WORK", "COLUMNS", "LINES")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     # Compiling the tools that build the wheel would take longer than building it.
-    return {**kept, "LANG": "C.UTF-8", "PIP_COMPILE": "0", **more}
+    return {**kept, "LANG": "C.UTF-8", "PIP_COMPILE": "0", "CLAWMINI_WEB_PORT": "0", **more}
 
 
 def bare_machine(tmp_path):
