@@ -131,14 +131,16 @@ def runtime_directory() -> Path:
     return path
 
 
-def started_workspaces() -> list[Workspace]:
-    found = []
-    for link in (runtime_directory() / "workspaces").glob("*"):
+def started_workspaces(within: list[Path] | None = None) -> list[Workspace]:
+    found, folder = [], f"{runtime_directory()}/workspaces"
+    prefixes = ("",) if within is None else tuple(os.path.join(os.path.realpath(path), "") for path in within)
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
         with contextlib.suppress(OSError):
-            if (link / FOLDER).is_dir():
-                found.append(Workspace(link.readlink()))
-            else:
-                link.unlink()
+            root = os.readlink(f"{folder}/{name}")
+            if not os.path.isdir(f"{root}/{FOLDER}"):
+                os.unlink(f"{folder}/{name}")
+            elif f"{root}/".startswith(prefixes):
+                found.append(Workspace(Path(root)))
     return found
 
 

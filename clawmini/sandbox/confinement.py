@@ -171,8 +171,7 @@ class Confinement:
     def reading(self, argv: list[str], env: dict[str, str], folders: list[Path], start: Path) -> Launch:
         """A program of the system's that can read these folders, and neither write nor reach anything."""
         assert self._bubblewrap is not None
-        within = [other for other in started_workspaces() if any(map(other.root.is_relative_to, folders))]
-        mounts = bubblewrap.allowed_mounts(folders, [], self._private_places(within))
+        mounts = bubblewrap.allowed_mounts(folders, [], self._private_places(started_workspaces(within=folders)))
         env = {"PATH": bubblewrap.SEARCH_PATH, "HOME": "/tmp", **env}
         return bubblewrap.launch(self._bubblewrap, argv, env, mounts, str(start), self._private)
 
