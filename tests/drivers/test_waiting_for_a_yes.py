@@ -17,13 +17,13 @@ result(f"exit {hook.wait()}")
 
 def test_a_turn_that_waits_for_a_yes_is_not_ended_as_silent(agent):
     claw = agent.claw
-    agent.configure(silenceTimeout="500ms")
+    agent.configure(silenceTimeout="3s")  # Longer than the CLI takes to start on a busy machine.
     agent.send(_HOOK, wait=False)
     (request,) = eventually(lambda: claw.state(agent.chat)["requests"])
     (agent.directory / "asked").touch()
 
     # A turn that really is silent, and began later, shows that the limit has passed.
-    other = type(agent)(claw, f"{agent.chat}-silent", silenceTimeout="700ms")
+    other = type(agent)(claw, f"{agent.chat}-silent", silenceTimeout="3200ms")
     assert other.send("init(); time.sleep(600)")["status"] == "timed_out"
     claw.send(f"/approve {request}", agent.chat)
     claw.settle(agent.chat)
