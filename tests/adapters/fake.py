@@ -1,6 +1,7 @@
 """What the fake platforms share: a server on loopback in a thread of its own, and what a test may do with one."""
 
 import asyncio
+import socket
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -76,7 +77,11 @@ class Fake(ABC):
         self.calls: list[Call] = []
         self.answers: list[str] = []  # What was shown only to the one who pressed a button or gave a command.
         self.logins = 0  # Requests with a wrong token count too.
-        self.port = 0
+        # Held from first to last, so that nobody else is given the port while the fake is down.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.port = self._reservation.getsockname()[1]
         self._faults: list[Fault] = []
         self._runner: web.AppRunner | None = None
         self._loop = asyncio.new_event_loop()
@@ -142,6 +147,7 @@ class Fake(ABC):
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+        self._reservation.close()
 
     def go_down(self) -> None:
         """Cut every connection, and refuse new ones."""
@@ -209,7 +215,6 @@ class Fake(ABC):
         self._runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
-        self.port = self._runner.addresses[0][1]
 
     async def _close(self, runner: web.AppRunner) -> None:
         for connection in runner.server.connections if runner.server else ():

@@ -60,6 +60,8 @@ class Rig:
             self.start(role)
         for fake in self.fakes.values():
             self.until(fake, "connected")
+            # That state outlasts a short outage, and Discord has no way to catch up on a channel that it never saw.
+            eventually(lambda fake=fake: fake.is_heard)
         assert not self.violations()
 
     def new_chat(self, command=None):
