@@ -145,6 +145,7 @@ class AgentFile(Section, frozen=True):
     api_token_env_var: str | None = None
     api_url_env_var: str | None = None
     model_shorthands: dict[str, str] = {}
+    commit_model: str | None = None
     skills_dir: str | None = ".agents/skills"
     timeout: Duration | None = None
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 FORMAT_VERSION = 1
 CLOSING = "closing"  # The `routine` of the turn that ends a session which has timed out.
+COMMIT = "commit"  # And that of the turn which /commit calls for.
 
 Source = Literal["user", "request", "job", "subagent", "observer"]
 StopReason = Literal["stopped", "interrupted"]
@@ -20,7 +21,7 @@ SubagentOutcome = Literal["completed", "failed", "stopped"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["once", "session", "timed", "always"]
-RequestKind = Literal["policy", "domain", "tool", "command", "staged", "read", "settings", "erasure"]
+RequestKind = Literal["policy", "domain", "tool", "command", "staged", "read", "settings", "erasure", "commit"]
 GuardSubject = Literal["tool", "command", "route"]
 GuardAction = Literal["allow", "ask", "stage", "deny"]
 CancelReason = Literal[

@@ -8,12 +8,15 @@ from clawmini.core.events import RequestKind, Scope
 class Facts(NamedTuple):
     """With no `scopes`, an approval has the policy worker run it once. Else nothing runs, and the first is the default.
 
-    One that `ends_with_turn` is waited for by its turn, so no other turn is told of the answer.
+    One that `ends_with_turn` is waited for by its turn, so no other turn is told of the answer. Nor is one told
+    where the request `is_the_users`. One that `is_command` has a single argument, which is a shell command.
     """
 
     scopes: tuple[Scope, ...] = ()
     editable: bool = False
     ends_with_turn: bool = False
+    is_the_users: bool = False
+    is_command: bool = False
     verb: str = "Approve"
 
     @property
@@ -26,7 +29,8 @@ KINDS: dict[RequestKind, Facts] = {
     "domain": Facts(("session", "always")),
     "tool": Facts(),
     "command": Facts(("once", "session"), ends_with_turn=True),
-    "staged": Facts(editable=True, verb="Run"),
+    "staged": Facts(editable=True, is_command=True, verb="Run"),
+    "commit": Facts(editable=True, is_the_users=True, is_command=True, verb="Commit"),
     "read": Facts(("session", "timed")),
     "settings": Facts(editable=True),
     "erasure": Facts(),

@@ -184,7 +184,7 @@ def _tell_agent(chat: Decision[Chat], request: Request, closing: int) -> None:
     """
     filed = request.filed
     caller_has_it = KINDS[filed.kind].ends_with_turn or (filed.rule != "ask" and not filed.has_callback)
-    if caller_has_it or not chat.state.exists:
+    if caller_has_it or KINDS[filed.kind].is_the_users or not chat.state.exists:
         return
     waiting = filed.waits and filed.turn in chat.state.turns
     session = filed.session if waiting else chat.state.session_of(filed.agent)

@@ -44,6 +44,16 @@ class Turn(Struct, frozen=True):
     inherited: e.Restrictions | None = None
     routine: str | None = None
 
+    @property
+    def is_message(self) -> bool:
+        """Whether its prompts are the user's own words to the agent."""
+        return self.source == "user" and not self.routine
+
+    @property
+    def converses(self) -> bool:
+        """Whether its prompt goes into the agent's conversation."""
+        return not self.callback and self.routine != e.COMMIT
+
     def again(self, new_id: int) -> e.TurnQueued:
         same = (self.agent, self.session, self.source, self.prompts, self.callback, self.inherited, self.subagent)
         return e.TurnQueued(new_id, *same, self.routine)

@@ -31,6 +31,11 @@ def harmless(text: str) -> str:
     return _DANGEROUS.sub(lambda found: _escape(found[0]), text.replace("\r\n", "\n"))
 
 
+def as_comments(text: str) -> str:
+    """For words of ours to an agent, which may run its message as a shell command."""
+    return "\n".join(f"# {line}".rstrip() for line in harmless(text).splitlines())
+
+
 def visible(text: str) -> str:
     """For one line that somebody must judge: spell out every character that does not show."""
     return text if _shows(text) else "".join(c if _shows(c) else _escape(c) for c in text)

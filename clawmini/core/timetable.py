@@ -79,7 +79,7 @@ class _Turn(Protocol):
     @property
     def prompts(self) -> tuple[int, ...]: ...
     @property
-    def callback(self) -> int | None: ...
+    def converses(self) -> bool: ...
 
 
 def evolve_timetable(table: Timetable, turns: Mapping[int, _Turn], record: e.Record) -> Timetable:
@@ -169,6 +169,6 @@ def _after_success(table: Timetable, turn: _Turn, session: str, seq: int) -> Tim
     handover = table.handovers[turn.agent]
     if handover.timed_out in turn.prompts:
         return replace(table, handovers={**table.handovers, turn.agent: replace(handover, summary=seq)})
-    if session == handover.heir and not turn.callback:
+    if session == handover.heir and turn.converses:
         return replace(table, handovers=without(table.handovers, turn.agent))
     return table

@@ -147,17 +147,17 @@ def interrupt(chat: Decision[Chat], message: int, agent: str, session: str, *, h
     turns = [
         turn
         for turn in chat.state.turns.values()
-        if turn.session == session and not (turn.stop or turn.subagent) and (turn.source == "user" or turn.worker)
+        if turn.session == session and not (turn.stop or turn.subagent) and (turn.is_message or turn.worker)
     ]
     _halt(chat, turns, "interrupted", message)
-    prompts = [seq for turn in turns if turn.source == "user" for seq in turn.prompts]
+    prompts = [seq for turn in turns if turn.is_message for seq in turn.prompts]
     if has_text:
         prompts.append(message)
     if len(prompts) > limits.QUEUED_TURNS + 2:
         raise Full("Too many messages have been combined already. Wait for the turn, or end it with /stop.")
     if prompts:
         check_room(chat.state)
-        inherited = (turn.inherited for turn in turns if turn.source == "user")
+        inherited = (turn.inherited for turn in turns if turn.is_message)
         restrictions = functools.reduce(combined, inherited, _of_the_mode(chat.state))
         chat.emit(e.TurnQueued(message, agent, session, "user", tuple(prompts), None, restrictions), cause=message)
     return bool(prompts)
@@ -185,7 +185,7 @@ def waiting_behind(chat: Chat, turn_id: int) -> list[Turn]:
     """The queued messages that a running turn may take over."""
     running = speaking(chat, turn_id)
     place = (running.agent, running.session)
-    waiting = [turn for turn in chat.queued if (turn.agent, turn.session) == place and not turn.callback]
+    waiting = [turn for turn in chat.queued if (turn.agent, turn.session) == place and turn.converses]
     waiting = [turn for turn in waiting if _would_have_the_same_rights(chat, turn, running)]
     return [turn for turn in waiting if turn.source == "user" or not running.began_unconfined]
 

@@ -36,7 +36,8 @@ def _handover(stage: Stage, cause: str, plan: Plan) -> str:
     return stage.run.secrets.redact(f"{cause}\nTrying {next_try}.")
 
 
-async def until_success(stage: Stage, chat: Chat) -> Attempt:
+async def until_success(stage: Stage, chat: Chat | None) -> Attempt:
+    """With no `chat`, it is an aside: it resumes no conversation, and leaves none to resume."""
     turn, run = stage.caller.turn, stage.run
     links: dict[str, Link] = {}
     first: Attempt | None = None
@@ -50,11 +51,12 @@ async def until_success(stage: Stage, chat: Chat) -> Attempt:
             await _announce(stage, TurnDelayed(turn.id, turn.session, number, plan.delay_ms, turn.subagent))
             await asyncio.wait([run.stop], timeout=min(plan.delay_ms / 1000, run.seconds_left))
         if plan.driver and not plan.commands.new:
-            from clawmini.service import driving
+            from clawmini.service import driving, reporting
 
             unlinked = Link(turn.agent, turn.session, plan.driver, "")
-            link = links.get(plan.driver) or chat.link(turn.agent, turn.session, plan.driver) or unlinked
-            attempt, links[plan.driver] = await driving.drive(stage, plan, link)
+            link = links.get(plan.driver) or (chat and chat.link(turn.agent, turn.session, plan.driver)) or unlinked
+            reporter = (reporting.Reporter if chat else reporting.Aside)(stage.runtime, stage.caller, link)
+            attempt, links[plan.driver] = await driving.drive(stage, plan, reporter), reporter.link
         else:
             attempt = await _by_command(stage, plan)
         first = first or attempt

@@ -48,14 +48,29 @@ async def handling(
             return Handling(stop)
         case "retry":
             return Handling(_retry)
-        case "ask":
-            return ask_command.handling(runtime, agent_id, command.argument)
         case "approve" | "reject":
             return await _answering(runtime, chat_id, command)
         case "edit":
             return await _editing(runtime, chat_id, command.argument)
         case "pending":
             return saying(await _pending(runtime, chat_id))
+        case "status":
+            return saying(status.in_words(await status.status(runtime)))
+        case "help":
+            return saying(_help(runtime))
+    return await _of_a_feature(runtime, chat_id, agent_id, session_of, command)
+
+
+async def _of_a_feature(
+    runtime: Runtime, chat_id: str, agent_id: str, session_of: Callable[[Chat], str], command: Command
+) -> Handling:
+    match command.name:
+        case "ask":
+            return ask_command.handling(runtime, agent_id, command.argument)
+        case "commit":
+            from clawmini.service import commit_command
+
+            return commit_command.handling(runtime, agent_id, session_of, command.argument)
         case "grants":
             from clawmini.service import grants_command
 
@@ -70,10 +85,6 @@ async def handling(
             from clawmini.service import permissions_command
 
             return permissions_command.handling(runtime, agent_id, command.argument)
-        case "status":
-            return saying(status.in_words(await status.status(runtime)))
-        case "help":
-            return saying(_help(runtime))
     return saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")
 
 
@@ -112,7 +123,9 @@ async def _answering(runtime: Runtime, chat_id: str, command: Command) -> Handli
 async def _editing(runtime: Runtime, chat_id: str, argument: str) -> Handling:
     words = argument.split(maxsplit=1)
     if len(words) < 2:
-        return saying("Usage: /edit ID COMMAND\nThe command runs at once, on the host, in place of the staged one.")
+        return saying(
+            "Usage: /edit ID COMMAND\nThe command runs at once, where the card says, in place of the one on it."
+        )
     try:
         approval = await request_service.approval_of_another_command(runtime, words[0], chat_id, words[1])
     except (Unavailable, Damaged):

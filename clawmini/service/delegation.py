@@ -17,9 +17,8 @@ from clawmini.config.schema import AgentFile, seconds
 from clawmini.config.settings import Settings
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import Workspace
-from clawmini.core import events as e
 from clawmini.core import guard, limits, text, turns
-from clawmini.core.content import Content, Guarded, ToolCall, ToolResult
+from clawmini.core.content import Guarded, ToolCall
 from clawmini.core.errors import Damaged, Forbidden, Full, NotFound, Refused
 from clawmini.core.state import Link
 from clawmini.core.streams import chat_stream
@@ -29,7 +28,7 @@ from clawmini.sandbox.runner import Run, settle
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service import driving, egress, gateway, guarding, lite, runs
 from clawmini.service.agent_calls import Caller
-from clawmini.service.reporting import Reporter
+from clawmini.service.reporting import Aside
 from clawmini.service.runtime import Runtime
 from clawmini.service.stage import Attempt, Stage
 from clawmini.service.turns import SOCKET_NAME, AgentDoor
@@ -117,23 +116,15 @@ class _Task:
         return self.violation
 
 
-class _Reporter(Reporter):
-    """The run has no session to keep, and its words are for the agent alone."""
-
+class _Reporter(Aside):
     task: _Task
 
     def take(self, report: Report) -> None:
-        if isinstance(report, ToolCall | ToolResult):
-            super().take(report)
+        super().take(report)
         # A call that the CLI's own rules refuse never comes to the hook.
         if isinstance(report, ToolCall) and self.task.broken_rule(report.name) and not self.task.stop.done():
             self.task.unhooked = report
             settle(self.task.stop)
-
-    def _emit(self, event: e.AnyEvent, content: Content | None = None) -> None:
-        if isinstance(event, e.UsageRecorded):
-            event = msgspec.structs.replace(event, totals=None, delegated=self.task.key)
-        super()._emit(event, content)
 
 
 async def _attempt(runtime: Runtime, door: AgentDoor, caller: Caller, task: _Task, run: Run, words: str) -> Attempt:
@@ -143,17 +134,13 @@ async def _attempt(runtime: Runtime, door: AgentDoor, caller: Caller, task: _Tas
     message = run.folder / "message"
     message.write_text(_BRIEF.format(connector=task.connector, denied=denied, task=words), encoding="utf-8")
     async with door.serve(caller, run.folder / SOCKET_NAME) as access, egress.for_turn(runtime, caller, run) as network:
-        over_tcp = access.tcp_url if agent.environment.kind != "bubblewrap" else None
-        api = {
-            "CLAW_API_URL": over_tcp or f"unix://{shown.inside(agent)}/{SOCKET_NAME}",
-            "CLAW_API_TOKEN": access.token,
-        }
+        api = {"CLAW_API_URL": access.url(agent, shown), "CLAW_API_TOKEN": access.token}
         tools = Shown("bin", lite.tools_folder(runtime.workspace))
         stage = Stage(runtime, caller, run, message, {}, api, shown, tools, network)
         link = Link(caller.turn.agent, caller.turn.session, task.driver.name, "")
         reporter = _Reporter(runtime, caller, link)
-        reporter.task = task
-        return (await driving.drive(stage, next(plans.distinct(agent.file)), link, reporter))[0]
+        reporter.task, reporter.delegated = task, task.key
+        return await driving.drive(stage, next(plans.distinct(agent.file)), reporter)
 
 
 async def _run(runtime: Runtime, door: AgentDoor, caller: Caller, task: _Task, words: str) -> Outcome:

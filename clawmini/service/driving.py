@@ -14,7 +14,6 @@ from clawmini.config.schema import seconds
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.errors import Refused
-from clawmini.core.state import Link
 from clawmini.sandbox.capture import Capture
 from clawmini.sandbox.confinement import Programs
 from clawmini.sandbox.files import Confined
@@ -32,27 +31,27 @@ MOVE_THE_HOME = (
 _NOT_FOUND = 127
 
 
-async def drive(stage: Stage, plan: Plan, link: Link, reporter: Reporter | None = None) -> tuple[Attempt, Link]:
-    """The attempt, and the driver's session as it then stands."""
+async def drive(stage: Stage, plan: Plan, reporter: Reporter) -> Attempt:
+    """The reporter has the driver's session, before and after."""
+    link = reporter.link
     driver = DRIVERS[link.driver]
     installed = await _find(stage, driver, plan)
     if installed is None:
-        return _unstarted(stage, "missing_program", advice.missing_program(driver, plan.program)), link
+        return _unstarted(stage, "missing_program", advice.missing_program(driver, plan.program))
     try:
         call = _call(stage, driver, plan)
         if _lacks_key(driver, call):
-            return _unstarted(stage, "login", advice.missing_key(driver, call, stage.caller.agent)), link
+            return _unstarted(stage, "login", advice.missing_key(driver, call, stage.caller.agent))
         start = await asyncio.to_thread(_prepare, stage, driver, installed, replace(call, session=link.external_id))
     except Refused as refusal:  # A fallback may yet work.
-        return _unstarted(stage, "other", f"The turn could not run. {refusal}"), link
-    reporter = reporter or Reporter(stage.runtime, stage.caller, link)
+        return _unstarted(stage, "other", f"The turn could not run. {refusal}")
     async with reporter.sending():
         attempt = await _run(stage, driver, plan, *start, reporter)
         if attempt.failure == "unknown_session" and link.external_id:
             reporter.lose_session()
             start = await asyncio.to_thread(_prepare, stage, driver, installed, call)
             attempt = await _run(stage, driver, plan, *start, reporter)
-    return attempt, reporter.link
+    return attempt
 
 
 def _prepare(

@@ -9,10 +9,14 @@ from clawmini.core.state import Chat
 
 @dataclass(frozen=True)
 class Handling:
-    """`decide` gets the chat and the message's number, and gives the answer. `afterwards` runs once that is stored."""
+    """`decide` gets the chat and the message's number, and gives the answer. `afterwards` runs once that is stored.
+
+    `prompt` is stored with the message, for a turn that `decide` queues.
+    """
 
     decide: Callable[[Decision[Chat], int], str]
     afterwards: Callable[[], None] | None = None
+    prompt: str | None = None
 
 
 def saying(answer: str, afterwards: Callable[[], None] | None = None) -> Handling:

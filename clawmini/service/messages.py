@@ -137,7 +137,7 @@ class _Arrival:
             if self._incoming.files:
                 raise Refused(f"/{command.name} takes no files. Send them in a message of their own.")
             handling = await chat_commands.handling(self._runtime, self._chat_id, routed.agent, self._session, command)
-            return await self._store(Message(self._typed), handling)
+            return await self._store(Message(self._typed, handling.prompt), handling)
         elif command:
             routed.message, routed.action = command.argument, "interrupt"
         if quote := self._secrets.redact(self._incoming.quote):

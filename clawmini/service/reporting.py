@@ -144,6 +144,21 @@ class Reporter:
                 return None
 
 
+class Aside(Reporter):
+    """For a run beside the conversation. It has no session to keep, and its words are not for the chat."""
+
+    delegated = ""
+
+    def take(self, report: Report) -> None:
+        if isinstance(report, ToolCall | ToolResult):
+            super().take(report)
+
+    def _emit(self, event: e.AnyEvent, content: Content | None = None) -> None:
+        if isinstance(event, e.UsageRecorded):
+            event = msgspec.structs.replace(event, totals=None, delegated=self.delegated)
+        super()._emit(event, content)
+
+
 def _safe_to_show(said: str, secrets: Secrets) -> tuple[str, str]:
     """Text with its secrets redacted, and apart from it an end that the next piece could make into one."""
     said = secrets.redact(said)

@@ -222,6 +222,8 @@ async def _edited(
     if not KINDS[filed.kind].editable:
         instead = "use /sandbox allow for a part" if filed.destinations else "tell the agent what you want"
         raise Refused(f"Request {request.id} has nothing to edit. Reject it, and {instead}.")
+    if KINDS[filed.kind].is_command and args is not None and (len(args) != 1 or not args[0].strip()):
+        raise Refused("Give the whole command as one argument, such as 'git push origin main'.")
     pinned = await pinned_by(runtime, request)
     edited: Content | None = await asyncio.to_thread(kind.edit, runtime, filed, pinned, args, files)
     if edited:
@@ -232,7 +234,7 @@ async def _edited(
 async def approval_of_another_command(runtime: Runtime, typed_id: str, chat_id: str, command: str) -> Approval:
     """For a staged command that the user has written anew in a message, from which secrets are already gone."""
     request = await _answerable(runtime, typed_id, chat_id)
-    if request.filed.kind != "staged":
+    if not KINDS[request.filed.kind].is_command:
         raise Refused(
             f"/edit is for a staged command. On the server, try `clawmini requests approve {request.id} --edit`."
         )

@@ -76,12 +76,12 @@ async def with_summary(runtime: Runtime, chat_id: str, chat: Chat, turn: Turn, p
     """The prompt, after a summary of the session before if this one has not had that yet."""
     handover = chat.timetable.handovers.get(turn.agent)
     # A summary is an agent's text, which must not steer a turn that runs outside the sandbox.
-    if handover is None or handover.heir != turn.session or turn.callback or chat.lifts_sandbox_for(turn):
+    if handover is None or handover.heir != turn.session or not turn.converses or chat.lifts_sandbox_for(turn):
         return prompt
     summary = ""
     with contextlib.suppress(Refused):  # It may have been erased, and the turn can do without it.
         summary = text.shorten(await _summary(runtime, chat_id, handover), limits.SESSION_SUMMARY_CHARACTERS)
     if not summary:
         return prompt
-    comments = "\n".join(f"# {line}".rstrip() for line in [_HEADING, *text.harmless(summary).splitlines()])
+    comments = text.as_comments(f"{_HEADING}\n{summary}")
     return prompt._replace(text=f"{comments}\n\n{prompt.text}")

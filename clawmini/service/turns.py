@@ -42,6 +42,10 @@ class Access(NamedTuple):
     token: str
     tcp_url: str | None
 
+    def url(self, agent: Agent, shown: Shown) -> str:
+        over_tcp = self.tcp_url if agent.environment.kind != "bubblewrap" else None
+        return over_tcp or f"unix://{shown.inside(agent)}/{SOCKET_NAME}"
+
 
 class AgentDoor(Protocol):
     def serve(self, caller: Caller, socket: Path) -> AbstractAsyncContextManager[Access]: ...
@@ -186,6 +190,10 @@ async def _work(
                 stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief, outfit)
             if callback:
                 attempt = await attempts.callback(stage, callback)
+            elif turn.routine == e.COMMIT:
+                from clawmini.service import committing
+
+                attempt = await committing.draft(stage, chat, prompt.text)
             else:
                 attempt = await attempts.until_success(stage, chat)
         return await _ending(runtime, agent, run, attempt, timeout)
@@ -225,10 +233,8 @@ def _stage(
     if outfit.persona_text:
         (run.folder / "persona").write_bytes(outfit.persona_text.encode())
         above["CLAW_PERSONA_FILE"] = f"{shown.inside(agent)}/persona"
-    over_tcp = access.tcp_url if agent.environment.kind != "bubblewrap" else None
-    url = over_tcp or f"unix://{shown.inside(agent)}/{SOCKET_NAME}"
     for standard, pointer, own_name, value in (
-        ("CLAW_API_URL", "CLAW_LITE_URL_VAR", agent.file.api_url_env_var, url),
+        ("CLAW_API_URL", "CLAW_LITE_URL_VAR", agent.file.api_url_env_var, access.url(agent, shown)),
         ("CLAW_API_TOKEN", "CLAW_LITE_API_VAR", agent.file.api_token_env_var, access.token),
     ):
         above |= {pointer: own_name, own_name: value} if own_name else {standard: value}

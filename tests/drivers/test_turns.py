@@ -1,6 +1,7 @@
 """A turn through a driver, with a fake CLI."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -195,3 +196,20 @@ def test_an_agent_takes_nothing_from_a_default_agent_with_another_cli(stopped):
     stopped.run("agents", "update", "own", "--model", "new", "--base-url", "http://localhost:8")
     file = SettingsSource(stopped.workspace).checked().agent("own").file
     assert (file.base_url, file.env["MODEL"]) == ("http://localhost:8", "new")
+
+
+def test_a_commit_message_is_asked_for_beside_the_conversation(agent):
+    agent.reply("answer('hello')")
+    subprocess.run(["git", "init", "-q"], cwd=agent.directory, check=True)
+    (agent.directory / ".git/info/exclude").write_text("calls\n")
+    (agent.directory / "new.txt").write_text("new\n")
+    program = fake.install(agent.claw.root.parent / agent.chat, "claude")
+    answering = "answer('feat: add it', usage={'input_tokens': 7})"
+    program.write_text(program.read_text().replace("exec(sys.stdin.read())", answering))
+    agent.configure(program=str(program), commitModel="small")
+    assert "1 file changed" in agent.reply("/commit")
+    call = agent.calls[-1]
+    assert (call["resumed"], call["argv"][call["argv"].index("--tools") + 1]) == (None, "")
+    assert len(agent.linked()) == 1
+    assert agent.events("UsageRecorded")[-1]["model"] == "small"
+    assert "git commit -m 'feat: add it'" in agent.claw.transcript(agent.chat, "policy")[0]["content"]

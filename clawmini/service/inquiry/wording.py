@@ -25,6 +25,7 @@ _WISHES = {
     "tool": "call {}",
     "command": "run a command",
     "staged": "run a command on the host",
+    "commit": "make a commit",
     "read": "read {}",
     "settings": "change the file {}",
     "erasure": "erase events",

@@ -23,7 +23,7 @@ from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of_file
 
-_PLACES = {
+PLACES = {
     "host": "on the host, outside the sandbox",
     "none": "on the host, because this agent has no sandbox",
     "bubblewrap": "in the agent's sandbox",
@@ -42,7 +42,7 @@ class Running(Kind[Action]):
         if action.description:
             lines.append(cards.field("Policy", text.visible(action.description)))
         lines.append(cards.field("Command", text.command_line(pinning.command_words(runtime, request_id, action))))
-        lines.append(cards.field("Runs", f"{_PLACES[action.place]}, once, for up to {text.duration(action.timeout)}"))
+        lines.append(cards.field("Runs", f"{PLACES[action.place]}, once, for up to {text.duration(action.timeout)}"))
         if action.directory is None:
             lines.append(cards.field("Directory", "a new, empty one"))
         else:

@@ -87,8 +87,6 @@ class Staged(Running):
     def edit(
         self, runtime: Runtime, filed: RequestOpened, pinned: Action, args: list[str] | None, files: dict[str, bytes]
     ) -> Action | None:
-        if args is not None and (len(args) != 1 or not args[0].strip()):
-            raise Refused("Give the whole command as one argument, such as 'git push origin main'.")
         edited = super().edit(runtime, filed, pinned, args, files)
         if edited is None:
             return None
