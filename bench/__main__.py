@@ -16,10 +16,12 @@ from bench import (
     network,
     observers,
     permissions,
+    turns,
     web,
 )
 
 ALL = {
+    **turns.ALL,
     **measurements.ALL,
     **adapters.ALL,
     "audit": audit.audit,

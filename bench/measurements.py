@@ -2,24 +2,20 @@
 
 import functools
 import json
-import selectors
 import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import redis
-
 from bench import history
 from bench.browser import Browser
-from bench.rig import CLAWMINI, ECHO, Rig, medians, memory_mib, process, processor_seconds, running
+from bench.rig import CLAWMINI, ECHO, SETTLE_SECONDS, medians, memory_mib, process, processor_seconds, running
 from clawmini.sandbox import bubblewrap, programs
 
-_CHATS = 8
-_SETTLE_SECONDS = 0.15
 _IDLE_SECONDS = 30
 _EVENTS = 1_000_000
+_CHATS = 1000
 
 # Run inside the sandbox, where agents run the client. It prints both medians.
 _TIME_LITE = """
@@ -50,59 +46,8 @@ class Row(NamedTuple):
         return self.value >= self.target if self.is_minimum else self.value <= self.target
 
 
-def _ratio(what: str, figure: float, name: str, baseline: float, target: float) -> Row:
+def ratio(what: str, figure: float, name: str, baseline: float, target: float) -> Row:
     return Row(what, f"{figure:.2f} ms", f"{name} {baseline:.2f} ms", figure / baseline, target)
-
-
-def _floor(rig: Rig) -> Callable[[], None]:
-    """Three fsynced XADDs, on the workspace's own Redis, and one `sh -c echo`."""
-    client = redis.Redis(unix_socket_path=str(rig.workspace.redis_socket))
-    echo = process("/bin/sh", "-c", "echo")
-
-    def floor() -> None:
-        for _ in range(3):
-            client.xadd("floor", {"event": "x" * 200})
-        echo()
-
-    return floor
-
-
-def latency() -> Iterator[Row]:
-    with running("none", {"echo": ECHO}) as rig:
-        turn = functools.partial(rig.connect().echo, "echo")
-        figure, floor = medians(turn, _floor(rig), rounds=10, block=50, pause=_SETTLE_SECONDS)
-    yield _ratio("Send to reply, unconfined", figure, "floor", floor, 5)
-
-
-def throughput() -> Iterator[Row]:
-    names = [f"echo{number}" for number in range(_CHATS)]
-    turns = 400
-    with running("none", dict.fromkeys(names, ECHO)) as rig, selectors.DefaultSelector() as selector:
-        connections = {name: rig.connect() for name in names}
-        for name, connection in connections.items():
-            selector.register(connection.socket, selectors.EVENT_READ, name)
-
-        def ask(name: str) -> None:
-            connections[name].ask("POST", f"/api/chats/{name}/messages", {"message": name, "wait": True})
-
-        def burst() -> None:
-            for name in names:
-                ask(name)
-            answered = 0
-            while answered < turns:
-                for key, _ in selector.select():
-                    assert connections[key.data].answer()["reply"] == key.data
-                    answered += 1
-                    if answered + _CHATS <= turns:
-                        ask(key.data)
-
-        floor_work, bursts, floors = _floor(rig), [], []
-        for _ in range(5):
-            bursts += medians(burst, rounds=1)
-            floors += medians(floor_work, rounds=1, block=100, pause=2 * _SETTLE_SECONDS)
-    rate, floor = turns / sorted(bursts)[2] * 1000, sorted(floors)[2]
-    what = f"Turns a second over {_CHATS} chats"
-    yield Row(what, f"{rate:.0f}/s", f"floor {floor:.2f} ms", rate * floor / 1000, 0.3, "/floor", is_minimum=True)
 
 
 def sandbox() -> Iterator[Row]:
@@ -111,18 +56,18 @@ def sandbox() -> Iterator[Row]:
     python = process(bubblewrap.python_inside()[0], "-IS", "-c", "")
     with running("none", {"echo": ECHO}) as free, running("bubblewrap", {"echo": ECHO}) as confined:
         turns = [functools.partial(rig.connect().echo, "echo") for rig in (free, confined)]
-        without, within, start, relay = medians(*turns, bare, python, rounds=10, block=20, pause=_SETTLE_SECONDS)
-    yield _ratio("What the sandbox adds to a turn", within - without, "2 bwrap + python", 2 * start + relay, 1)
+        without, within, start, relay = medians(*turns, bare, python, rounds=10, block=20, pause=SETTLE_SECONDS)
+    yield ratio("What the sandbox adds to a turn", within - without, "2 bwrap + python", 2 * start + relay, 1)
 
 
 def clients() -> Iterator[Row]:
     with running("none", {"echo": ECHO}) as rig:
         send = process(CLAWMINI, "messages", "send", "--chat", "echo", "hello", env=rig.env)
         figure, imports = medians(send, process(sys.executable, "-c", "import click, json, socket"), rounds=60)
-    yield _ratio("clawmini messages send", figure, "imports", imports, 1.5)
+    yield ratio("clawmini messages send", figure, "imports", imports, 1.5)
     with running("bubblewrap", {"python": f"{bubblewrap.python_inside()[0]} -"}) as rig:
         figure, imports = json.loads(rig.connect().send("python", _TIME_LITE))
-    yield _ratio("clawmini-lite requests list", figure, "imports", imports, 1.75)
+    yield ratio("clawmini-lite requests list", figure, "imports", imports, 1.75)
 
 
 def idle() -> Iterator[Row]:
@@ -164,7 +109,12 @@ def flood() -> Iterator[Row]:
 def long_history() -> Iterator[Row]:
     with running("none", {"echo": ECHO}) as new, running("none", {"echo": ECHO}) as old:
         history.fill(old.workspace, "echo", _EVENTS)
-        old.connect().call("GET", "/api/chats")  # This waits for the projector.
+        sender = old.connect()
+        for number in range(_CHATS - 1):  # Each has had a turn, so each has a session that will time out.
+            sender.call(
+                "POST", f"/api/chats/chat{number}/messages", {"message": "hello", "agent": "echo", "wait": True}
+            )
+        assert len(sender.call("GET", "/api/chats")) >= _CHATS  # This waits for the projector.
         for rig in (old, new):  # Nothing may come from a memory that the filling warmed.
             rig.run("down")
             rig.run("up")
@@ -175,7 +125,7 @@ def long_history() -> Iterator[Row]:
         for page in ("/chats/echo", "/approvals", "/audit", "/usage"):
             loads = [functools.partial(browser.get, page) for browser in browsers]
             figure, baseline = medians(*loads, rounds=20, block=5)
-            yield _ratio(f"{page} with a million events", figure, "a hundred", baseline, 1.2)
+            yield ratio(f"{page} with a million events", figure, "a hundred", baseline, 1.2)
         works = []
         for connection in (old.connect(), new.connect()):
             for _ in range(50):  # So that both have a full tail.
@@ -185,12 +135,11 @@ def long_history() -> Iterator[Row]:
                 functools.partial(connection.call, "GET", "/api/chats/echo?limit=100"),
                 functools.partial(connection.send, "echo", "/pending"),
             ]
-        times = medians(*works, rounds=20, block=20, pause=_SETTLE_SECONDS)
+        times = medians(*works, rounds=20, block=20, pause=SETTLE_SECONDS)
     for name, figure, baseline in zip(("Send", "Tail", "/pending"), times[:3], times[3:], strict=True):
-        yield _ratio(f"{name} with a million events", figure, "empty", baseline, 1.2)
+        yield ratio(f"{name}, {_CHATS:,} chats, 1M events", figure, "empty", baseline, 1.2)
 
 
 ALL: dict[str, Callable[[], Iterator[Row]]] = {
-    measurement.__name__.replace("_", "-"): measurement
-    for measurement in (latency, throughput, sandbox, clients, idle, flood, long_history)
+    measurement.__name__.replace("_", "-"): measurement for measurement in (sandbox, clients, idle, flood, long_history)
 }

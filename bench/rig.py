@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import redis
+
 from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
 from clawmini.sandbox.keeper import descendants
 from clawmini.service.web_address import PORT_VARIABLE
@@ -21,6 +23,8 @@ from clawmini.store.presence import Presence
 
 CLAWMINI = str(Path(sys.executable).with_name("clawmini"))
 ECHO = 'echo "$CLAW_CLI_MESSAGE"'
+HOLD = 'echo "$CLAW_API_URL $CLAW_API_TOKEN" > draft; mv draft access; sleep 600'
+SETTLE_SECONDS = 0.15
 
 
 class Connection:
@@ -81,6 +85,26 @@ class Rig:
     def connect(self) -> Connection:
         return Connection(self.workspace.api_socket)
 
+    def connect_as_agent(self, name: str) -> Connection:
+        """Start a turn of an agent whose command is HOLD, and use its access. `/stop` ends it."""
+        self.connect().call("POST", f"/api/chats/{name}/messages", {"message": "hold", "wait": False})
+        while not (access := self.workspace.root / name / "access").exists():
+            time.sleep(0.05)
+        url, token = access.read_text().split()
+        return Connection(Path(url.removeprefix("unix://")), token)
+
+    def floor(self) -> Callable[[], None]:
+        """Three fsynced XADDs, on the workspace's own Redis, and one `sh -c echo`."""
+        client = redis.Redis(unix_socket_path=str(self.workspace.redis_socket))
+        echo = process("/bin/sh", "-c", "echo")
+
+        def floor() -> None:
+            for _ in range(3):
+                client.xadd("floor", {"event": "x" * 200})
+            echo()
+
+        return floor
+
     def pids(self) -> set[int]:
         """The servers and all that they have started, which includes Redis."""
         servers = {process.pid for process in Presence(self.workspace).alive()}
@@ -101,8 +125,8 @@ def running(environment: str, agents: dict[str, str]) -> Iterator[Rig]:
             rig.run("down")
 
 
-def medians(*works: Callable[[], object], rounds: int, block: int = 1, pause: float = 0) -> list[float]:
-    """The median milliseconds of each. They take turns, in blocks, so that a busy spell hits all alike."""
+def timings(*works: Callable[[], object], rounds: int, block: int = 1, pause: float = 0) -> list[list[float]]:
+    """The milliseconds of every call of each. They take turns, in blocks, so that a busy spell hits all alike."""
     samples: list[list[float]] = [[] for _ in works]
     for _ in range(rounds):
         for work, times in zip(works, samples, strict=True):
@@ -111,7 +135,11 @@ def medians(*works: Callable[[], object], rounds: int, block: int = 1, pause: fl
                 began = time.perf_counter()
                 work()
                 times.append((time.perf_counter() - began) * 1000)
-    return [statistics.median(times) for times in samples]
+    return samples
+
+
+def medians(*works: Callable[[], object], rounds: int, block: int = 1, pause: float = 0) -> list[float]:
+    return [statistics.median(times) for times in timings(*works, rounds=rounds, block=block, pause=pause)]
 
 
 def process(*command: str, env: dict[str, str] | None = None) -> Callable[[], object]:
