@@ -19,6 +19,7 @@ from clawmini.api import (
     routines,
     skills,
     subagents,
+    terminal,
 )
 from clawmini.api.audience import Audiences
 from clawmini.api.http import RUNTIME, actor_of, answer, body, chosen_chat, number, refusals
@@ -88,6 +89,7 @@ def mount(app: web.Application) -> None:
     app.add_routes(routines.routes)
     app.add_routes(skills.routes)
     app.add_routes(subagents.user_routes)
+    app.add_routes(terminal.routes)
     app.add_routes(jobs.for_user())
 
 

@@ -34,7 +34,7 @@ class Text(Content, frozen=True):
 class Message(Content, frozen=True):
     """`prompt` is what the agent gets, where commands and routers made that differ from what was written.
 
-    `voice` has the places among `files` of those that are voice notes.
+    `voice` has the places among `files` of those that are voice notes. `is_shell_output` marks a `!COMMAND`'s.
     """
 
     text: str
@@ -42,6 +42,7 @@ class Message(Content, frozen=True):
     env: dict[str, str] = {}
     files: tuple[File, ...] = ()
     voice: tuple[int, ...] = ()
+    is_shell_output: bool = False
 
     def blobs(self) -> list[str]:
         return [file.digest for file in self.files]
@@ -78,8 +79,11 @@ class JobOrders(Content, frozen=True):
 
 
 class ToolCall(Content, frozen=True):
+    """`id` is the CLI's own, which its result has too."""
+
     name: str
     payload: Any
+    id: str = ""
 
 
 class ToolUse(Content, frozen=True):
@@ -96,6 +100,8 @@ class ToolResult(Content, frozen=True):
     name: str
     output: str
     failed: bool = False
+    id: str = ""
+    exit_code: int | None = None
 
 
 class Guarded(Content, frozen=True):

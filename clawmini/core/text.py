@@ -26,6 +26,11 @@ def _shows(text: str) -> bool:
     return text.isprintable() and not _BLANK.search(text)
 
 
+def shows_whole(lines: str) -> bool:
+    """Whether every character shows, as itself or as a tab or a new line."""
+    return _shows(lines.replace("\n", "").replace("\t", ""))
+
+
 def harmless(text: str) -> str:
     """For prose: spell out what a terminal would obey, and leave the rest."""
     return _DANGEROUS.sub(lambda found: _escape(found[0]), text.replace("\r\n", "\n"))

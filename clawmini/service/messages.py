@@ -19,7 +19,7 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused, TooLarge, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
-from clawmini.service import ask_command, chat_commands, routers
+from clawmini.service import ask_command, chat_commands, routers, shell_output
 from clawmini.service.attachments import Attachments
 from clawmini.service.handling import Handling
 from clawmini.service.known_secrets import known_secrets
@@ -39,6 +39,7 @@ class Incoming(msgspec.Struct, rename="camel"):
     """`files` lie in the workspace's staging folder. `agent` stays the chat's; `session` is for this message.
 
     `voice` names those of the files that are voice notes. `quote` goes before the message, and is never a command.
+    Nor is `shell`, which is a command that the user has run.
     """
 
     message: str
@@ -49,6 +50,7 @@ class Incoming(msgspec.Struct, rename="camel"):
     files: list[str] = []
     voice: list[str] = []
     quote: str = ""
+    shell: shell_output.ShellRun | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,9 @@ async def accept(
 
     `alongside` gets the message's number, and may add to other streams in the same append.
     """
+    if incoming.shell:
+        ran = shell_output.in_words(incoming.shell, known_secrets(runtime, runtime.settings.current()))
+        incoming = msgspec.structs.replace(incoming, quote=f"{incoming.quote}\n\n{ran}".lstrip())
     _check_size(incoming.quote + incoming.message)
     if incoming.session is not None and not routers.is_session(incoming.session):
         raise Refused(f"A session's name has 1 to {routers.LONGEST_SESSION} printable characters. Choose another.")
@@ -176,7 +181,8 @@ class _Arrival:
         return span
 
     def _content(self, typed: str, prompt: str) -> Message:
-        return Message(typed, None if prompt == typed else prompt, self._routed.env)
+        routed = None if prompt == typed else prompt
+        return Message(typed, routed, self._routed.env, is_shell_output=self._incoming.shell is not None)
 
     def _session(self, chat: Chat) -> str:
         return self._routed.session or chat.session_of(self._routed.agent)

@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -49,7 +49,7 @@ class Prompt(NamedTuple):
     text: str
     env: dict[str, str]
     voice: tuple[File, ...] = ()
-    source: e.Source | None = None
+    source: e.Source | Literal["shell"] | None = None
 
 
 def timestamp(milliseconds: int) -> str:
@@ -184,5 +184,6 @@ async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) ->
         else:
             message = runtime.log.content(entry, Message)
             voice = tuple(message.files[at] for at in message.voice)
-            prompts.append(Prompt(message.text if message.prompt is None else message.prompt, message.env, voice))
+            said = message.text if message.prompt is None else message.prompt
+            prompts.append(Prompt(said, message.env, voice, "shell" if message.is_shell_output else None))
     return prompts

@@ -62,15 +62,16 @@ class Reporter:
         self.tools += 1
         if self.tools > 2 * limits.AGENT_POSTS:
             return
-        name = secrets.redact(report.name)
+        name, call_id = secrets.redact(report.name), secrets.redact(report.id)
         if isinstance(report, ToolResult):
             output = text.shorten(secrets.redact(report.output), limits.OUTPUT_IN_LOG_BYTES)
-            self._emit(e.ToolReturned(turn.id, turn.session), ToolResult(name, output, report.failed))
+            result = ToolResult(name, output, report.failed, call_id, report.exit_code)
+            self._emit(e.ToolReturned(turn.id, turn.session), result)
         else:
             payload = secrets.redact_within(report.payload)
             if len(written := json.dumps(payload, ensure_ascii=False)) > limits.OUTPUT_IN_LOG_BYTES:
                 payload = text.shorten(written, limits.OUTPUT_IN_LOG_BYTES)
-            self._emit(e.ToolUsed(turn.id, turn.session, turn.subagent), ToolCall(name, payload))
+            self._emit(e.ToolUsed(turn.id, turn.session, turn.subagent), ToolCall(name, payload, call_id))
 
     def confirm_session(self) -> None:
         other, self._other_session = self._other_session, ""

@@ -146,8 +146,10 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
     content = runtime.log.content
     match event := entry.record.event:
         case e.MessageReceived():
-            said = content(entry, Message).text
-            return [{"role": "user", "content": said, "sessionId": event.session, "turnId": str(entry.record.seq)}]
+            sent = content(entry, Message)
+            line: Line = {"role": "user", "content": sent.text, "sessionId": event.session}
+            line |= {"isShellOutput": True} if sent.is_shell_output else {}
+            return [{**line, "turnId": str(entry.record.seq)}]
         case e.NoticePosted():
             message = str(event.message)
             return [

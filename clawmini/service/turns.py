@@ -150,7 +150,8 @@ async def _read_prompt(runtime: Runtime, stream: str, turn: Turn, agent: Agent) 
     if len(prompts) == 1:
         return prompts[0], callback
     voice = tuple(note for prompt in prompts for note in prompt.voice)
-    return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}, voice), None
+    source = next((prompt.source for prompt in prompts if prompt.source == "shell"), None)
+    return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}, voice, source), None
 
 
 def _is_in_ask_mode(chat: Chat, caller: Caller) -> bool:

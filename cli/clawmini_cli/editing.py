@@ -56,6 +56,14 @@ def _arguments(path: Path, request: dict[str, Any]) -> list[str]:
             raise Refused(f"The arguments cannot be read ({problem}). The request is still pending.")
 
 
+def _command(path: Path, command: str) -> list[str]:
+    """A staged command is shell text, which would be hard to edit inside a JSON string."""
+    edited = documents.decode(_edited(path, f"{command}\n".encode())).removesuffix("\n")
+    if not edited.strip():
+        raise Refused("Cancelled. The request is still pending.")
+    return [edited]
+
+
 def encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
@@ -64,7 +72,10 @@ def edit(client: Client, request: dict[str, Any], earlier: dict[str, Any] | None
     """Open the arguments, and then each file. Return the body of the approval, which goes on from an `earlier` one."""
     start = earlier or {"args": request["args"], "files": {}}
     with tempfile.TemporaryDirectory(prefix="clawmini-edit-") as folder:
-        args = _arguments(Path(folder, "arguments.jsonc"), {**request, "args": start["args"]})
+        if request["kind"] == "staged" and text.shows_whole(start["args"][0]):
+            args = _command(Path(folder, "command.sh"), start["args"][0])
+        else:
+            args = _arguments(Path(folder, "arguments.jsonc"), {**request, "args": start["args"]})
         files = dict(start["files"])
         for number, (name, file) in enumerate(request["files"].items()):
             if name in files:

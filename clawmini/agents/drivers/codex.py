@@ -79,7 +79,8 @@ class _Reader(Reader):
         if is_done:
             output = item.get("aggregated_output") or (item.get("result") or {}).get("content")
             failed = item.get("exit_code") or item.get("status") in ("failed", "declined")
-            self._tool_returns(item["id"], output or (item.get("error") or {}).get("message"), failed=failed)
+            output = output or (item.get("error") or {}).get("message")
+            self._tool_returns(item["id"], output, failed=failed, exit_code=item.get("exit_code"))
 
 
 def _toml(value: Any) -> str:

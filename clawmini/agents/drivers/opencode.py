@@ -76,8 +76,9 @@ class _Reader(Reader):
             case "tool_use":
                 part, state = line["part"], line["part"]["state"]
                 self._use_tool(part.get("callID"), part["tool"], state.get("input"))
-                failed = state["status"] == "error" or (state.get("metadata") or {}).get("exit")
-                self._tool_returns(part.get("callID"), state.get("output") or state.get("error"), failed=failed)
+                code = (state.get("metadata") or {}).get("exit")
+                output, failed = state.get("output") or state.get("error"), state["status"] == "error" or code
+                self._tool_returns(part.get("callID"), output, failed=failed, exit_code=code)
             case "step_finish":
                 self._step(line["part"])
             case "error":

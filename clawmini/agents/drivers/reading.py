@@ -135,14 +135,15 @@ class Reader(ABC):
 
     def _use_tool(self, call_id: object, name: object, payload: Any) -> None:
         self._end_passage()
-        call = ToolCall(string(name)[: limits.NAME_CHARACTERS * 2], payload)
+        call = ToolCall(string(name)[: limits.NAME_CHARACTERS * 2], payload, string(call_id)[:200])
         if len(self._tools) < _MOST_OPEN_TOOLS:
-            self._tools[string(call_id)[:200]] = call.name
+            self._tools[call.id] = call.name
         self.reports.append(call)
 
-    def _tool_returns(self, call_id: object, output: Any, *, failed: object) -> None:
-        name = self._tools.pop(string(call_id)[:200], "")
-        self.reports.append(ToolResult(name, text_of(output), bool(failed)))
+    def _tool_returns(self, call_id: object, output: Any, *, failed: object, exit_code: object = None) -> None:
+        key = string(call_id)[:200]
+        code = exit_code if type(exit_code) is int and 0 <= exit_code < 256 else None
+        self.reports.append(ToolResult(self._tools.pop(key, ""), text_of(output), bool(failed), key, code))
 
     def _add_usage(self, more: e.Usage) -> None:
         own = self.usage
