@@ -29,6 +29,7 @@ def set_default(workspace: Workspace, chat_id: str) -> None:
 
 def remove(workspace: Workspace, chat_id: str) -> None:
     shutil.rmtree(workspace.chat_file(chat_id).parent, ignore_errors=True)
+    shutil.rmtree(workspace.captures / chat_id, ignore_errors=True)
     settings = documents.read(workspace.settings_file)
     chats = settings.data.get("chats") if settings else None
     if isinstance(chats, dict) and chats.get("defaultId") == chat_id:

@@ -11,6 +11,7 @@ from clawmini.core import limits
 Duration = str | float
 EnvMap = dict[str, str | bool | int]  # No fractions: a version such as 4.10 would become 4.1.
 DriverName = Literal["claude", "codex", "gemini", "opencode", "pi"]
+Price = Annotated[float, Meta(ge=0, le=10**9)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
 # Safety keys, with their homes. One that is misspelt or misplaced must not pass as a key that is merely unknown.
@@ -194,6 +195,15 @@ class Backup(Section, frozen=True):
     exclude: list[str] = []
 
 
+class ModelFigures(Section, frozen=True):
+    """Prices are in dollars for a million tokens."""
+
+    context_window: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+    input_price: Price | None = None
+    cached_input_price: Price | None = None
+    cache_write_price: Price | None = None
+
+
 class WorkspaceFile(Section, frozen=True):
     default_agent: AgentFile | None = None
     chats: Chats = field(default_factory=Chats)
@@ -209,6 +219,7 @@ class WorkspaceFile(Section, frozen=True):
     git_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     calendar_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
     mail_poll_interval_seconds: Annotated[float, Meta(ge=1, le=_LONGEST_SECONDS)] = 300
+    context_report: dict[str, ModelFigures] = {}
     transcribe: str | None = None
     healthcheck_url: str | None = None
     backup: Backup | None = None

@@ -36,6 +36,7 @@ class Workspace:
         self.skills = self.templates / "skills"
         self.homes = self.folder / "homes"
         self.staging = self.folder / "tmp"
+        self.captures = self.folder / "captures"
         self.logs = self.folder / "logs"
         self.run = self.folder / "run"
         self.state = self.folder / "state"

@@ -22,12 +22,13 @@ COMMANDS = {
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
     "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
     "permissions": ("[...]", "Show or change the rules for shell commands; `/permissions help` has more"),
+    "capture-request": ("[...]", "Save the next request to the model, and report what fills its context"),
     "status": ("", "Show the health of the whole system"),
     "help": ("", "Show this list"),
 }
 UNSUPPORTED = ("restart", "shutdown", "upgrade")
 
-_COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"\s*/([a-z-]+)(?:\s+(.*))?", re.DOTALL)
 _EXPANDABLE = re.compile(r"(?<!\S)/([A-Za-z0-9_:.-]+)(?!\S)")
 
 

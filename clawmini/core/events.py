@@ -123,6 +123,17 @@ class AskModeSwitched(Event, frozen=True):
     on: bool
 
 
+class CaptureSwitched(Event, frozen=True):
+    """The user wants the chat's next request to the model provider saved, or no longer does."""
+
+    on: bool
+
+
+class CaptureEnded(Event, frozen=True):
+    turn: int
+    saved: bool
+
+
 class SandboxSwitched(Event, frozen=True):
     agent: str
     session: str
@@ -718,6 +729,8 @@ AnyEvent = (
     | SessionStarted
     | SessionLinked
     | AskModeSwitched
+    | CaptureSwitched
+    | CaptureEnded
     | SandboxSwitched
     | GrantsRevoked
     | TurnQueued

@@ -116,6 +116,7 @@ class Chat(Struct, frozen=True):
     turns: dict[int, Turn] = {}
     unfinished: Turn | None = None
     ask_mode: bool = False
+    capture: int = 0  # The event that armed /capture-request.
     subagents: Subagents = Subagents()
     sessions: dict[str, str] = {}
     links: dict[str, Link] = {}
@@ -184,7 +185,7 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.TranscriptImported() | e.ItemImported():
             return replace(chat, imported=evolve_imported(chat.imported, event))
         case e.ChatDeleted():
-            chat = replace(chat, imported=chat.imported.after_deletion(), ask_mode=False)
+            chat = replace(chat, imported=chat.imported.after_deletion(), ask_mode=False, capture=0)
             turns = {turn.id: replace(turn, outlived_chat=True) for turn in chat.turns.values()}
             return replace(chat, exists=False, turns=turns, unfinished=None, sessions={}, links={}, grants={})
         case e.SessionStarted():
@@ -200,14 +201,18 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.SandboxSwitched():
             grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
             return _with_grants(chat, event.agent, event.session, grants)
-        case e.AskModeSwitched() | e.SettingsWarned():
-            return _with_setting(chat, event)
+        case e.AskModeSwitched() | e.SettingsWarned() | e.CaptureSwitched() | e.CaptureEnded():
+            return _with_setting(chat, event, record.seq)
         case e.LossAccepted() | e.WorkspaceRestored():
             return _after_gap(chat, record)
     return chat
 
 
-def _with_setting(chat: Chat, event: e.AskModeSwitched | e.SettingsWarned) -> Chat:
+def _with_setting(
+    chat: Chat, event: e.AskModeSwitched | e.SettingsWarned | e.CaptureSwitched | e.CaptureEnded, seq: int
+) -> Chat:
+    if isinstance(event, e.CaptureSwitched | e.CaptureEnded):
+        return replace(chat, capture=seq if isinstance(event, e.CaptureSwitched) and event.on else 0)
     if isinstance(event, e.AskModeSwitched):
         return replace(chat, ask_mode=event.on)
     return replace(chat, warned=event.digest)

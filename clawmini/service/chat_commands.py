@@ -85,6 +85,10 @@ async def _of_a_feature(
             from clawmini.service import permissions_command
 
             return permissions_command.handling(runtime, agent_id, command.argument)
+        case "capture-request":
+            from clawmini.service.context import command as capture_command
+
+            return capture_command.handling(runtime, chat_id, agent_id, session_of, command.argument)
     return saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")
 
 

@@ -7,29 +7,32 @@ import functools
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import structlog
 
-from clawmini.agents.providers import provision
+from clawmini.agents.providers import provision, server_of
 from clawmini.config.agents import Agent
 from clawmini.config.credentials import Credential
 from clawmini.core import events as e
 from clawmini.core import grants, limits, subagents, text
 from clawmini.core.content import HttpRequest
 from clawmini.core.decision import Decision, Stream
-from clawmini.core.errors import Full, Refused
+from clawmini.core.errors import Full, Refused, SettingsError
 from clawmini.core.network import Destination, Rules
 from clawmini.core.state import Chat
 from clawmini.core.streams import SYSTEM, chat_stream
 from clawmini.sandbox.confinement import Network
-from clawmini.sandbox.egress.gate import NOT_LISTED, Gate, Verdict
+from clawmini.sandbox.egress.gate import NOT_LISTED, Front, Gate, Verdict
 from clawmini.sandbox.runner import Run
 from clawmini.sandbox.secrets import REDACTED, Secrets
 from clawmini.service import filing, runs, web_address
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
+
+if TYPE_CHECKING:
+    from clawmini.sandbox.egress.tap import Tap
 
 _BURST_SECONDS = 1
 _LONGEST_BURST_SECONDS = 5
@@ -48,6 +51,14 @@ def without_keys(runtime: Runtime, agent: Agent) -> Network:
     """For what runs as the agent outside a turn: no proxy, and none of the keys that a proxy would keep from it."""
     credentials = provision(agent, runtime.host_variables).credentials
     return Network(keys=dict.fromkeys(credential.name for credential in credentials))
+
+
+def _own_listeners(runtime: Runtime) -> list[Destination]:
+    found = [*runtime.listeners, *web_address.destinations(runtime.workspace)]
+    if origin := runtime.settings.last().file.web.public_origin:
+        with contextlib.suppress(SettingsError):  # No agent could name it either.
+            found.append(Front(*server_of(origin)))
+    return found
 
 
 def _holds_a_secret(secrets: Secrets, destination: Destination) -> bool:
@@ -118,7 +129,7 @@ class _PlainGate:
 
     @property
     def own_listeners(self) -> Sequence[Destination]:
-        return [*self._runtime.listeners, *web_address.destinations(self._runtime.workspace)]
+        return _own_listeners(self._runtime)
 
     async def rules(self) -> Rules:
         return self._rules
@@ -142,7 +153,7 @@ class _TurnGate:
 
     @property
     def own_listeners(self) -> Sequence[Destination]:
-        return [*self._runtime.listeners, *web_address.destinations(self._runtime.workspace)]
+        return _own_listeners(self._runtime)
 
     async def _chat(self) -> Chat:
         journal = self._runtime.journal
@@ -223,24 +234,39 @@ class _TurnGate:
 
 
 @contextlib.asynccontextmanager
-async def _behind(runtime: Runtime, agent: Agent, folder: Path, gate: Gate) -> AsyncIterator[Network]:
+async def _behind(
+    runtime: Runtime, agent: Agent, folder: Path, gate: Gate, tap: "Tap | None" = None
+) -> AsyncIterator[Network]:
     from clawmini.sandbox.egress.proxy import serving
 
-    async with serving(runtime.workspace, folder, gate, tcp=agent.environment.kind != "bubblewrap") as egress:
+    tcp = agent.environment.kind != "bubblewrap"
+    async with serving(runtime.workspace, folder, gate, tcp=tcp, tap=tap) as egress:
         placeholders = {credential.name: credential.placeholder for credential in gate.credentials}
         yield Network(egress, {**without_keys(runtime, agent).keys, **placeholders})
 
 
+def _capturing(runtime: Runtime, caller: Caller, armed: int) -> contextlib.AbstractAsyncContextManager["Tap | None"]:
+    if not armed or caller.turn.subagent or caller.turn.callback:
+        return contextlib.nullcontext()
+    from clawmini.service.context.capturing import capturing
+
+    return capturing(runtime, caller, armed)
+
+
 @contextlib.asynccontextmanager
-async def for_turn(runtime: Runtime, caller: Caller, run: Run) -> AsyncIterator[Network]:
-    """Without a proxy to put a secret in, its variable has the real value."""
+async def for_turn(runtime: Runtime, caller: Caller, run: Run, capture: int = 0) -> AsyncIterator[Network]:
+    """Without a proxy to put a secret in, its variable has the real value. `capture` is the chat's."""
     credentials = provision(caller.agent, runtime.host_variables).credentials
     if not caller.agent.environment.has_proxy:
-        yield Network(keys={credential.name: credential.value for credential in credentials})
+        async with _capturing(runtime, caller, capture):
+            yield Network(keys={credential.name: credential.value for credential in credentials})
         return
     gate = _TurnGate(runtime, caller, credentials)
     try:
-        async with _behind(runtime, caller.agent, run.folder, gate) as network:
+        async with (
+            _capturing(runtime, caller, capture) as tap,
+            _behind(runtime, caller.agent, run.folder, gate, tap) as network,
+        ):
             yield network
     finally:
         await gate.close()

@@ -178,6 +178,8 @@ async def _erase(
             remains.unreached += await asyncio.to_thread(_clear_backup_work, runtime.workspace)
             done = runtime.log.archive.erasures()
             for name, ranges in wanted.items():
+                if name.startswith("chat:"):  # A captured request quotes its chat.
+                    shutil.rmtree(runtime.workspace.captures / name.removeprefix("chat:"), ignore_errors=True)
                 due = tuple((a, b) for a, b in ranges if not any(c <= a and b <= d for c, d in done.get(name, ())))
                 if due and (stream := stream_named(name)):
                     closed += await runtime.journal.decide(stream, actor, functools.partial(erasure.erase, ranges=due))

@@ -180,7 +180,7 @@ async def _work(
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:
         async with (
             door.serve(caller, run.folder / SOCKET_NAME) as access,
-            egress.for_turn(runtime, caller, run) as network,
+            egress.for_turn(runtime, caller, run, chat.capture) as network,
         ):
             external_id = chat.external_id(turn.agent, turn.session)
             stage = _stage(runtime, caller, run, prompt, external_id, access, network, brief, outfit)

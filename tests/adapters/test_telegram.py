@@ -122,6 +122,8 @@ async def test_commands_and_mentions_lose_the_bots_name(fake, ear):
     group = fake.new_channel()
     cases = {
         "/new@Claw_Bot a  b": ("/new a  b", True),
+        "/capture_request@claw_bot off": ("/capture-request off", True),
+        "/capture-request": ("/capture-request", True),
         "@claw_bot, look": ("look", True),
         "ask @claw_bot_2 or me@claw_bot": ("ask @claw_bot_2 or me@claw_bot", False),
         "/usr/bin is full": ("/usr/bin is full", False),

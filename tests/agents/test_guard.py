@@ -11,7 +11,8 @@ from clawmini.agents.drivers import DRIVERS
 from clawmini.config.workspace import runtime_directory
 from clawmini.store.presence import Presence
 from tests.agents.test_real_clis import KEY, MODELS, events, start
-from tests.support import mcp_server
+from tests.context.captures import Capture
+from tests.support import mcp_server, mock_model
 from tests.support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS, THEN
 from tests.support.processes import eventually
 
@@ -99,6 +100,17 @@ def check_the_guard_in_a_first_turn(claw, model, name):
     return re.search(r"Request ID: (\w{6})", told["ask"])[1]
 
 
+def check_the_capture(claw, model):
+    capture, first = Capture(claw, "ai"), model.seen[0]
+    assert "\n".join(mock_model._strings(json.loads(capture.request))) == first.whole
+    assert sum(capture.parts.values()) == len(capture.request)
+    assert min(capture.parts["Instructions"], capture.parts["Tool declarations"]) > 1000
+    assert 100 < capture.parts["Settings"] < len(capture.request) / 5
+    assert capture.instructions[:200] in first.whole
+    assert "/init run&lt;&lt;" in capture.report.partition("<b>Conversation</b>")[2]
+    assert first.model in capture.report
+
+
 def check_the_guard_in_ask_mode_and_with_no_daemon(claw, model, name):
     def cut_off(step):
         if step.command == "echo cut off":
@@ -134,7 +146,9 @@ def test_it_works_resumes_and_hears_an_outcome_under_the_guard_and_without_the_k
     claw.write("ai/edit.sh", editing(name))
     claw.write("ai/AGENTS.md", "The persona's own words.")
 
+    claw.reply("/capture-request", "ai")
     request_id = check_the_guard_in_a_first_turn(claw, model, name)
+    check_the_capture(claw, model)
     claw.down()
     claw.up()
     claw.approve(request_id)

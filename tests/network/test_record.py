@@ -93,17 +93,17 @@ def test_a_bad_secret_is_refused_with_the_fix(stopped):
     assert stopped.json("secrets", "list") == []
 
 
-def test_our_own_listeners_are_refused_even_when_listed(stopped, outside_redis):
+def test_our_own_listeners_are_refused_even_when_listed(stopped, outside_redis, site):
     stopped.env["CLAWMINI_REDIS_URL"] = outside_redis.url
     api_port = free_port()
-    stopped.configure(api={"port": api_port})
-    places = [f"127.0.0.1:{outside_redis.port}", f"localhost:{outside_redis.port}", f"127.0.0.1:{api_port}"]
+    stopped.configure(api={"port": api_port}, web={"publicUrl": f"http://localhost:{site.server_port}"})
+    places = [f"127.0.0.1:{outside_redis.port}", f"localhost:{outside_redis.port}", f"127.0.0.1:{api_port}", site.place]
     stopped.write(".clawmini/sandbox.json", {"network": {"allowedDomains": places}})
     stopped.run("up")
 
     reply = stopped.reply("; ".join(fetch(f"http://{place}/", quiet=True) for place in places))
 
-    assert reply.split() == ["403"] * 3
+    assert reply.split() == ["403"] * 4
     assert {event["event"]["rule"] for event in stopped.events("ConnectionDecided")} == {"own_listener"}
     assert stopped.api("GET", "/api/requests") == []
 

@@ -11,6 +11,7 @@ from clawmini.core import limits
 from clawmini.core.errors import Unavailable
 from clawmini.core.network import Destination
 from clawmini.sandbox.egress import admission
+from clawmini.sandbox.egress.gate import Front
 from tests.proxy.rig import HOST, PUBLIC, WAIT
 from tests.support.processes import eventually
 
@@ -84,6 +85,17 @@ def test_a_listener_of_ours_on_another_machine_is_known_by_name_and_by_address(p
     proxy.names["redis.example.com"] = ["10.0.0.7"]
     assert proxy.connect("redis.example.com:80").status == proxy.connect("10.0.0.7:80").status == 403
     assert proxy.dialled == []
+
+
+def test_the_public_address_is_refused_and_other_sites_that_share_it_are_not(proxy):
+    proxy.gate.own_listeners.append(Front("claw.example.com", 80))
+    proxy.gate.domains += ["*.example.com", PUBLIC, "10.0.0.7:80"]
+    assert proxy.connect("claw.example.com:80").status == proxy.connect(f"{PUBLIC}:80").status == 403
+    assert proxy.connect(f"{HOST}:80").status == 200
+    proxy.names["claw.example.com"] = proxy.names["alias.example.com"] = ["10.0.0.7"]
+    assert proxy.connect("alias.example.com:80").status == 403
+    proxy.names["claw.example.com"] = []
+    assert proxy.connect("10.0.0.7:80").status == 200
 
 
 def test_a_malformed_request_gets_a_400_and_goes_nowhere(proxy):

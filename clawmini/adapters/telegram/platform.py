@@ -44,7 +44,8 @@ class Telegram:
         if self._user == pairing.NOBODY:
             return await poller.look()
         with contextlib.suppress(Passing, Declined):  # Commands work without their menu.
-            menu = [{"command": name, "description": purpose} for name, (_, purpose) in COMMANDS.items()]
+            # Telegram refuses the whole menu over one hyphen.
+            menu = [{"command": name.replace("-", "_"), "description": said} for name, (_, said) in COMMANDS.items()]
             await self._api.call("setMyCommands", commands=menu)
         was_contested, self._is_contested = self._is_contested, False
         try:

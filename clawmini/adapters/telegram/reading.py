@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from clawmini.adapters import pairing
-from clawmini.adapters.platform import Attachment, Heard, Quote
+from clawmini.adapters.platform import COMMANDS, Attachment, Heard, Quote
 from clawmini.adapters.telegram.updates import Entity, File, Message, Party
 
-_COMMAND = re.compile(r"/(\w+)(?:@(\w+))?(?!\S)", re.ASCII)
+_COMMAND = re.compile(r"/([\w-]+)(?:@(\w+))?(?!\S)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Reader:
 
 def _command(name: str, rest: str) -> str:
     """Whoever made the link that the user opened chose what follows /start, so it is never passed on as text."""
+    if (as_written := name.replace("_", "-")) in COMMANDS:  # The menu cannot have hyphens.
+        name = as_written
     if name != "start":
         return f"/{name}{rest}"
     return rest.strip() if pairing.is_code(rest) else "/help"

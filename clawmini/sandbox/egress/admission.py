@@ -1,6 +1,7 @@
 """Deciding whether a destination may be reached and at which addresses, and connecting to just those."""
 
 import asyncio
+import contextlib
 import errno
 import ipaddress
 import socket
@@ -10,7 +11,7 @@ from clawmini.core import limits, network
 from clawmini.core.network import Address, Destination, Rules, without_lookup
 from clawmini.sandbox.egress import gate as reasons
 from clawmini.sandbox.egress.failures import Failure, cause_of
-from clawmini.sandbox.egress.gate import Gate, Verdict
+from clawmini.sandbox.egress.gate import Front, Gate, Verdict
 
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]
 Connector = Callable[[Address, int], Awaitable[socket.socket]]
@@ -80,13 +81,13 @@ class Admission:
         explanation = _EXPLANATIONS[why].format(destination=destination, method=method, path=path[:200])
         return Failure(403, f"{explanation} {addition}")
 
-    def _own_hosts(self, port: int) -> list[str]:
-        return [listener.host for listener in (*self.gate.own_listeners, *self._itself) if listener.port == port]
+    def _own(self, port: int) -> list[Destination]:
+        return [listener for listener in (*self.gate.own_listeners, *self._itself) if listener.port == port]
 
     async def listed(self, destination: Destination) -> Verdict:
         """All that can be judged without a lookup, which would itself carry a name out of the sandbox."""
         rules = await self.gate.rules()
-        for host in self._own_hosts(destination.port):
+        for host, _ in self._own(destination.port):
             if host == destination.host or _overlap(without_lookup(destination.host), without_lookup(host)):
                 raise await self.refuse(destination, reasons.OWN_LISTENER, rules)
         pattern = network.allowing(rules.domains, destination)
@@ -98,17 +99,22 @@ class Admission:
         async with asyncio.timeout(2 * limits.PROXY_CONNECT_SECONDS):
             return without_lookup(host) or list(dict.fromkeys(map(network.unmapped, await self._resolver(host))))
 
-    async def _own_addresses(self, port: int) -> list[Address]:
+    async def _own_addresses(self, destination: Destination, leads_to: Sequence[Address]) -> list[Address]:
         found: list[Address] = []
-        for host in self._own_hosts(port):
-            found += await self._addresses(host)
+        for listener in self._own(destination.port):
+            if not isinstance(listener, Front):
+                found += await self._addresses(listener.host)
+            elif network.address_of(destination.host) or any(map(network.is_local, leads_to)):
+                with contextlib.suppress(OSError):  # Its name may be known only outside this machine.
+                    found += await self._addresses(listener.host)
         return found
 
     async def locate(self, verdict: Verdict) -> Sequence[Address]:
         """The addresses at which a listed destination may be reached."""
         destination, rules = verdict.destination, verdict.rules
         try:
-            found, ours = await self._addresses(destination.host), await self._own_addresses(destination.port)
+            found = await self._addresses(destination.host)
+            ours = await self._own_addresses(destination, found)
             if not found:
                 raise OSError("it has no address")
         except OSError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import functools
 import hmac
 import re
 import socket
@@ -23,6 +24,7 @@ from clawmini.sandbox.egress.failures import Failure, cause_of
 from clawmini.sandbox.egress.gate import NO_MATCHING_RULE, WRONG_HOST, Verdict
 from clawmini.sandbox.egress.keys import Headers
 from clawmini.sandbox.egress.messages import Target
+from clawmini.sandbox.egress.tap import Copy, Tap
 from clawmini.sandbox.egress.wire import Wire, join
 
 logger = structlog.get_logger()
@@ -35,13 +37,20 @@ _MALFORMED = f"The request is not valid HTTP/1.1, or its head is over {limits.PR
 
 class Conversation:
     def __init__(
-        self, connection: socket.socket, admission: Admission, authority: Authority, minting: asyncio.Lock, login: str
+        self,
+        connection: socket.socket,
+        admission: Admission,
+        authority: Authority,
+        minting: asyncio.Lock,
+        login: str,
+        tap: Tap | None = None,
     ) -> None:
         self._client = Peer(Wire(connection), h11.SERVER)
         self._admission = admission
         self._gate = admission.gate
         self._authority = authority
         self._minting = minting
+        self._tap = tap
         self._token = base64.b64encode(login.encode())
         self._tunnel: Target | None = None
         self._server: Server | None = None
@@ -125,6 +134,9 @@ class Conversation:
             logger.warning("proxy_certificate_failed", cause=str(refusal))
             raise
 
+    def _tap_on(self, destination: Destination) -> Tap | None:
+        return self._tap if self._tap and self._tap.watches(destination) else None
+
     async def _open_tunnel(self, destination: Destination) -> bool:
         """Whether the requests within it are to be read."""
         await self._client.next()
@@ -133,7 +145,7 @@ class Conversation:
         await self._gate.record(verdict)
         server = await self._connect(destination, addresses)
         has_policy = bool(network.policies_for(verdict.rules, destination))
-        is_read = has_policy or bool(keys.meant_for(self._gate.credentials, destination))
+        is_read = has_policy or bool(keys.meant_for(self._gate.credentials, destination) or self._tap_on(destination))
         if is_read:
             self._authority.check()
         await self._client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
@@ -196,9 +208,12 @@ class Conversation:
         if not messages.values(headers, b"host"):
             headers.append((b"Host", str(target.destination).encode()))
         verdict = await self._judge(request.method.decode(), target, headers)
+        upgrade, tap = b", ".join(messages.values(given, b"upgrade")), self._tap_on(target.destination)
+        if tap and upgrade and target.path.endswith("/responses"):
+            # Over a WebSocket, a request comes in instalments. Its clients take this status as a cue to post it whole.
+            raise Failure(426, "The user is capturing this request, which needs plain HTTP and no WebSocket.")
         server = await self._reach(verdict, target)
         credentials = keys.meant_for(self._gate.credentials, target.destination)
-        upgrade = b", ".join(messages.values(given, b"upgrade"))
         if verdict.method:
             if has_body:  # A server that leaves a body unread would take it for a request that nobody has checked.
                 headers.append((b"Connection", b"close"))
@@ -206,8 +221,13 @@ class Conversation:
             headers += [(b"Connection", b"Upgrade"), (b"Upgrade", upgrade)]
         may_use_keys = server.wire.is_tls or network.is_local(server.address)
         exchange = Exchange(self._client, server, credentials, may_use_keys=may_use_keys)
+        whither = (verdict.path or target.path) + target.query
         try:
-            await exchange.run(request.method, (verdict.path or target.path) + target.query, headers)
+            if tap and has_body:
+                with tap.copying(copy := Copy(target.destination, target.path, target.query, given)):
+                    await exchange.run(request.method, whither, headers, functools.partial(tap.add, copy))
+            else:
+                await exchange.run(request.method, whither, headers)
         finally:
             if not server.go_on():
                 server.wire.close()

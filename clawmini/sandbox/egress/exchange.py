@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import h11
 
@@ -13,6 +13,8 @@ from clawmini.sandbox.egress import keys, messages
 from clawmini.sandbox.egress.failures import Failure
 from clawmini.sandbox.egress.keys import Headers
 from clawmini.sandbox.egress.wire import Wire, join
+
+Copier = Callable[[bytes | None], None]  # It is given each piece of a request's body, and then None.
 
 
 class Peer:
@@ -77,8 +79,8 @@ class Exchange:
         except h11.LocalProtocolError:
             raise Failure(502, "A secret cannot stand in a header as it is. The user must set it again.") from None
 
-    async def run(self, method: bytes, target: str, headers: Headers) -> None:
-        sending = asyncio.create_task(self._send(self._request(method, target, headers)))
+    async def run(self, method: bytes, target: str, headers: Headers, copier: Copier | None = None) -> None:
+        sending = asyncio.create_task(self._send(self._request(method, target, headers), copier))
         try:
             has_switched = await self._answer()
         except (OSError, h11.ProtocolError):
@@ -94,7 +96,7 @@ class Exchange:
         if has_switched:
             await join(self._client.leave_http(), self._server.leave_http(), self._mask if self._credentials else None)
 
-    async def _send(self, request: h11.Request) -> None:
+    async def _send(self, request: h11.Request, copier: Copier | None) -> None:
         """Beside the answer, which may come first."""
         event: h11.Event = request
         while True:
@@ -108,6 +110,8 @@ class Exchange:
                 self._client_error = error
                 return self._server.wire.cut()
             event = piece if isinstance(piece, h11.Data) else h11.EndOfMessage()  # Trailers were never checked.
+            if copier:
+                copier(bytes(event.data) if isinstance(event, h11.Data) else None)
 
     async def _watch_client(self) -> None:
         """A server should learn that nobody waits for its answer any more."""

@@ -27,6 +27,10 @@ class Verdict(NamedTuple):
     path: str = ""
 
 
+class Front(Destination):
+    """Where a reverse proxy leads to a listener of ours. Other sites may share its public addresses."""
+
+
 class Gate(Protocol):
     @property
     def credentials(self) -> Sequence[Credential]: ...

@@ -43,7 +43,7 @@ def put_in(headers: Headers, credentials: Sequence[Credential]) -> Headers:
     ]
 
 
-def _spellings(value: str) -> Iterable[str]:
+def spellings(value: str) -> Iterable[str]:
     in_json = json.dumps(value)[1:-1]
     yield from (value, in_json, in_json.replace("/", "\\/"), quote(value, safe=""))
     raw = value.encode()
@@ -56,7 +56,7 @@ class Mask:
 
     def __init__(self, credentials: Iterable[Credential]) -> None:
         values = Secrets(credential.value for credential in credentials).values
-        self._secrets = Secrets(spelling for value in values for spelling in _spellings(value)).encoded
+        self._secrets = Secrets(spelling for value in values for spelling in spellings(value)).encoded
         self._held = b""
 
     def cover(self, data: bytes) -> bytes:

@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -20,17 +21,23 @@ from clawmini.sandbox.egress.authority import Authority
 from clawmini.sandbox.egress.failures import Failure
 from clawmini.sandbox.egress.gate import Gate
 
+if TYPE_CHECKING:
+    from clawmini.sandbox.egress.tap import Tap
+
 logger = structlog.get_logger()
 
 _PAUSE_SECONDS = 0.1
 
 
 class _Listener:
-    def __init__(self, listening: socket.socket, admitting: Admission, authority: Authority, login: str) -> None:
+    def __init__(
+        self, listening: socket.socket, admitting: Admission, authority: Authority, login: str, tap: "Tap | None"
+    ) -> None:
         self._listening = listening
         self._admission = admitting
         self._authority = authority
         self._login = login
+        self._tap = tap
         self._minting = asyncio.Lock()
         self._connections: dict[asyncio.Task[None], socket.socket] = {}
         self._pause: asyncio.TimerHandle | None = None
@@ -62,7 +69,9 @@ class _Listener:
         from clawmini.sandbox.egress.conversation import Conversation  # Many turns never connect.
 
         try:
-            await Conversation(connection, self._admission, self._authority, self._minting, self._login).run()
+            await Conversation(
+                connection, self._admission, self._authority, self._minting, self._login, self._tap
+            ).run()
         except Exception as error:
             # Not its message or its variables, which may hold a secret.
             logger.error("proxy_connection_failed", error=type(error).__name__)
@@ -84,6 +93,7 @@ async def serving(
     gate: Gate,
     *,
     tcp: bool = False,
+    tap: "Tap | None" = None,
     resolver: Resolver = admission.resolve,
     connector: Connector = admission.connect,
 ) -> AsyncIterator[Egress]:
@@ -93,7 +103,7 @@ async def serving(
     except Refused:
         rules = Rules()  # Each connection asks again, and is told why.
     authority = Authority(workspace)
-    if (gate.credentials or rules.request_policies) and not authority.file.exists():
+    if (gate.credentials or rules.request_policies or tap) and not authority.file.exists():
         await asyncio.to_thread(authority.create)  # Now, since programs read whom they trust as they start.
     shown = await support.folder_for(workspace, authority)
     path = folder / support.SOCKET_NAME
@@ -102,7 +112,7 @@ async def serving(
         listening.listen(limits.PROXY_CONNECTIONS)
         listening.setblocking(False)
         port, login = (listening.getsockname()[1], f"clawmini:{os.urandom(16).hex()}") if tcp else (None, "")
-        listener = _Listener(listening, Admission(gate, resolver, connector, port), authority, login)
+        listener = _Listener(listening, Admission(gate, resolver, connector, port), authority, login, tap)
         try:
             yield support.Entrance(folder, shown, port, login, rules.domains)
         finally:

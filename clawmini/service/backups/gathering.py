@@ -21,7 +21,7 @@ _STATE = (FOLDER, "state")
 _LOG_FOLDERS = ("archive", "blobs", "checkpoints")
 _VITAL = (*_LOG_FOLDERS, "identity.json", "secrets.json", "logins.json")
 _NEVER = {
-    *((FOLDER, name) for name in ("run", "logs", "tmp")),
+    *((FOLDER, name) for name in ("run", "logs", "tmp", "captures")),
     *((*_STATE, name) for name in ("redis", "cache", "outside-redis", WORK_FOLDER)),
 }
 _READ_WHOLE_BYTES = 4 * limits.MIB

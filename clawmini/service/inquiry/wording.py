@@ -198,6 +198,10 @@ def _of_the_rest(event: e.AnyEvent) -> str | None:
             return f"{'read-only ' if event.read_only else ''}{_CREDENTIALS[event.kind]} {event.id} issued"
         case e.CredentialRevoked():
             return f"{_CREDENTIALS[event.kind]} {event.id} {'revoked' if event.reason == 'asked' else event.reason}"
+        case e.CaptureSwitched():
+            return f"capture of the next request turned {'on' if event.on else 'off'}"
+        case e.CaptureEnded():
+            return f"{'request' if event.saved else 'nothing'} captured in turn {event.turn}"
         case e.DirectoryTaken():
             return f"directory taken by the chat {event.chat}"
         case e.SettingsChanged():
