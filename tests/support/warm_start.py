@@ -49,14 +49,19 @@ def close():
         _line.close()
 
 
-def _line_to_parent():
+def warm_up(*modules):
+    """Start the parent now, and have it import these too."""
+    _line_to_parent(modules)
+
+
+def _line_to_parent(modules=()):
     global _parent, _line
     with _lock:
         if _line is None:
             _line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             env = {**_PARENTS_VARIABLES, "ROOM": " " * _ROOM_FOR_VARIABLES}
             with theirs:
-                _parent = subprocess.Popen([sys.executable, "-P", __file__], cwd="/", env=env, stdin=theirs)
+                _parent = subprocess.Popen([sys.executable, "-P", __file__, *modules], cwd="/", env=env, stdin=theirs)
     return _line
 
 
@@ -107,6 +112,8 @@ def _import_the_product():
 
     for package in _PACKAGES:
         import_all(package)
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
     sys.modules["clawmini_cli.daemon"].subprocess = types.SimpleNamespace(**{**vars(subprocess), "Popen": start})
 
 
