@@ -11,6 +11,14 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap curl fd-find git libstdc++6 nano ripgrep tzdata \
     && rm -rf /var/lib/apt/lists/*
 
+# With "yes", agents get a browser: see docs/browser.md.
+ARG BROWSER=""
+RUN if [ "$BROWSER" = yes ]; then \
+        apt-get update \
+        && apt-get install -y --no-install-recommends chromium-headless-shell fonts-dejavu-core \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi
+
 # Under /usr, where the sandbox sees them.
 COPY --from=clis /clis/ /usr/local/
 
@@ -18,6 +26,7 @@ COPY --from=clis /clis/ /usr/local/
 COPY . /src
 RUN python -m venv /opt/clawmini \
     && /opt/clawmini/bin/pip install --no-cache-dir -c /src/constraints.txt /src \
+    && if [ "$BROWSER" = yes ]; then /opt/clawmini/bin/pip install --no-cache-dir -c /src/constraints.txt playwright; fi \
     && ln -s /opt/clawmini/bin/clawmini /usr/local/bin/clawmini \
     && install -m 755 /src/deploy/first-start /src/deploy/with-redis /usr/local/bin/ \
     && rm -rf /src

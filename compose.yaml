@@ -16,6 +16,7 @@ x-clawmini: &clawmini
     context: .
     args:
       CLIS: ${CLAWMINI_CLIS:-}
+      BROWSER: ${CLAWMINI_BROWSER:-}
       OWNER: ${CLAWMINI_USER:-1000:1000}
   user: ${CLAWMINI_USER:-1000:1000}
   working_dir: /workspace

@@ -16,6 +16,7 @@ from bench import (
     network,
     observers,
     permissions,
+    rendering,
     turns,
     web,
 )
@@ -33,6 +34,7 @@ ALL = {
     "hook": permissions.hook,
     "web": web.visits,
     "tunnel": network.tunnel,
+    "rendered-fetch": rendering.scripted_page,
     "agent-cli": agents.real_cli,
 }
 

@@ -89,6 +89,14 @@ async def history(request: web.Request) -> web.Response:
     return answer(await agent_calls.history(*_call(request), number(request, "limit", 20), request.query.get("before")))
 
 
+@routes.post("/api/agent/browser")
+@tiers.autonomous
+async def browse(request: web.Request) -> web.Response:
+    from clawmini.service import browsing
+
+    return answer({"run": await browsing.words_to_run(*_call(request), await body(request, browsing.Command, _BODY))})
+
+
 routes.get("/api/agent/docs")(skills.read_manual)
 
 

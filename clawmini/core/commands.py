@@ -21,6 +21,7 @@ COMMANDS = {
     "subagents": ("[ID | stop ID]", "List this chat's subagents, or open or stop one"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
     "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
+    "playwright": ("[on|off]", "Let the agent drive a browser in this session, or show whether it may"),
     "permissions": ("[...]", "Show or change the rules for shell commands; `/permissions help` has more"),
     "capture-request": ("[...]", "Save the next request to the model, and report what fills its context"),
     "status": ("", "Show the health of the whole system"),

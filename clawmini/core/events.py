@@ -134,6 +134,12 @@ class CaptureEnded(Event, frozen=True):
     saved: bool
 
 
+class BrowserSwitched(Event, frozen=True):
+    agent: str
+    session: str
+    on: bool
+
+
 class SandboxSwitched(Event, frozen=True):
     agent: str
     session: str
@@ -732,6 +738,7 @@ AnyEvent = (
     | CaptureSwitched
     | CaptureEnded
     | SandboxSwitched
+    | BrowserSwitched
     | GrantsRevoked
     | TurnQueued
     | TurnDropped

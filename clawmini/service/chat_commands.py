@@ -81,6 +81,10 @@ async def _of_a_feature(
             return _model(runtime, agent_id, command.argument.split())
         case "sandbox":
             return sandbox_command.handling(runtime, agent_id, session_of, command.argument)
+        case "playwright":
+            from clawmini.service import browsing
+
+            return browsing.handling(runtime, agent_id, session_of, command.argument)
         case "permissions":
             from clawmini.service import permissions_command
 

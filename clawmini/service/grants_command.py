@@ -20,6 +20,8 @@ _USAGE = """\
 /grants revoke NAME   Take one back, by the name that the list gives
 /grants revoke all    Take back all that was granted in this chat. The settings stay"""
 _SANDBOX_OFF = "sandbox-off"
+_BROWSER = "playwright"
+_SWITCHES = {_SANDBOX_OFF: "runs with no sandbox", _BROWSER: "may drive a browser"}
 _WORDS_CHARACTERS = 200
 
 
@@ -29,7 +31,7 @@ class _Granted(NamedTuple):
     name: str
     agent: str
     session: str
-    ending: e.GrantsRevoked | e.SandboxSwitched
+    ending: e.GrantsRevoked | e.SandboxSwitched | e.BrowserSwitched
     grant: Grant | None = None
 
 
@@ -39,6 +41,8 @@ def _in_the_chat(chat: Chat, now: int) -> list[_Granted]:
         agent, _, session = place.partition("/")
         if grants.sandbox_is_off:
             found.append(_Granted(_SANDBOX_OFF, agent, session, e.SandboxSwitched(agent, session, on=True)))
+        if grants.drives_browser:
+            found.append(_Granted(_BROWSER, agent, session, e.BrowserSwitched(agent, session, on=False)))
         found += [_Granted(name, agent, session, e.GrantsRevoked(agent, session, (name,))) for name in grants.allowed]
         for key, grant in grants.by_key.items():
             if grant.until is None or grant.until > now:
@@ -49,7 +53,7 @@ def _in_the_chat(chat: Chat, now: int) -> list[_Granted]:
 
 async def _right(runtime: Runtime, stream: str, granted: _Granted) -> str:
     if granted.grant is None:
-        return "runs with no sandbox" if granted.name == _SANDBOX_OFF else "may reach it"
+        return _SWITCHES.get(granted.name, "may reach it")
     if granted.name != granted.grant.request:
         return "may read it"
     try:

@@ -10,6 +10,7 @@ from clawmini.config.environments import Environment
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Refused
 from clawmini.sandbox import bundles
+from clawmini.sandbox.browser import parts
 from clawmini.sandbox.files import Confined
 
 EXPORT_NAME = "clawmini-lite.js"  # Hooks and skills from the TypeScript clawmini call it so.
@@ -38,7 +39,7 @@ def _first_lines(python: str) -> str:
 @functools.cache
 def _build(workspace: Workspace) -> Path:
     launcher = os.fsencode(_first_lines(bundles.python()) + _LAUNCHER)
-    files = {"clawmini_lite.py": source(), "clawmini-lite": launcher, EXPORT_NAME: launcher}
+    files = {"clawmini_lite.py": source(), "clawmini-lite": launcher, EXPORT_NAME: launcher, **parts.scripts()}
     return bundles.build(workspace, "lite", files)
 
 

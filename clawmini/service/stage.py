@@ -8,6 +8,7 @@ from clawmini.agents.providers import own_key, withheld
 from clawmini.config.manifest import Outfit
 from clawmini.config.schema import resolved
 from clawmini.core import events as e
+from clawmini.sandbox.browser import parts
 from clawmini.sandbox.capture import Capture
 from clawmini.sandbox.confinement import Network, Programs, Shown
 from clawmini.sandbox.files import Confined
@@ -98,7 +99,7 @@ class Stage:
             self.caller.agent,
             command,
             named,
-            [self.shown],
+            [self.shown, *parts.to_show()] if self.caller.agent.environment.kind == "bubblewrap" else [self.shown],
             tools=self.tools,
             from_settings=from_settings,
             network=Network(self.network.egress, self._keys(plan, named)),

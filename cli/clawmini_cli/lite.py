@@ -30,6 +30,15 @@ Usage: clawmini-lite COMMAND
                               Read what the user's observers have seen. Other people wrote it
   docs search WORD... | docs show PAGE
                               Search clawmini's manual, or read a page of it
+  rendered-fetch URL          Print the text and links of a page that needs JavaScript. Try curl first
+  browser open URL            Drive a browser, once the user has sent /playwright on. It ends with this turn
+  browser snapshot | click TARGET [--accept] | type TARGET TEXT [--submit] | press KEY | close
+                              TARGET is a reference from the snapshot, such as e7, or a selector
+      --offset N              Read on, where a page was cut. These three also serve rendered-fetch
+      --settle SECONDS        How long to wait for the page to come to rest
+      --timeout SECONDS       When to give up
+  browser screenshot [PATH] [--full]
+                              Save a PNG in your directory, to send with `reply --file`
   requests list [--json]      List the policies that you can ask for
   requests show NAME          Show a policy and its script
   requests cancel ID          Withdraw a request
@@ -527,6 +536,49 @@ def _observations(client: Client, words: list[str]) -> int:
     return 0
 
 
+_BROWSER_WORDS = {
+    "open": "URL",
+    "snapshot": "",
+    "click": "TARGET",
+    "type": "TARGET TEXT",
+    "press": "TEXT",
+    "screenshot": "PATH",
+    "close": "",
+}
+
+
+def _in_browser(client: Client, action: str, names: list[str], words: list[str], usage: str) -> int:
+    """The server checks the command, and names the program that this process then becomes."""
+    import os
+
+    flags, numbers = ("submit", "accept", "full"), ("offset", "settle", "timeout")
+    rest, options = _parse(words, {f"--{name}": name for name in numbers}, tuple(f"--{name}" for name in flags))
+    _expect(rest, 0 if action == "screenshot" and not rest else len(names), usage)
+    command: dict[str, Any] = {name.lower(): word for name, word in zip(names, rest)}  # noqa: B905
+    command.update({name: bool(options[f"--{name}"]) for name in flags}, action=action)
+    for name in filter(options.get, numbers):
+        if not options[name][-1].isdecimal() or len(options[name][-1]) > 9:
+            raise Error(f"--{name} needs a whole number.")
+        command[name] = int(options[name][-1])
+    run = client._call("browser", command)["run"]
+    if not (os.path.exists(run[0]) and os.path.exists(run[1])):
+        raise Error(
+            "The browser cannot be seen from here. If it was installed during this turn, the next turn has it. "
+            f"An environment of the user's own must show {run[0]} and {run[1]}: see `clawmini-lite docs show browser`."
+        )
+    os.execv(run[0], [word.encode(errors="surrogateescape") for word in run])
+
+
+def _rendered_fetch(client: Client, words: list[str]) -> int:
+    return _in_browser(client, "fetch", ["URL"], words, "rendered-fetch URL [--offset N] [--settle SECONDS]")
+
+
+def _browser(client: Client, words: list[str]) -> int:
+    usage = "browser open URL | snapshot | click TARGET | type TARGET TEXT | press KEY | screenshot [PATH] | close"
+    (action,) = _expect([word for word in words[:1] if word in _BROWSER_WORDS], 1, usage)
+    return _in_browser(client, action, _BROWSER_WORDS[action].split(), words[1:], usage)
+
+
 def _list_tools(client: Client, keys: list[str], as_json: bool) -> int:
     found = client.tools()
     tools = [tool for tool in found["tools"] if not keys or tool["integration"] in keys]
@@ -641,6 +693,8 @@ _COMMANDS = {
     "jobs": _jobs,
     "observations": _observations,
     "docs": _docs,
+    "rendered-fetch": _rendered_fetch,
+    "browser": _browser,
     "requests": _requests,
     "request": _request,
     "subagents": _subagents,

@@ -89,7 +89,7 @@ def test_the_env_file_is_private_reaches_compose_and_outlasts_a_second_run(host)
 
     services = services_of(compose_config(host.clone))
     turns = services["turns"]
-    assert turns["build"]["args"] == {"CLIS": "pi,claude", "OWNER": "1234:99"}
+    assert turns["build"]["args"] == {"CLIS": "pi,claude", "BROWSER": "", "OWNER": "1234:99"}
     assert (turns["user"], turns["environment"]["TZ"]) == ("1234:99", "Asia/Tokyo")
     assert [name for name, it in services.items() if first["CLAWMINI_REDIS_PASSWORD"] in json.dumps(it)] == ["setup"]
     host.run("--no-start", "--clis", "none")

@@ -216,10 +216,14 @@ async def access(runtime):
     await write(e.CredentialIssued("session", "0a1b2c3d", "ef" * 32, NEVER), c.Text("Mozilla/5.0"), USER)
 
 
+async def browser(runtime):
+    await (await chat_named(runtime, "browser"))(e.BrowserSwitched("main", "default", on=True), actor=USER)
+
+
 async def reminders(runtime):
     posted = e.ReminderPosted("calendar", "ab" * 12, 1_700_000_000_000)
     await Writer(runtime, OBSERVATIONS)(posted)
     await (await chat_named(runtime, "day"))(posted, c.Text("Reminder: Tea, Tue 2023-11-14 22:13."))
 
 
-CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard, access, reminders]
+CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard, access, reminders, browser]

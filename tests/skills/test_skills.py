@@ -17,7 +17,7 @@ from tests.subagents.shared import Family
 
 SHIPPED = (
     "clawmini-jobs clawmini-requests clawmini-subagents docs-search mail notify observations run-host "
-    "schedule skill-creator today"
+    "schedule skill-creator today web-pages"
 )
 
 

@@ -115,6 +115,8 @@ def _of_a_chat(event: e.AnyEvent) -> str | None:
             return f"ask mode turned {'on' if event.on else 'off'}"
         case e.SandboxSwitched():
             return f"sandbox turned {'on' if event.on else 'OFF'} for {event.agent}, in session {event.session}"
+        case e.BrowserSwitched():
+            return f"browser turned {'on' if event.on else 'off'} for {event.agent}, in session {event.session}"
         case e.GuardDecided():
             return f"{event.subject} {_VERDICTS[event.action]} in turn {event.turn} ({event.rule})"
         case e.GrantsRevoked() if event.grants:
