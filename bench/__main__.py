@@ -17,6 +17,7 @@ from bench import (
     observers,
     permissions,
     rendering,
+    terminal,
     turns,
     web,
 )
@@ -32,6 +33,7 @@ ALL = {
     "mail": mail.large_inbox,
     "calendar": calendars.large_calendar,
     "hook": permissions.hook,
+    "prompt": terminal.first_prompt,
     "web": web.visits,
     "tunnel": network.tunnel,
     "rendered-fetch": rendering.scripted_page,

@@ -6,6 +6,7 @@ from tests.chats.shared import running
 from tests.support import warm_start
 from tests.support.installation import Installation
 from tests.support.redis_server import RedisServer
+from tests.support.zsh import ZSH
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
@@ -34,7 +35,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_sessionstart(session):
     """Install what is missing once, before any test's time limit runs."""
-    for program in (programs.REDIS, programs.BUBBLEWRAP):
+    for program in (programs.REDIS, programs.BUBBLEWRAP, ZSH):
         programs.require(program, print)
 
 

@@ -42,6 +42,11 @@ class Terminal:
         """All that was written. Where the prompt was wiped, a new line begins."""
         return _CONTROL.sub("", self.raw.decode(errors="replace").replace("\x1b[J", "\n"))
 
+    @property
+    def screen(self):
+        """What was written since the last match."""
+        return self.text[self._seen :]
+
     def type(self, *keys):
         os.write(self._master, "".join(keys).encode())
 

@@ -1,6 +1,6 @@
 """What the user has edited out of a request never runs."""
 
-from tests.terminal.pseudo_terminal import ENTER
+from tests.terminal.pseudo_terminal import CTRL_D, ENTER
 from tests.terminal.test_screen import CARD, PROMOTE, chat
 
 EDITOR = "sed -i -e s/Goodbye/Farewell/ -e s/Hello/Goodbye/ -e s/first.txt/second.txt/"
@@ -51,6 +51,8 @@ def test_an_own_command_approves_the_edit_and_leaving_tells_of_one_that_is_dropp
         terminal.expect("File f: your version")
         terminal.type("echo 'rm *a* b `c`'", ENTER)
         terminal.expect(r"● rm \*a\* b `c`")
+        terminal.type(CTRL_D)
+        terminal.expect(f"Only this window has your edit of request {second}")
         terminal.type("/exit", ENTER)
         terminal.expect(f"Your edit of request {second} is not kept")
         assert terminal.process.wait() == 0

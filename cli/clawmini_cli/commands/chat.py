@@ -14,7 +14,10 @@ from clawmini_cli.client import Client
 def chat(chat: str | None) -> int:
     """Talk to an agent, and answer its requests.
 
-    From a pipe, each line is a message. It then ends once the work is done, and exits 1 if a turn failed.
+    In a terminal, !COMMAND runs on the host and gives the agent its output. !!COMMAND keeps the output to you.
+
+    From a pipe, each line is a message, and none runs on the host.
+    It then ends once the work is done, and exits 1 if a turn failed.
     """
     from clawmini_cli.terminal.conversation import Conversation
 

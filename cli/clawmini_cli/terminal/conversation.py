@@ -77,6 +77,12 @@ class Conversation:
     def state(self) -> Any:
         return self._get(route("/api/chats/{}/state", self.id))
 
+    def overview(self) -> dict[str, Any]:
+        """Nothing if it cannot be had, since the chat works without it."""
+        with contextlib.suppress(Refused, OSError):
+            return dict(self.client.get(route("/api/chats/{}/overview", self.id)))
+        return {}
+
     def _transcript(self, **query: object) -> list[Line]:
         try:
             return list(self._get(route("/api/chats/{}", self.id, **query)))
@@ -96,9 +102,9 @@ class Conversation:
         ids = [card for card in self.at_start["cardIds"] if _place(card) <= _place(self.at_start["since"])]
         return [line for card in ids for line in self._up_to(card, 1) if is_card(line)]
 
-    def send(self, message: str) -> None:
+    def send(self, message: str, **more: Any) -> None:
         """The key makes it safe to send again when the answer was lost."""
-        body = {"message": message, "idempotencyKey": str(uuid.uuid4())}
+        body = {"message": message, "idempotencyKey": str(uuid.uuid4()), **more}
         self._persistently(lambda: self.client.post(route("/api/chats/{}/messages", self.id), body))
 
     def with_outcome(self, line: Line) -> Line:
@@ -135,6 +141,16 @@ class Conversation:
                 time.sleep(_RETRY_SECONDS)
 
         threading.Thread(target=forever, daemon=True).start()
+
+    def follow_shell_commands(self, since: str, receive: Callable[[dict[str, Any]], None]) -> None:
+        """Pass on each that ends, for ever."""
+        while True:
+            path = route("/api/chats/{}/shell-commands", self.id, since=since)
+            with contextlib.suppress(Refused, OSError), self.client.open("GET", path) as stream:
+                for ran in _events(stream):
+                    since = ran["id"]
+                    receive(ran)
+            time.sleep(_RETRY_SECONDS)
 
     def follow_live_text(self, receive: Callable[[str, str], None]) -> None:
         """Pass on each piece with its turn, for ever. Pieces may be lost, since the finished reply has it all."""

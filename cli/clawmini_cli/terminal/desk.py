@@ -8,7 +8,7 @@ from clawmini_cli.terminal.edits import Edit
 SCOPES = {"Once": "once", "This session": "session", "One hour": "timed", "Always": "always"}
 
 # Keys that were meant for one card must not land on another that has just taken its place.
-_SETTLING_SECONDS = 0.5
+SETTLING_SECONDS = 0.5
 
 
 class Desk:
@@ -55,7 +55,7 @@ class Desk:
         return self.cards[self.front] if self.front else None
 
     def move(self, step: int) -> None:
-        if time.monotonic() - self._shown_at >= _SETTLING_SECONDS:
+        if time.monotonic() - self._shown_at >= SETTLING_SECONDS:
             choices = self.choices
             first = choices.index("View" if "View" in choices else "Later")
             place = choices.index(self.picked) + step if self.picked else first

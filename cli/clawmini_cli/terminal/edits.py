@@ -29,6 +29,8 @@ class Edit:
         return changes + [f"File {name}: your version, {text.size(len(data))}" for name, data in files]
 
     def _command(self) -> str:
+        if self.request["kind"] == "staged":  # Its card leaves out the shell that runs it.
+            return text.visible(" ".join(self.body["args"]))
         command, filed = self.request["command"], self.request["args"]
         # An argument that was kept is shown as on the card, with the path of its pinned file filled in.
         own = len(command) - len(filed)

@@ -3,14 +3,16 @@
 Only the marks of emphasis and code are taken away. Links, HTML, lists and tables show as they were written.
 """
 
+import functools
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from markdown_it import MarkdownIt
-from rich.syntax import Syntax
 from rich.text import Text
 
-_INLINE = MarkdownIt("zero").enable(["emphasis", "backticks"])
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
 _STYLES = {"strong": "bold", "em": "italic"}
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+#.-]*)\s*")
 _HEADING = re.compile(r"#{1,6} ")
@@ -19,12 +21,19 @@ _STAR_AS_ITSELF = re.compile(r"[\w/]\*+[\w/]|/\*|\*/|\*\.\w")
 _LONGEST_STYLED = 20_000
 
 
+@functools.cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("zero").enable(["emphasis", "backticks"])
+
+
 def _inline(row: str) -> Text:
     if len(row) > _LONGEST_STYLED or not ("*" in row or "`" in row) or _STAR_AS_ITSELF.search(row):
         return Text(row)
     shown = Text(row[: len(row) - len(row.lstrip())])
     styles: list[str] = []
-    for token in _INLINE.parseInline(row.lstrip())[0].children or ():
+    for token in _parser().parseInline(row.lstrip())[0].children or ():
         if token.type == "code_inline":
             shown.append(token.content, " ".join([*styles, "cyan"]))
         elif token.markup.startswith("_"):  # More often __init__.py than emphasis.
@@ -42,6 +51,8 @@ def _code(rows: list[str], language: str) -> list[Text]:
     code = "\n".join(rows)
     if not language or len(code) > _LONGEST_STYLED:
         return [Text(row, "cyan") for row in rows]
+    from rich.syntax import Syntax
+
     coloured = Syntax(code, language, theme="ansi_dark", tab_size=8).highlight(code)
     return list(coloured.split("\n", allow_blank=True))[: len(rows)]
 

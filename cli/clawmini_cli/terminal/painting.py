@@ -10,9 +10,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from clawmini import __version__
 from clawmini.core import text
 from clawmini_cli.commands.messages import with_files
-from clawmini_cli.terminal import markdown, wording
+from clawmini_cli.terminal import markdown, status_line, wording
 from clawmini_cli.terminal.conversation import Line, is_answer, is_card
 
 _CARD = "yellow"
@@ -21,6 +22,10 @@ _QUOTATION = "  │ "
 _NARROWEST = 8
 _ROWS_OF_HISTORY = 6
 _GOOD = ("approved", "succeeded")
+_KEYS = (
+    "/help lists commands. !COMMAND runs on the host; !!COMMAND does so in private.",
+    "Alt-Enter adds a line, Ctrl-C stops a turn, Ctrl-D leaves.",
+)
 
 
 def _plain(said: str, style: str = "") -> list[Text]:
@@ -75,11 +80,15 @@ class Painter:
     def problem(self, said: str) -> str:
         return self._block("!", "bold red", _plain(said, "red"))
 
-    def welcome(self, state: dict[str, Any]) -> str:
-        title = Text.assemble(("clawmini", "bold"), f" · chat {state['chatId']} · agent {state['agent']}")
+    def typed(self, said: str, most: int | None = None) -> str:
+        return "\n" + self._block(">", "bold blue", _plain(said, "bold"), most)
+
+    def welcome(self, state: dict[str, Any], facts: list[status_line.Fact]) -> str:
+        title = Text.assemble(("clawmini", "bold"), f" {__version__} · chat {state['chatId']} · agent {state['agent']}")
         title.append(f" ({state['driver']})" if state.get("driver") else "")
-        keys = Text("/help lists commands. Alt-Enter adds a line, Ctrl-C stops a turn, Ctrl-D leaves.", "dim")
-        painted = self._painted([*self._wrapped(title, Text(), Text()), *self._wrapped(keys, Text(), Text())])
+        banner = [title, *map(Text, status_line.rows(facts[1:], self.width, len(facts)))]
+        banner += [Text(keys, "dim") for keys in _KEYS]
+        painted = self._painted(part for row in banner for part in self._wrapped(row, Text(), Text()))
         if warning := wording.unconfined_warning(state):
             painted += "\n" + self.problem(warning)
         for sentence, typed in wording.things_to_try(state):
@@ -123,8 +132,10 @@ class Painter:
         most = _ROWS_OF_HISTORY if is_history else None
         if self._echoes.is_echo(line) or is_card(line):
             return ""
+        if line.get("isShellOutput"):
+            return self.note(wording.shell_output_note(line))
         if line["role"] == "user":
-            return "\n" + self._block(">", "bold blue", _plain(line["content"], "bold"), most)
+            return self.typed(line["content"], most)
         if line.get("event") == "cron":
             return self._block("·", "dim", _plain(text.shorten(f"Job {line.get('jobId')}: {line['content']}", 200)))
         if (

@@ -44,6 +44,7 @@ class Pipe:
         self._conversation = conversation
         self._echoes = wording.Echoes()
         self._has_failed = False
+        self._has_explained = False
         self._broken: OSError | None = None
         self._printing = threading.Lock()
         self._asking_turns: dict[str, str] = {}
@@ -78,6 +79,9 @@ class Pipe:
         return int(self._has_failed)
 
     def _send(self, message: str) -> None:
+        if message.startswith("!") and not self._has_explained:
+            self._has_explained = True
+            warn("Warning: from a pipe, a line that begins with ! is a message. It is not run on the host.")
         try:
             self._conversation.send(message)
         except ApiError as refusal:

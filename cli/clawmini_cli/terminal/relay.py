@@ -30,7 +30,7 @@ _DRAWING = r"\x1b\[[0-9;:]*[A-MPSTXdfmr@]|\x1b\[\?(?:7|25|1049|2004|2026)[hl]|\x
 _OTHER = r"\x1b\[[ -?]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]"
 _CONTROLS = re.compile(rf"({_DRAWING})|{_OTHER}|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _UNFINISHED = re.compile(r"\x1b(?:\[[ -?]*|[\]PX^_][^\x07\x1b]*\x1b?|[ -/]*)\Z")
-_AS_IT_WAS = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?2004l\x1b[?2026l"
+AS_IT_WAS = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?2004l\x1b[?2026l"
 
 
 class OnlyDrawing:
@@ -64,7 +64,7 @@ def _raw_keys() -> Iterator[None]:
     finally:
         with contextlib.suppress(OSError, termios.error):  # The terminal may be gone.
             termios.tcsetattr(0, termios.TCSAFLUSH, before)  # A code that was pasted late must not reach the shell.
-            _show(_AS_IT_WAS)
+            _show(AS_IT_WAS)
 
 
 def _pump(process: subprocess.Popen[bytes], ours: int, given_up: threading.Event) -> bool:

@@ -1,5 +1,6 @@
 """What is worth showing, and in which words, on a screen and in a pipe alike."""
 
+import re
 from collections import deque
 from typing import Any
 
@@ -50,6 +51,14 @@ def things_to_try(state: dict[str, Any]) -> list[tuple[str, str]]:
     return ideas
 
 
+def shell_output_note(line: Line) -> str:
+    """The output itself was on the screen as it came."""
+    if ran := re.search(r"^\$ (.*?)\nExit Code: (-?\d+)$", line["content"], re.MULTILINE | re.DOTALL):
+        command = text.shorten(text.visible(ran[1]), _TOOL_CALL_IN_A_NOTE)
+        return f"Sent to the agent: the output of `{command}`, with exit code {ran[2]}."
+    return "Sent to the agent: the output of a command."
+
+
 def policy_call(line: Line) -> str:
     return text.shorten(text.command_line([line["commandName"], *line["args"]]), _ARGUMENTS_IN_A_NOTE)
 
@@ -75,7 +84,7 @@ def side_note(line: Line) -> str:
 
 
 class Echoes:
-    """An agent that is told how a request ended often just prints that, and the user has seen it already."""
+    """An agent that is told how a request or a command ended often just prints that, which the user has seen."""
 
     def __init__(self) -> None:
         self._shown: deque[set[str]] = deque(maxlen=_OUTCOMES_REMEMBERED)
@@ -84,6 +93,7 @@ class Echoes:
         said = line["content"].strip()
         if line["role"] == "user" and not said.startswith("/"):
             self._shown.clear()
+            self._shown.extend([{said}] if line.get("isShellOutput") else [])
         elif is_answer(line):
             self._shown.append({said, (line.get("action") or {}).get("stdout", "").strip()})
         elif line["role"] == "agent" and said and not line.get("files"):
