@@ -199,38 +199,15 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
             kept = tuple(name for name in grants.allowed if name not in event.destinations)
             by_key = {key: grant for key, grant in grants.by_key.items() if key not in event.grants}
             return _with_grants(chat, event.agent, event.session, replace(grants, allowed=kept, by_key=by_key))
-<<<<<<< ours
-        case e.SandboxSwitched():
-            grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
-            return _with_grants(chat, event.agent, event.session, grants)
-        case e.AskModeSwitched() | e.SettingsWarned() | e.CaptureSwitched() | e.CaptureEnded():
-            return _with_setting(chat, event, record.seq)
-||||||| base
-        case e.SandboxSwitched():
-            grants = replace(chat.grants_of(event.agent, event.session), sandbox_is_off=not event.on)
-            return _with_grants(chat, event.agent, event.session, grants)
-        case e.AskModeSwitched() | e.SettingsWarned():
-            return _with_setting(chat, event)
-=======
         case e.SandboxSwitched() | e.BrowserSwitched():
             return _with_switch(chat, event)
-        case e.AskModeSwitched() | e.SettingsWarned():
-            return _with_setting(chat, event)
->>>>>>> theirs
+        case e.AskModeSwitched() | e.SettingsWarned() | e.CaptureSwitched() | e.CaptureEnded():
+            return _with_setting(chat, event, record.seq)
         case e.LossAccepted() | e.WorkspaceRestored():
             return _after_gap(chat, record)
     return chat
 
 
-<<<<<<< ours
-def _with_setting(
-    chat: Chat, event: e.AskModeSwitched | e.SettingsWarned | e.CaptureSwitched | e.CaptureEnded, seq: int
-) -> Chat:
-    if isinstance(event, e.CaptureSwitched | e.CaptureEnded):
-        return replace(chat, capture=seq if isinstance(event, e.CaptureSwitched) and event.on else 0)
-||||||| base
-def _with_setting(chat: Chat, event: e.AskModeSwitched | e.SettingsWarned) -> Chat:
-=======
 def _with_switch(chat: Chat, event: e.SandboxSwitched | e.BrowserSwitched) -> Chat:
     grants = chat.grants_of(event.agent, event.session)
     if isinstance(event, e.SandboxSwitched):
@@ -238,8 +215,11 @@ def _with_switch(chat: Chat, event: e.SandboxSwitched | e.BrowserSwitched) -> Ch
     return _with_grants(chat, event.agent, event.session, replace(grants, drives_browser=event.on))
 
 
-def _with_setting(chat: Chat, event: e.AskModeSwitched | e.SettingsWarned) -> Chat:
->>>>>>> theirs
+def _with_setting(
+    chat: Chat, event: e.AskModeSwitched | e.SettingsWarned | e.CaptureSwitched | e.CaptureEnded, seq: int
+) -> Chat:
+    if isinstance(event, e.CaptureSwitched | e.CaptureEnded):
+        return replace(chat, capture=seq if isinstance(event, e.CaptureSwitched) and event.on else 0)
     if isinstance(event, e.AskModeSwitched):
         return replace(chat, ask_mode=event.on)
     return replace(chat, warned=event.digest)
