@@ -1,9 +1,7 @@
 """The agent API. A worker serves it to each turn that it runs, on a socket and with a token that end with the turn."""
 
-import asyncio
 import contextlib
 import secrets
-import socket
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import structlog
 from aiohttp import web
 
 from clawmini.api import delegation, hook, integrations, jobs, observers, oversight, skills, subagents, tiers
+from clawmini.api.acceptor import Acceptor
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -138,45 +137,11 @@ async def withdraw(request: web.Request) -> web.Response:
     return answer({})
 
 
-class _TurnSocket:
-    """One turn's listener. It takes only so many connections, or an agent could use up the server's descriptors."""
-
-    def __init__(self, path: Path, server: web.Server) -> None:
-        self._server = server
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._connections: list[socket.socket] = []
-        self._connecting: set[asyncio.Task[Any]] = set()
-        self._loop = asyncio.get_running_loop()
-        try:
-            self._listener.bind(str(path))
-            self._listener.listen()
-        except OSError:
-            self._listener.close()
-            raise
-        self._listener.setblocking(False)
-        self._loop.add_reader(self._listener.fileno(), self._accept)
-
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            connection = self._listener.accept()[0]
-            self._connections = [other for other in self._connections if other.fileno() != -1]
-            if len(self._connections) >= limits.AGENT_CONNECTIONS:
-                connection.close()
-                return
-            self._connections.append(connection)
-            task = self._loop.create_task(self._loop.connect_accepted_socket(self._server, connection))
-            self._connecting.add(task)
-            task.add_done_callback(self._connecting.discard)
-
-    def close(self) -> None:
-        self._loop.remove_reader(self._listener.fileno())
-        self._listener.close()
-
-
 class AgentApi:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._callers: dict[str, Caller] = {}
+        self._tcp: Acceptor | None = None
         self._tcp_url: str | None = None
         self.app = app = web.Application(middlewares=[refusals, _known_callers_only])
         app[RUNTIME], app[_CALLERS] = runtime, self._callers
@@ -193,30 +158,32 @@ class AgentApi:
         await self._runner.setup()
         if tcp is None:
             return
+        assert self._runner.server is not None
         try:
-            await web.TCPSite(self._runner, tcp.host, tcp.port).start()
+            self._tcp = Acceptor.on_port(tcp.host, tcp.port, self._runner.server)
         except OSError as error:
             # Only the worker that runs a turn knows its token, so a second worker needs a port of its own.
             finding = f"The agent API cannot listen on {tcp.host}:{tcp.port} ({error.strerror})"
             with contextlib.suppress(OSError):
-                await web.TCPSite(self._runner, tcp.host, 0).start()
-            instead = f"port {self._runner.addresses[0][1]}" if self._runner.addresses else "its socket alone"
+                self._tcp = Acceptor.on_port(tcp.host, 0, self._runner.server)
+            instead = f"port {self._tcp.port}" if self._tcp else "its socket alone"
             self._runtime.start_warnings.append(f"{finding}, and uses {instead}. Check `api` in the settings.")
-        self._runtime.listeners += [
-            Destination("", port) for port in (tcp.port, *(a[1] for a in self._runner.addresses))
-        ]
-        if self._runner.addresses:
+        self._runtime.listeners.append(Destination("", tcp.port))
+        if self._tcp:
+            self._runtime.listeners.append(Destination("", self._tcp.port))
             host = f"[{tcp.host}]" if ":" in tcp.host else tcp.host
-            self._tcp_url = f"{tcp.proxy_host or f'http://{host}'}:{self._runner.addresses[0][1]}"
+            self._tcp_url = f"{tcp.proxy_host or f'http://{host}'}:{self._tcp.port}"
 
     async def close(self) -> None:
+        if self._tcp:
+            self._tcp.close()
         await self._runner.cleanup()
 
     @contextlib.asynccontextmanager
     async def serve(self, caller: Caller, socket: Path) -> AsyncIterator[Access]:
         assert self._runner.server is not None
         token = secrets.token_hex(24)
-        with contextlib.closing(_TurnSocket(socket, self._runner.server)):
+        with contextlib.closing(Acceptor.on_path(socket, self._runner.server)):
             self._callers[token] = caller
             try:
                 yield Access(token, self._tcp_url)

@@ -56,15 +56,23 @@ def describe(error: Exception) -> tuple[int, dict[str, str]]:
     return 500, {"error": f"clawmini broke ({type(error).__name__}). See `clawmini logs`.", "code": "internal"}
 
 
+def _unrouted(request: web.Request, error: web.HTTPException) -> str:
+    """An id that is empty, or has braces, makes a path that matches no route."""
+    asked, parts = f"{request.method} {request.raw_path[:200]}", request.rel_url.parts[1:]
+    if error.status == 404 and "" in parts:
+        return f"An id or a name is empty, in {asked}. Give one."
+    if isinstance(error, web.HTTPMethodNotAllowed):
+        return f"{error.reason}: {asked}. Use {' or '.join(sorted(error.allowed_methods))}."
+    return f"{error.reason}: {asked}." + " Check the path, and each id in it." * (error.status == 404)
+
+
 @web.middleware
 async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except web.HTTPException as error:
         code = "not_found" if error.status == 404 else "refused"
-        return answer(
-            {"error": f"{error.reason}: {request.method} {request.raw_path[:200]}", "code": code}, error.status
-        )
+        return answer({"error": _unrouted(request, error), "code": code}, error.status)
     except ConnectionError:
         raise
     except Exception as error:

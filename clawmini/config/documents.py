@@ -81,7 +81,7 @@ def parse(path: Path, text: str) -> Document:
     try:
         data = _parse_json(path, text) if path.suffix == ".json" else _parse_yaml(path, text)
         json.dumps(data, ensure_ascii=False, default=str).encode()
-    except (RecursionError, ValueError, TypeError):
+    except (RecursionError, ValueError, TypeError, LookupError, OverflowError, AssertionError):
         raise SettingsError(f"{path}: it is nested too deeply, or holds a value that is not valid. Mend it.") from None
     if not isinstance(data, dict):
         raise SettingsError(f"{path}, line 1: the file must hold one object. For no settings, write {{}}.")
@@ -105,7 +105,9 @@ def _parse_yaml(path: Path, text: str) -> Any:
     from ruamel.yaml.error import YAMLError
 
     try:
-        return yaml_text.engine().load(text)
+        return yaml_text.load(text)
+    except yaml_text.Unsupported as error:
+        raise SettingsError(f"{path}, line {error.line}: {error}") from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""

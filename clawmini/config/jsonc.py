@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 KeyPath = tuple[str | int, ...]
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_COMMENT = re.compile(_STRING + r"|(?://|#)[^\r\n]*|/\*.*?\*/", re.DOTALL)
+# A string or a comment that never ends matches too. Looking for its end from each later start would be quadratic.
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(_STRING + r"|(?://|#)[^\r\n]*|/\*.*?\*/|(?P<open>/\*.*)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 _ODD_SPACE = re.compile(_STRING + "|[\u00a0\u200b\ufeff]")
 _TOKEN = re.compile(_STRING + r"|[{}\[\]]|[^\s{}\[\],:]+")
@@ -23,7 +24,11 @@ class Span(NamedTuple):
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
     """Turn matches outside strings into spaces, which keeps every position as it was."""
-    return pattern.sub(lambda found: found[0] if found[0][0] == '"' else re.sub(r"[^\n]", " ", found[0]), text)
+
+    def blanked(found: re.Match[str]) -> str:
+        return found[0] if found[0][0] == '"' or found.lastgroup == "open" else re.sub(r"[^\n]", " ", found[0])
+
+    return pattern.sub(blanked, text)
 
 
 def _without_comments(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Editing YAML in place. Loading and dumping it would lay it out anew, and lose the comments after a changed key."""
+"""Reading YAML as what JSON can hold, and editing it in place, since a dump would lose its layout and comments."""
 
 import io
 import json
@@ -6,6 +6,20 @@ import re
 from typing import Any
 
 from clawmini.config.jsonc import KeyPath
+from clawmini.core import limits
+from clawmini.core import text as wording
+
+_TAG = "tag:yaml.org,2002:"
+_KINDS = {_TAG + kind for kind in ("str", "int", "float", "bool", "null", "map", "seq", "merge")}
+_AS_TEXT = {_TAG + kind for kind in ("timestamp", "value")}
+
+
+class Unsupported(Exception):
+    """Valid YAML that no settings file may have."""
+
+    def __init__(self, node: Any, finding: str) -> None:
+        super().__init__(finding)
+        self.line: int = node.start_mark.line + 1
 
 
 def engine() -> Any:
@@ -15,7 +29,37 @@ def engine() -> Any:
     yaml.default_flow_style = False
     yaml.sort_base_mapping_type_on_output = False
     yaml.width = 1 << 20
+    yaml.composer.warn_double_anchors = False
     return yaml
+
+
+def _tamed(node: Any, most: int, sizes: dict[int, int]) -> int:
+    """Have keys and dates read as the text that they are. Return the size with each alias written out."""
+    if id(node) in sizes:
+        return sizes[id(node)]
+    if node.tag in _AS_TEXT:
+        node.tag = _TAG + "str"
+    if node.tag not in _KINDS:
+        raise Unsupported(node, f"the tag {wording.quote(node.tag[:60].replace(_TAG, '!!'))} is not read. Remove it.")
+    members = [] if node.id == "scalar" else node.value
+    if node.id == "mapping":
+        for name, _ in node.value:
+            if name.id != "scalar":
+                raise Unsupported(name, "a key is text, and this is a list or an object. Put it in quotes.")
+            name.tag = name.tag if name.tag == _TAG + "merge" else _TAG + "str"
+        members = [member for pair in node.value for member in pair]
+    size = sizes[id(node)] = len(node.value) + sum(_tamed(member, most, sizes) for member in members)
+    if size > most:
+        raise Unsupported(node, f"aliases add over {wording.size(limits.YAML_ALIAS_BYTES)} here. Use fewer.")
+    return size
+
+
+def load(text: str) -> Any:
+    yaml = engine()
+    if (root := yaml.compose(text)) is None:
+        return None
+    _tamed(root, len(text) + limits.YAML_ALIAS_BYTES, {})
+    return yaml.constructor.construct_document(root)
 
 
 def _members(mapping: Any) -> dict[str | int, tuple[Any, Any]]:

@@ -13,6 +13,9 @@ DYNAMIC = "dynamic"
 UNPARSED = "unparsed"
 
 _SYSTEMS_FOLDER = re.compile(r"^(/usr(/local)?)?/bin/(?=[^/]+$)")
+_QUOTING = re.compile(r"""\\\n|['"\\\0]""")
+_BETWEEN_OPERATORS = re.compile(r"[^\n;&|()<>`]+")
+_WORDS_AHEAD = 32
 
 
 class Match(NamedTuple):
@@ -65,11 +68,24 @@ def _matches_of(permissions: Permissions, invocation: Words) -> list[Match]:
     return longest
 
 
+def _plain_denial(permissions: Permissions, unread: str) -> Match | None:
+    """In text that cannot be parsed, a denied command counts wherever its words stand."""
+    denied = {rule.prefix[0] for rule in permissions.rules if rule.action == "deny"}
+    for run in _BETWEEN_OPERATORS.finditer(_QUOTING.sub("", unread) if denied else ""):
+        words = run[0].split()
+        for at, word in enumerate(words):
+            if (program := word.rpartition("/")[2]) in denied:
+                found = _matches_of(permissions, (program, *words[at + 1 : at + _WORDS_AHEAD]))
+                if found and found[0].action == "deny":
+                    return found[0]
+    return None
+
+
 def matches(permissions: Permissions, reading: Reading) -> list[Match]:
     """What decides each invocation, for those that anything decides."""
     found = [match for invocation in reading.invocations for match in _matches_of(permissions, invocation)]
     if not reading.is_clean and permissions.restricts:
-        found.append(Match("ask", UNPARSED))
+        found.append(_plain_denial(permissions, reading.unread) or Match("ask", UNPARSED))
     return found
 
 

@@ -42,13 +42,14 @@ class Reading:
 
     UNKNOWN marks what only the run can tell. Unless it `is_clean`, some text could not be read, and may run anything.
     `paths` has each invocation's program as it was written. `does_more` is for what no invocation shows: setting a
-    variable, or writing to a file.
+    variable, or writing to a file. `unread` is the whole text, if it is not clean.
     """
 
     invocations: list[Argv] = field(default_factory=list)
     is_clean: bool = True
     paths: list[str] = field(default_factory=list)
     does_more: bool = False
+    unread: str = ""
 
 
 class _Unreadable(Exception):
@@ -69,11 +70,12 @@ class _Piece(NamedTuple):
 
 
 def read(command: str) -> Reading:
-    reader = _Reader()
+    reader, command = _Reader(), command.encode(errors="replace").decode()
     try:
-        reader.text(command.encode(errors="replace").decode(), depth=0)
+        reader.text(command, depth=0)
     except _TooMuch:
         reader.reading.is_clean = False
+    reader.reading.unread = "" if reader.reading.is_clean else command
     return reader.reading
 
 

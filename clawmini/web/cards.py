@@ -20,7 +20,6 @@ _BAR, _CUT, _MORE_OF_A_FIELD = "  │ ", "  … ", " " * 11
 _FIELD = re.compile(r"([A-Z][A-Za-z ]{0,10}): *(.*)")
 _DIGEST = re.compile(r", SHA-256 ([0-9a-f]{64})$")
 _SAID_BY_THE_PAGE = ("Edit", "Expires")
-_UNCUT_BYTES = 16 * limits.KIB
 _DOORS = {"cli": "the terminal", "web": "the web app", "token": "a script"}
 
 
@@ -75,7 +74,7 @@ def _rows(lines: list[str]) -> list[Row]:
 def _laid_out(runtime: Runtime, request: Request, pinned: Content | None, *, whole: bool) -> tuple[str, list[Row]]:
     copies = {file.digest: file for file in pinned.copies()} if isinstance(pinned, Action) else {}
     offered = {digest: files.offered(runtime, file) for digest, file in copies.items()}
-    is_short = sum(file.size for file in copies.values()) <= _UNCUT_BYTES
+    is_short = sum(file.size for file in copies.values()) <= limits.WEB_CARD_BYTES
     whole = whole or (is_short and not any(file.is_image for file in offered.values()))
     title, *lines = cards.card(runtime, request.filed, pinned, whole=whole).split("\n")
     rows = _rows(lines)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from clawmini.core import events as e
-from clawmini.core import text
+from clawmini.core import limits, text
 from clawmini.core.content import Message
 from clawmini.core.errors import NotFound
 from clawmini.core.streams import chat_stream
@@ -20,13 +20,8 @@ from clawmini.web.files import Offered, offered
 
 Shape = Literal["user", "agent", "notice", "activity", "debug", "card"]
 
-_ITEMS = 30
-_CHARACTERS = 60_000
-_EVENTS = 500
 _SHOWN_CHARACTERS = {"user": 10_000, "agent": 20_000}
 _FOLDED_CHARACTERS = 4000
-_SEARCHED_EVENTS = 2000
-_FINDS = 20
 _AROUND_A_FIND = 70
 
 
@@ -120,7 +115,11 @@ async def stretch(
     found: list[Item] = []
     characters = events = 0
     async for entry, items in _newest_first(runtime, chat_id, before, after):
-        if len(found) >= _ITEMS or characters >= _CHARACTERS or events == _EVENTS:
+        if (
+            len(found) >= limits.WEB_CHAT_ITEMS
+            or characters >= limits.WEB_CHAT_CHARACTERS
+            or events == limits.WEB_CHAT_EVENTS
+        ):
             return Stretch(found[::-1], entry.record.seq + 1)
         events += 1
         for item in reversed(items):
@@ -137,7 +136,7 @@ async def search(runtime: Runtime, chat_id: str, words: str, before: int | None)
     found: list[Find] = []
     events = 0
     async for entry, items in _newest_first(runtime, chat_id, before):
-        if len(found) >= _FINDS or events == _SEARCHED_EVENTS:
+        if len(found) >= limits.WEB_FINDS or events == limits.WEB_SEARCHED_EVENTS:
             return found, entry.record.seq + 1
         if (events := events + 1) % 100 == 0:
             await asyncio.sleep(0)  # The archive is read without a pause.

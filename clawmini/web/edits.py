@@ -11,8 +11,6 @@ from clawmini.service.kinds import kind_of, pinned_by
 from clawmini.service.runtime import Runtime
 from clawmini.web import files, forms
 
-TEXT_BYTES = 256 * limits.KIB
-
 
 class Editable(NamedTuple):
     """A file's text is None where it can only be replaced."""
@@ -32,7 +30,7 @@ class Changes(NamedTuple):
 def _text_of(runtime: Runtime, file: File) -> str | None:
     """A browser would turn a lone CR into a line end, hide a control, and obey a mark that changes direction."""
     try:
-        written = runtime.blobs.get(file.digest).decode() if file.size <= TEXT_BYTES else None
+        written = runtime.blobs.get(file.digest).decode() if file.size <= limits.WEB_EDIT_BYTES else None
     except UnicodeDecodeError:
         return None
     return written if written is not None and text.harmless(written) == written.replace("\r\n", "\n") else None

@@ -25,8 +25,6 @@ _RASTER = {
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
 }
 _UPLOAD_ID = re.compile(r"[0-9a-f]{24}")
-_UPLOADS_KEPT = 3 * limits.ATTACHMENTS
-_UPLOAD_MILLISECONDS = 24 * 3600 * 1000
 
 
 class Offered(NamedTuple):
@@ -58,7 +56,7 @@ def _drop_abandoned(runtime: Runtime) -> None:
     with contextlib.suppress(FileNotFoundError):
         times = {folder: folder.stat().st_mtime * 1000 for folder in _uploads(runtime).iterdir()}
         for place, folder in enumerate(sorted(times, key=times.__getitem__, reverse=True), start=1):
-            if place >= _UPLOADS_KEPT or runtime.clock() - times[folder] > _UPLOAD_MILLISECONDS:
+            if place >= limits.WEB_UPLOADS or runtime.clock() - times[folder] > 1000 * limits.WEB_UPLOAD_SECONDS:
                 shutil.rmtree(folder, ignore_errors=True)
 
 

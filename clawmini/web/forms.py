@@ -11,8 +11,6 @@ from clawmini.api.http import answer
 from clawmini.core import limits, text
 from clawmini.core.errors import Refused, TooLarge
 
-_MOST_FIELDS = 10_000
-
 
 class Mistake(Refused):
     """A refusal that the page shows at one field."""
@@ -47,7 +45,7 @@ async def read(request: web.Request, most: int = limits.MIB) -> MultiDict[str]:
     """The form's fields, with plain line ends. Read them with `get(name, "")`: an unticked box is not sent."""
     try:
         given = (await body(request, most)).decode()
-        fields = parse_qsl(given, keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
+        fields = parse_qsl(given, keep_blank_values=True, errors="strict", max_num_fields=limits.WEB_FORM_FIELDS)
     except ValueError:
         raise Refused("The form did not arrive as a browser sends it. Load the page again.") from None
     return MultiDict((name, value.replace("\r\n", "\n")) for name, value in fields)

@@ -7,10 +7,9 @@ import socket
 from aiohttp import web
 
 from clawmini.api import user
+from clawmini.core import limits
 from clawmini.service.runtime import Runtime
 from clawmini.web import admission, app, login, monitoring
-
-_IDLE_SECONDS = 75
 
 _quiet = logging.Logger("web", logging.CRITICAL)  # aiohttp would log a malformed request's bytes, secrets included.
 
@@ -34,7 +33,7 @@ async def serve(runtime: Runtime, listener: socket.socket, bound_host: str) -> N
         logger=_quiet,
         handler_cancellation=True,
         shutdown_timeout=0.1,
-        keepalive_timeout=_IDLE_SECONDS,
+        keepalive_timeout=limits.WEB_IDLE_SECONDS,
         auto_decompress=False,
     )
     await runner.setup()

@@ -11,12 +11,10 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from clawmini.core import text
+from clawmini.core import limits, text
 
 Tokens = Sequence[Token]
 
-_LONGEST = 200_000
-_MOST_CELLS = 20_000
 _OUTWARD = re.compile(r"https?://[^/\\]|mailto:", re.IGNORECASE)
 _BARE_ADDRESS = re.compile(r"(https?://[A-Za-z0-9][^\s<>\"]*[^\s<>\".,;:!?)\]'])")
 _LINK = Markup('<a href="{}" target="_blank" rel="noopener noreferrer">')
@@ -100,9 +98,9 @@ _WITH_TABLES, _WITHOUT_TABLES = _parser("strikethrough", "table"), _parser("stri
 
 def as_html(source: str) -> Markup:
     source = text.harmless(source)
-    if len(source) > _LONGEST:
+    if len(source) > limits.WEB_MARKDOWN_CHARACTERS:
         return _code(source, "")
     rows = source.split("\n")
     # A table's short rows are filled up, so a small text can ask for millions of cells.
     cells = len(rows) * max(row.count("|") for row in rows)
-    return Markup((_WITH_TABLES if cells <= _MOST_CELLS else _WITHOUT_TABLES).render(source))
+    return Markup((_WITH_TABLES if cells <= limits.WEB_TABLE_CELLS else _WITHOUT_TABLES).render(source))

@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from clawmini.api.streaming import as_event
+from clawmini.core import limits
 from clawmini.core.errors import Damaged, SettingsError, Unavailable
 from clawmini.core.streams import chat_stream
 from clawmini.service import activity, runs, transcript
@@ -17,7 +18,6 @@ from clawmini.service.runtime import Runtime
 
 State = dict[str, Any]
 
-_DRAFT_CHARACTERS = 20_000
 _PAUSE_SECONDS = 0.05
 _CHARACTERS_A_SECOND = 40_000  # A long draft is rendered less often.
 _LOOK_AGAIN_SECONDS = 30  # Settings change without an event in the chat.
@@ -85,7 +85,7 @@ class _Room:
         async with contextlib.aclosing(activity.live_text(self._runtime, self._chat_id)) as pieces:
             async for piece in pieces:
                 written = self._drafts.get(piece["turnId"], "") + piece["text"]
-                self._drafts[piece["turnId"]] = written[-_DRAFT_CHARACTERS:]
+                self._drafts[piece["turnId"]] = written[-limits.WEB_DRAFT_CHARACTERS :]
                 self.stirred.set()
 
     async def _publish(self) -> None:
@@ -107,7 +107,7 @@ class _Room:
             turn = next((turn for turn in reversed(self.state["running"]) if self._drafts.get(turn)), "")
             written = self._drafts.get(turn, "")
             draft = await asyncio.to_thread(_draft_html, written) if written else ""
-            is_partial = turn in self._joined_late or len(written) == _DRAFT_CHARACTERS
+            is_partial = turn in self._joined_late or len(written) == limits.WEB_DRAFT_CHARACTERS
             self.state |= {"draft": "<p>…</p>" + draft if draft and is_partial else draft}
             if (event := as_event(self.state)) != self.event:
                 changed, self.changed, self.event = self.changed, asyncio.Event(), event

@@ -24,8 +24,8 @@ def furnish(claw):
     claw.run("jobs", "add", "daily", "--cron", "0 9 * * *", "--message", "hello")
     subprocess.run(["git", "init", "-q", claw.root / "site"], check=True)
     claw.configure(observers={"site": {"kind": "git", "path": "site"}})
-    claw.write("home.ics", "BEGIN:VCALENDAR\nEND:VCALENDAR\n")
-    claw.write(".clawmini/integrations.json", {"integrations": {"home": {"calendar": {"ics": f"{claw.root}/home.ics"}}}})
+    feed = str(claw.write("home.ics", "BEGIN:VCALENDAR\nEND:VCALENDAR\n"))
+    claw.write(".clawmini/integrations.json", {"integrations": {"home": {"calendar": {"ics": feed}}}})
     return {"chat": "main", "agent": "other", "id": request, "job": "daily", "key": "home", "name": "site"}
 
 

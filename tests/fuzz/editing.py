@@ -23,9 +23,10 @@ def parsed(path, data):
     try:
         return documents.parse(path, documents.decode(data))
     except SettingsError as refusal:
-        check_message(str(refusal))
-        assert str(refusal).startswith(str(path))
-        return None
+        message = str(refusal)
+    check_message(message)
+    assert message.startswith(str(path))
+    return None
 
 
 def check_edits(document, may_refuse):

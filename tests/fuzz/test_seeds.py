@@ -34,4 +34,6 @@ def test_the_bundle_seeds_are_played(tmp_path):
 
 def test_the_import_seeds_are_imported(tmp_path):
     counts = list(map(imports.prepare(tmp_path), targets.seeds_of(imports)))
-    assert all(any(getattr(it, kind) for it in counts) for kind in ("lines", "sessions", "jobs", "requests", "channels"))
+    assert all(
+        any(getattr(it, kind) for it in counts) for kind in ("lines", "sessions", "jobs", "requests", "channels")
+    )

@@ -47,6 +47,8 @@ class Handler:
     def query(self):
         """Each parameter's schema."""
         found = {call.args[0].value: _TEXT for call in self.calls_to("request.query.get", "query.get")}
+        mapped = [call.args[1] for call in self.calls_to("map") if ast.unparse(call.args[0]) == "request.query.get"]
+        found |= {name: _TEXT for names in mapped for name in ast.literal_eval(names)}
         found |= {"chat": _TEXT} if self.calls_to("chosen_chat") else {}
         found |= {call.args[1].value: _TEXTS for call in self.calls_to("_several")}
         found |= {call.args[0].value: _TEXTS for call in self.calls_to("request.query.getall")}

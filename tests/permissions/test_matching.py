@@ -188,8 +188,10 @@ def test_the_setting_decides_what_only_the_run_can_tell(command):
     ids=lambda command: repr(command[:20]),
 )
 def test_what_cannot_be_read_is_asked_about_if_any_rule_restricts(command):
-    assert check(NO_PUSH, command).action == "ask"
+    assert check(rules(("git pull", "deny"), ("git push", "stage")), command).action == "ask"
     assert check(rules(("git", "allow")), command).action == "allow"
+    plainly_pushes = command.replace("\0", "").count("git push")
+    assert check(NO_PUSH, command).action == ("deny" if plainly_pushes else "ask")
 
 
 def test_the_longest_rule_decides_and_a_passthrough_falls_to_the_next():

@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Iterator
 from email import utils
-from email.errors import HeaderParseError
+from email.errors import HeaderParseError, MessageError
 from email.header import decode_header
 from email.message import Message
 from email.parser import BytesFeedParser, BytesHeaderParser
@@ -111,7 +111,10 @@ class Attachment(NamedTuple):
     def data(self) -> bytes:
         if not self.part.is_multipart():
             return _content(self.part)
-        return b"".join(inner.as_bytes() for inner in _children(self.part))
+        try:
+            return b"".join(inner.as_bytes() for inner in _children(self.part))
+        except (ValueError, TypeError, LookupError, RecursionError, MessageError):  # It cannot write all that it reads.
+            return b"\n".join(_content(inner) for inner in self.part.walk() if not inner.is_multipart())
 
 
 def _children(part: Message) -> list[Message]:

@@ -15,7 +15,7 @@ from clawmini.service import requests
 from clawmini.web import cards, edits, files, forms, rendering
 
 _CARDS_AT_FIRST = 8  # The page asks for the others itself.
-_EDIT_BODY = 3 * (limits.REQUEST_FILES * edits.TEXT_BYTES + limits.MESSAGE_BYTES)  # A form spells a byte in three.
+_EDIT_BODY = 3 * (limits.REQUEST_FILES * limits.WEB_EDIT_BYTES + limits.MESSAGE_BYTES)  # A form spells a byte in three.
 
 routes = web.RouteTableDef()
 

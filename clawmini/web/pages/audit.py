@@ -19,9 +19,7 @@ from clawmini.web import forms, rendering, work
 
 routes = web.RouteTableDef()
 
-_EVENTS_ON_A_PAGE = 50
 _STEPS_IN_VIEW = 12
-_DIFFERENCES = 200
 _DOWNLOAD_BEGINS_SECONDS = 60
 
 
@@ -46,7 +44,7 @@ async def show_timeline(request: web.Request) -> web.Response:
         await _check_span(request, given)
         kinds, actors = (tuple(filter(None, [given[name]])) for name in ("kind", "actor"))
         span = given["since"] or None, given["until"] or None
-        query = timeline.Query(given["chat"] or None, kinds, actors, *span, given["grep"], _EVENTS_ON_A_PAGE)
+        query = timeline.Query(given["chat"] or None, kinds, actors, *span, given["grep"], limits.WEB_TIMELINE_EVENTS)
         with forms.about("until" if all(span) else "kind"):
             found = await timeline.page(request.app[RUNTIME], query, number(request, "before", 0))
     except forms.Mistake as refusal:
@@ -110,7 +108,7 @@ async def try_rules(request: web.Request) -> web.Response:
     await _check_span(request, given)
     with forms.about("rules"):
         asked = {name: editable.draft_of(runtime, path, form.get("rules", ""))}
-        question = what_if.Question(limit=_DIFFERENCES)
+        question = what_if.Question(limit=limits.WEB_DIFFERENCES)
         question = msgspec.structs.replace(question, **asked, **{key: it or None for key, it in given.items()})
         trial = await what_if.prepare(runtime, question)
 

@@ -18,7 +18,6 @@ from clawmini.web import conversation, files, forms, rendering, rooms
 
 _MESSAGE_BODY = 4 * limits.MESSAGE_BYTES  # A form spells a byte in three.
 _EVENTS_AFTER_A_FIND = 12
-_MOST_SEARCH_CHARACTERS = 200
 
 routes = web.RouteTableDef()
 
@@ -110,7 +109,7 @@ async def list_items(request: web.Request) -> web.Response:
 
 @routes.get("/chats/{chat}/search")
 async def search(request: web.Request) -> web.Response:
-    words = request.query.get("words", "")[:_MOST_SEARCH_CHARACTERS]
+    words = request.query.get("words", "")[: limits.WEB_SEARCH_CHARACTERS]
     if not words.split():
         raise Refused("Type a word to look for.")
     before = number(request, "before", 0) or None

@@ -80,7 +80,9 @@ SEEDS = [f"{name}\n{text}" for name, text in TEXTS.items()]
 _ALWAYS_THERE = {
     "settings.json": '{"environments": {"./": "bubblewrap", "./builds": "box"}, "researchProfiles": true}',
     "agents/main/settings.json": '{"commands": {"new": "true"}}',
-    **{name: TEXTS[name] for name in ("environments/box/env.json", "personas/brief.md", "adapters/discord/config.json")},
+    **{
+        name: TEXTS[name] for name in ("environments/box/env.json", "personas/brief.md", "adapters/discord/config.json")
+    },
 }
 
 
