@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import redis
 
@@ -21,44 +20,54 @@ _FLAT_MIB = 15
 _ROUNDS = 3
 
 
-class Cost(NamedTuple):
-    milliseconds: float
-    growth_mib: float
-
-
 def _client(rig: Rig) -> redis.Redis:
     return redis.Redis(unix_socket_path=str(rig.workspace.redis_socket))
 
 
-def _bare_read(rig: Rig) -> None:
-    client, key, start = _client(rig), f"{load_identity(rig.workspace).id}:chat:echo", "-"
+def _chat_key(rig: Rig) -> str:
+    return f"{load_identity(rig.workspace).id}:chat:echo"
+
+
+def _bare_read(rig: Rig, key: str) -> None:
+    client, start = _client(rig), "-"
     while page := client.execute_command("XRANGE", key, start, "+", "COUNT", 1000):
         start = f"({page[-1][0].decode()}"
 
 
 @contextlib.contextmanager
-def _aged(events: int) -> Iterator[tuple[Rig, float]]:
-    """A workspace with its old events archived, and how long a bare read took while Redis had them all."""
+def _without_scheduler() -> Iterator[Rig]:
+    """Nothing moves to the archive here until it is told to."""
     with running("none", {"echo": ECHO}) as rig:
         rig.run("down")
-        rig.run("serve", "--detach", "--only", "api")  # With no scheduler, nothing moves yet.
+        rig.run("serve", "--detach", "--only", "api")
+        yield rig
+
+
+@contextlib.contextmanager
+def _aged(events: int, copy_to: Rig | None = None) -> Iterator[Rig]:
+    """A workspace with its old events archived. The Redis of `copy_to` keeps all of them, for the bare read."""
+    with _without_scheduler() as rig:
         history.fill(rig.workspace, "echo", events)
-        [bare] = medians(functools.partial(_bare_read, rig), rounds=_ROUNDS)
+        if copy_to:
+            _copy(_client(rig), _client(copy_to), _chat_key(rig))
         rig.run("audit", "archive")
         rig.run("audit", "rebuild")
         rig.run("down")
         rig.run("up")
         time.sleep(2)
-        yield rig, bare
+        yield rig
 
 
-def _cost(rig: Rig, command: str) -> Cost:
+def _copy(source: redis.Redis, target: redis.Redis, key: str) -> None:
+    target.execute_command("CONFIG SET", "appendonly", "no", "proto-max-bulk-len", "2gb")
+    target.execute_command("RESTORE", key, 0, source.execute_command("DUMP", key, NEVER_DECODE=[]))
+
+
+def _peak_mib(rig: Rig, *, afresh: bool = False) -> float:
     pids = {process.pid for process in Presence(rig.workspace).alive()}
-    for pid in pids:
-        Path(f"/proc/{pid}/clear_refs").write_text("5")  # The peak starts again from here.
-    before = memory_mib(pids, "status", "VmHWM")
-    [taken] = medians(functools.partial(rig.run, "audit", command), rounds=_ROUNDS)
-    return Cost(taken, memory_mib(pids, "status", "VmHWM") - before)
+    for pid in pids if afresh else ():
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
+    return memory_mib(pids, "status", "VmHWM")
 
 
 def _ratio(what: str, figure: float, name: str, baseline: float, target: float) -> Row:
@@ -66,13 +75,24 @@ def _ratio(what: str, figure: float, name: str, baseline: float, target: float) 
 
 
 def audit() -> Iterator[Row]:
-    with _aged(1000) as (short, _), _aged(_EVENTS // 10) as (tenth, _), _aged(_EVENTS) as (long, bare):
+    with (
+        _without_scheduler() as copy,
+        _aged(1000) as short,
+        _aged(_EVENTS // 10) as tenth,
+        _aged(_EVENTS, copy) as long,
+    ):
         for command, target in (("verify", 5), ("rebuild", 10)):
-            cost, growth = _cost(long, command), _cost(tenth, command)
-            yield _ratio(f"{command}, {_EVENTS:,} events", cost.milliseconds, "XRANGE", bare, target)
-            yield _ratio(f"{command}, ten times the events", cost.milliseconds, "a tenth", growth.milliseconds, 11)
-            figure, baseline = f"+{cost.growth_mib:.1f} MiB", f"a tenth +{growth.growth_mib:.1f} MiB"
-            yield Row(f"{command}, memory", figure, baseline, cost.growth_mib, _FLAT_MIB, "MiB")
+            before = {rig: _peak_mib(rig, afresh=True) for rig in (long, tenth)}
+            bare, long_ms, tenth_ms = medians(
+                functools.partial(_bare_read, copy, _chat_key(long)),
+                *(functools.partial(rig.run, "audit", command) for rig in before),
+                rounds=_ROUNDS,
+            )
+            grown, tenth_grown = (_peak_mib(rig) - peak for rig, peak in before.items())
+            yield _ratio(f"{command}, {_EVENTS:,} events", long_ms, "XRANGE", bare, target)
+            yield _ratio(f"{command}, ten times the events", long_ms, "a tenth", tenth_ms, 11)
+            figure, baseline = f"+{grown:.1f} MiB", f"a tenth +{tenth_grown:.1f} MiB"
+            yield Row(f"{command}, memory", figure, baseline, grown, _FLAT_MIB, "MiB")
         for words in (("explain",), ("state", "--at")):
             asks = [
                 functools.partial(rig.run, "audit", *words, f"chat:echo/{events * 3 // 4 + 2}")

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import stat
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from clawmini.core import limits
@@ -132,16 +132,24 @@ def runtime_directory() -> Path:
     return path
 
 
+_root_named_by = cache(os.readlink)  # A link's name is the digest of its target, so that never changes.
+
+
 def started_workspaces(within: list[Path] | None = None) -> list[Workspace]:
+    """It forgets those of them that are gone."""
     found, folder = [], f"{runtime_directory()}/workspaces"
     prefixes = ("",) if within is None else tuple(os.path.join(os.path.realpath(path), "") for path in within)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
-        with contextlib.suppress(OSError):
-            root = os.readlink(f"{folder}/{name}")
-            if not os.path.isdir(f"{root}/{FOLDER}"):
-                os.unlink(f"{folder}/{name}")
-            elif f"{root}/".startswith(prefixes):
+        try:
+            root = _root_named_by(f"{folder}/{name}")
+            if not f"{root}/".startswith(prefixes):
+                continue
+            if os.path.isdir(f"{root}/{FOLDER}"):
                 found.append(Workspace(Path(root)))
+            else:
+                os.unlink(f"{folder}/{name}")
+        except OSError:
+            continue
     return found
 
 

@@ -215,32 +215,24 @@ class Archive:
         starts = [file.first, *(block.last + 1 for block in index.blocks)]
         return [(starts[number], block.last, number) for number, block in enumerate(index.blocks)]
 
-    def _links_in(self, file: File, first: int, number: int | None) -> list[tuple[int, str, int]]:
+    def _linked_in(self, file: File, first: int, number: int | None) -> list[Line]:
         lines = None if number is None else self.block(file, number)
-        return [(first, "", 0)] if lines is None else [(it.position, it.stream, it.seq) for it in lines if it.position]
+        return [Line(first, "", 0, b"", b"", b"", b"")] if lines is None else [it for it in lines if it.position]
 
-    def links(self, after: int, count: int) -> list[tuple[int, str, int]]:
-        """Positions with their streams and numbers. One that names no stream stands for a damaged stretch."""
+    def feed(self, after: int, count: int) -> list[Line]:
+        """The lines after a position. One that names no stream stands for a damaged stretch."""
         files = self.files()
-        found: list[tuple[int, str, int]] = []
+        found: list[Line] = []
         for file in files[bisect.bisect_right(files, after, key=lambda file: file.last) :]:
             for first, last, number in self._stretches(file):
                 if last > after:
-                    found += [link for link in self._links_in(file, first, number) if link[0] > after]
+                    found += [line for line in self._linked_in(file, first, number) if line.position > after]
                     if len(found) >= count:
                         return found[:count]
         return found
 
-    def links_backwards(self, before: int, count: int) -> list[tuple[int, str, int]]:
-        files = self.files()
-        found: list[tuple[int, str, int]] = []
-        for file in reversed(files[: bisect.bisect_left(files, before, key=lambda file: file.first)]):
-            for first, _, number in reversed(self._stretches(file)):
-                if first < before:
-                    found += [link for link in reversed(self._links_in(file, first, number)) if link[0] < before]
-                    if len(found) >= count:
-                        return found[:count]
-        return found
+    def links(self, after: int, count: int) -> list[tuple[int, str, int]]:
+        return [(line.position, line.stream, line.seq) for line in self.feed(after, count)]
 
     def damage_at(self, position: int) -> str | None:
         return next((self.damaged.get(file.name) for file in self._files if file.first <= position <= file.last), None)

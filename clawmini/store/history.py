@@ -3,6 +3,7 @@
 Each answer starts from the nearest waypoint, so its cost does not grow with the log.
 """
 
+import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Callable
 
@@ -39,22 +40,35 @@ class History:
         self._log = log
         self._waypoints = Waypoints(log, "feed", FORMAT_VERSION, Progress)
 
-    async def read(self, after: int = 0, until: int | None = None) -> AsyncGenerator[tuple[int, Entry | Flaw], None]:
-        """Each event with its position in the feed, up to and with `until`, which by default is the present end.
+    async def page(self, after: int, count: int = PAGE) -> list[tuple[int, Entry | Flaw | None]]:
+        """The next `count` positions of the feed, each with its event, or None if it names none. Fewer is the end.
 
         A stretch of the archive that cannot be read comes as one flaw, in the stream `feed`, that names the file.
         """
+        log, sealer = self._log, self._log.sealer
+        lines = log.archive.feed(after, count)
+        found = [(it.position, it.open(sealer) if it.stream else self._damage_at(it.position)) for it in lines]
+        if len(found) == count:
+            await asyncio.sleep(0)  # A long read of files must not hold up the other work.
+            return found
+        links = await log.links(found[-1][0] if found else after, count - len(found))
+        items = iter(await log.linked(links))
+        return found + [
+            (position, next(items) if stream else self._damage_at(position)) for position, stream, _ in links
+        ]
+
+    def _damage_at(self, position: int) -> Flaw | None:
+        damage = self._log.archive.damage_at(position)
+        return Flaw("feed", position, position, damage) if damage else None
+
+    async def read(self, after: int = 0, until: int | None = None) -> AsyncGenerator[tuple[int, Entry | Flaw], None]:
+        """Each event with its position in the feed, up to and with `until`, which by default is the present end."""
         end = await self._log.feed_head() if until is None else until
-        while after < end and (links := await self._log.links(after, min(PAGE, end - after))):
-            items = iter(await self._log.linked(links))
-            for position, stream, _ in links:
-                if position > end:
-                    return
-                if stream:
-                    yield position, next(items)
-                elif damage := self._log.archive.damage_at(position):
-                    yield position, Flaw("feed", position, position, damage)
-            after = links[-1].position
+        while after < end and (page := await self.page(after, min(PAGE, end - after))):
+            for position, item in page:
+                if item and position <= end:
+                    yield position, item
+            after = page[-1][0]
 
     async def _seal_at(self, position: int) -> bytes | None:
         seals = [item.seal async for _, item in self.read(position - 1, position) if isinstance(item, Entry)]

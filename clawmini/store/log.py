@@ -28,6 +28,11 @@ PAGE = 200
 _RECENT_ENTRIES = 128
 _HIGHEST_FRACTION = 2**64 - 1
 _APPEND = Script((Path(__file__).parent / "append.lua").read_text())
+_RANGES = Script("""
+local found = {}
+for n, key in ipairs(KEYS) do found[n] = redis.call('XRANGE', key, ARGV[3*n - 2], ARGV[3*n - 1], 'COUNT', ARGV[3*n]) end
+return found
+""")
 
 
 class Link(NamedTuple):
@@ -276,27 +281,13 @@ class Log:
             if (fresh and fresh[0].position == after + 1) or self.archive.end() <= after:
                 return links + fresh
 
-    async def moved(self, links: Sequence[Link]) -> set[int]:
-        """The positions in this stretch of the feed at which Redis has a link that was not made for that place."""
-        if not links:
-            return set()
-        raw = await self.redis.call("XRANGE", self._feed, links[0].position, links[-1].position)
-        return {
-            link.position
+    async def checked_links(self, after: int, count: int) -> list[tuple[Link, bool]]:
+        """The part of the feed that is in Redis. With each link comes whether it was made for its place."""
+        raw = await self.redis.call("XRANGE", self._feed, f"({after}-{_HIGHEST_FRACTION}", "+", "COUNT", count)
+        return [
+            (link, fields.get(b"seal") == self.sealer.seal_link(entry_id, link.stream, link.seq))
             for (entry_id, fields), link in zip(raw, _links(raw), strict=True)
-            if fields.get(b"seal") != self.sealer.seal_link(entry_id, link.stream, link.seq)
-        }
-
-    async def last_links(self, before: int | None, count: int) -> list[Link]:
-        """The feed before the position `before`, newest first."""
-        end = f"({before}-0" if before else "+"
-        links = _links(await self.redis.call("XREVRANGE", self._feed, end, "-", "COUNT", count))
-        archived = self.archive.end()
-        links = [link for link in links if link.position > archived]
-        if len(links) < count:
-            older = self.archive.links_backwards(min(before or archived + 1, archived + 1), count - len(links))
-            links += map(Link._make, older)
-        return links
+        ]
 
     async def feed_head(self) -> int:
         last = _links(await self.redis.call("XREVRANGE", self._feed, "+", "-", "COUNT", 1))
@@ -309,13 +300,27 @@ class Log:
         for link in links:
             wanted.setdefault(link.stream, []).append(link.seq)
         found: dict[tuple[str, int], Entry | Flaw] = {}
+        at_once = await self._at_once(wanted) if len(wanted) > 1 else {}
         for stream, numbers in wanted.items():
-            for item in await self.page(stream, min(numbers), max(numbers)):
+            for item in at_once.get(stream) or await self.page(stream, min(numbers), max(numbers)):
                 found.setdefault((stream, item.first if isinstance(item, Flaw) else item.record.seq), item)
         return [
             found.get((stream, seq)) or (await self.page(stream, seq, seq) or [self.missing(stream, seq, seq)])[0]
             for _, stream, seq in links
         ]
+
+    async def _at_once(self, wanted: dict[str, list[int]]) -> dict[str, list[Entry | Flaw]]:
+        """What Redis has of these events, in one round trip. A stream that needs the archive is left out."""
+        archived = self.archive.heads()
+        live = {name: seqs for name, seqs in wanted.items() if min(seqs) > archived.get(name, (0, ""))[0]}
+        bounds = [bound for seqs in live.values() for bound in (min(seqs), max(seqs), len(seqs))]
+        ranges = await self.redis.run(_RANGES, [self.redis.key(name) for name in live], bounds)
+        return {
+            name: [
+                open_entry(self.sealer, name, (at, dict(zip(flat[::2], flat[1::2], strict=True)))) for at, flat in raw
+            ]
+            for name, raw in zip(live, ranges, strict=True)
+        }
 
     async def damage(self) -> dict[str, str]:
         """The streams that are marked as damaged, each with what was found."""

@@ -105,7 +105,8 @@ class Mover:
         for link in links:
             reach[link.stream] = max(link.seq, reach.get(link.stream, 0))
         waiting = {name: await self._fetch(name, draft, seq) for name, seq in reach.items() if stream_named(name)}
-        report, moved = self._journal.states.report, await self._log.moved(links)
+        checked = await self._log.checked_links(draft.last, len(links)) if links else []
+        report, moved = self._journal.states.report, {link.position for link, is_in_place in checked if not is_in_place}
         for position, stream, seq in links:
             if stream not in waiting:
                 await report(Flaw(SYSTEM.name, 0, 0, f"entry {position} of the feed names no event"))

@@ -203,10 +203,9 @@ class Verification:
 
     async def _read_feed(self, inspection: Inspection) -> None:
         position, end = self._log.archive.end(), await self._log.feed_head()
-        while position < end and (links := await self._log.links(position, _LINKS_AT_ONCE)):
-            moved = await self._log.moved(links)
-            for position, stream, seq in links:
-                if position in moved and stream in inspection.proofs:
+        while position < end and (links := await self._log.checked_links(position, _LINKS_AT_ONCE)):
+            for (position, stream, seq), is_in_place in links:
+                if not is_in_place and stream in inspection.proofs:
                     note(inspection.feed_flaws, Flaw(stream, seq, seq, WAS_MOVED))
                 if (proof := inspection.proofs.get(stream)) and proof.linked + 1 == seq <= proof.head:
                     proof.linked = seq

@@ -1,8 +1,9 @@
 """The views that span chats, and the projection that builds them from the feed. They can be dropped at any time.
 
-Only the newest requests are in the view, which bounds it. An older one is folded from the log when it is asked for.
+Only the newest requests are in the view, which bounds it. An older one, asked for by id, is folded from the log.
 """
 
+import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -17,13 +18,15 @@ from clawmini.core.streams import chat_of
 from clawmini.store.checkpoints import Head
 from clawmini.store.connection import Argument, Script
 from clawmini.store.entries import Entry, Flaw
+from clawmini.store.history import History
 from clawmini.store.journal import Journal
-from clawmini.store.log import PAGE, Link
+from clawmini.store.log import PAGE
 from clawmini.store.usage import UsageView
 
 _NAMES = ("position", "requests", "request-order", "pending", "chats", "usage")
 _POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS, _USAGE = range(len(_NAMES))
 _ABOUT_CHATS = {e.ChatCreated, e.ChatDeleted, e.MessageReceived}
+_PAGES_IN_A_COMMIT = 10  # Each commit waits for the disk.
 
 # Apply the changes, drop the oldest requests and move the position, unless another projector has moved it.
 _COMMIT = Script("""
@@ -56,6 +59,8 @@ class Views:
         self._journal = journal
         self._log = journal.log
         self._redis = journal.log.redis
+        self._history = History(journal.log)
+        self._turnstile = asyncio.Lock()  # Or the projector, a listing and a rebuild would each do the same work.
         self._keys = [self._redis.key(f"view:{name}") for name in _NAMES]
         self.usage = UsageView(self._log, self._keys[_USAGE], _USAGE)
 
@@ -70,14 +75,15 @@ class Views:
 
     async def advance(self) -> tuple[int, bool]:
         """Project the next stretch of the feed. Return the position, and whether there may be more."""
-        mark, position = await self._mark()
-        links = await self._log.links(position)
-        if not links:
-            return position, False
-        changes = await self._project([link for link in links if link.stream])
-        moved = b"%b %d" % (mark.rpartition(b" ")[0], links[-1].position)
-        won = await self._redis.run(_COMMIT, self._keys, [mark, moved, limits.REQUESTS_IN_VIEW, *changes])
-        return (links[-1].position, len(links) == PAGE) if won else (position, True)
+        async with self._turnstile:
+            mark, position = await self._mark()
+            records, reached, more = await self._read(position)
+            if reached == position:
+                return position, False
+            moved = b"%b %d" % (mark.rpartition(b" ")[0], reached)
+            changes = await self._project(records)
+            won = await self._redis.run(_COMMIT, self._keys, [mark, moved, limits.REQUESTS_IN_VIEW, *changes])
+            return (reached, more) if won else (position, True)
 
     async def catch_up(self) -> None:
         """A listing does this first, so that it never lags, with or without a projector."""
@@ -92,15 +98,23 @@ class Views:
             position, more = await self.advance()
             yield position
 
-    async def _project(self, links: list[Link]) -> list[Argument]:
-        records: list[tuple[Link, e.Record]] = []
+    async def _read(self, after: int) -> tuple[list[tuple[int, e.Record]], int, bool]:
+        """The records for one commit with their positions, the position reached, and whether there may be more."""
+        records: list[tuple[int, e.Record]] = []
         reported = set()
-        for link, item in zip(links, await self._log.linked(links), strict=True):
-            if isinstance(item, Entry):
-                records.append((link, item.record))
-            elif item.stream not in reported and await self._is_unaccepted(item):
-                reported.add(item.stream)
-        about_requests = [(link, record) for link, record in records if isinstance(record.event, e.RequestEvent)]
+        for _ in range(_PAGES_IN_A_COMMIT):
+            page = await self._history.page(after)
+            for position, item in page:
+                if isinstance(item, Entry):
+                    records.append((position, item.record))
+                elif item and item.stream not in reported and await self._is_unaccepted(item):
+                    reported.add(item.stream)
+            after = page[-1][0] if page else after
+            if len(page) < PAGE:
+                return records, after, False
+        return records, after, True
+
+    async def _project(self, records: list[tuple[int, e.Record]]) -> list[Argument]:
         about_chats = [
             record
             for _, record in records
@@ -108,7 +122,7 @@ class Views:
             or (type(record.event) is e.LineImported and record.event.role == "user")
         ]
         used = await self.usage.project(record for _, record in records)
-        return [*await self._project_requests(about_requests), *await self._project_chats(about_chats), *used]
+        return [*await self._project_requests(records), *await self._project_chats(about_chats), *used]
 
     async def _is_unaccepted(self, flaw: Flaw) -> bool:
         with contextlib.suppress(Damaged):  # It shows in `status` now, and other chats go on.
@@ -116,18 +130,18 @@ class Views:
             return False
         return True
 
-    async def _project_requests(self, records: list[tuple[Link, e.Record]]) -> list[Argument]:
-        named = [(r.event.request, link, r) for link, r in records if isinstance(r.event, e.RequestEvent)]
+    async def _project_requests(self, records: list[tuple[int, e.Record]]) -> list[Argument]:
+        named = [(r.event.request, position, r) for position, r in records if isinstance(r.event, e.RequestEvent)]
         requests = {
             name: found for name, found in (await self._viewed(list({n for n, _, _ in named}))).items() if found
         }
         changes: list[Argument] = []
-        for name, link, record in named:
+        for name, position, record in named:
             known = requests.get(name)
             if (known is None or known.last < record.seq) and (request := evolve_request(known, record)):
                 requests[name] = request
                 if known is None:
-                    changes += ["ZADD", _ORDER, link.position, name]
+                    changes += ["ZADD", _ORDER, position, name]
             elif known is None and not isinstance(record.event, e.RequestEdited):
                 changes += ["HDEL", _PENDING, name, ""]
         for name, request in requests.items():
@@ -192,17 +206,11 @@ class Views:
         return request
 
     async def newest_requests(self) -> AsyncIterator[Request]:
-        order, before, viewed = self._keys[_ORDER], None, 0
-        while page := await self._redis.call(
-            "ZREVRANGEBYSCORE", order, f"({before}" if before else "+inf", "-inf", "LIMIT", 0, PAGE
-        ):
-            before, viewed = int(await self._redis.call("ZSCORE", order, page[-1]) or 1), viewed + len(page)
+        """Those in the view, so that a search which finds little does not go through the whole log."""
+        order, before = self._keys[_ORDER], "+inf"
+        while page := await self._redis.call("ZREVRANGEBYSCORE", order, before, "-inf", "LIMIT", 0, PAGE):
+            before = f"({int(await self._redis.call('ZSCORE', order, page[-1]) or 1)}"
             for request in await self.requests([name.decode(errors="replace") for name in page]):
-                yield request
-        while viewed >= limits.REQUESTS_IN_VIEW and (links := await self._log.last_links(before, PAGE)):
-            before = links[-1].position
-            events = (item.record.event for item in await self._log.linked(links) if isinstance(item, Entry))
-            for request in await self.requests([it.request for it in events if isinstance(it, e.RequestOpened)]):
                 yield request
 
 

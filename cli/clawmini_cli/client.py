@@ -68,6 +68,15 @@ class Client:
             return None
         return connection
 
+    def _connect_without_server(self) -> socket.socket:
+        if self._starts_server:
+            from clawmini_cli.daemon import start_on_demand
+
+            start_on_demand(self)
+            if connection := self._connect():
+                return connection
+        raise NotRunning("clawmini is not running. Start it with `clawmini up`.")
+
     def is_running(self) -> bool:
         connection = self._connect()
         if connection:
@@ -80,14 +89,7 @@ class Client:
 
     def open(self, method: str, path: str, body: Any = None, meanwhile: Callable[[], None] | None = None) -> BinaryIO:
         """The answer's body, to be read and closed. A refusal is raised. `meanwhile` is called while it is slow."""
-        connection = self._connect()
-        if connection is None and self._starts_server:
-            from clawmini_cli.daemon import start_on_demand
-
-            start_on_demand(self)
-            connection = self._connect()
-        if connection is None:
-            raise NotRunning("clawmini is not running. Start it with `clawmini up`.")
+        connection = self._connect() or self._connect_without_server()
         data = b"" if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         with connection:
             try:

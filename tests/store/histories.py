@@ -4,9 +4,11 @@ import contextlib
 
 from clawmini.core import chats, limits, requests
 from clawmini.core.errors import Refused
+from clawmini.core.events import RequestOpened
 from clawmini.core.streams import chat_stream
 from clawmini.store import archive_file, waypoints
 from clawmini.store.checkpoints import Head
+from clawmini.store.entries import Entry
 from clawmini.store.mover import Mover
 from tests.store.story import USER, ask, say
 
@@ -49,7 +51,9 @@ async def happen(runtime, chance, steps, between=None):
 
 async def views(runtime):
     await runtime.views.catch_up()
-    listed = [request async for request in runtime.views.newest_requests()]
+    events = [item.record.event async for _, item in runtime.history.read() if isinstance(item, Entry)]
+    listed = await runtime.views.requests([it.request for it in reversed(events) if isinstance(it, RequestOpened)])
+    assert [request async for request in runtime.views.newest_requests()] == listed[: limits.REQUESTS_IN_VIEW]
     streams = [await runtime.log.stream_of_request(request.id) for request in listed]
     return listed, streams, await runtime.views.pending(), await runtime.views.chats()
 
@@ -57,7 +61,6 @@ async def views(runtime):
 async def readings(runtime):
     log, end = runtime.log, await runtime.log.feed_head()
     found = [end, [item async for item in runtime.history.read()], await log.links(5, 60)]
-    found += [await log.last_links(None, 1000), await log.last_links(end - 20, 30)]
     for stream in STREAMS:
         name = stream.name
         found += [await log.last_seq(name), await log.page(name, 3, 30), await log.entry(name, 2)]

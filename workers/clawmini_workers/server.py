@@ -20,11 +20,10 @@ from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.roles import ADAPTERS, ROLES
 from clawmini.sandbox import seatbelt
-from clawmini.sandbox.secrets import Secrets
 from clawmini.service import enforcement, environment_admin, setup
 from clawmini.service.health import Monitor
 from clawmini.service.importing import old_files
-from clawmini.service.known_secrets import known_secrets
+from clawmini.service.known_secrets import secrets_now
 from clawmini.service.runtime import Runtime, wall_clock
 from clawmini.service.status import unconfined_warning
 from clawmini.store.connection import URL_VARIABLE, Connection, OutOfRoom
@@ -81,7 +80,7 @@ def serve(
         with presence.join(roles) as process:
             runtime = Runtime(workspace, identity, redis, process.id, clock)
             name = "daemon" if set(roles) >= set(ROLES) else "+".join(roles)
-            logs.configure(workspace.logs / f"{name}.log", lambda: _secrets_now(runtime), echo=echo)
+            logs.configure(workspace.logs / f"{name}.log", lambda: secrets_now(runtime), echo=echo)
             kinds = {agent.environment.kind for agent in settings.agents.values() if "turns" in roles}
             if BUBBLEWRAP in kinds:
                 runtime.confinement.check(say)
@@ -94,13 +93,6 @@ def serve(
     finally:
         if private and not presence.alive():
             private.stop()
-
-
-def _secrets_now(runtime: Runtime) -> Secrets:
-    try:
-        return known_secrets(runtime, runtime.settings.last())
-    except Refused:
-        return runtime.secrets
 
 
 def _raise_descriptor_limit() -> None:

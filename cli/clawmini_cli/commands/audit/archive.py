@@ -4,7 +4,8 @@ import click
 
 from clawmini.core import text
 from clawmini_cli import erasing
-from clawmini_cli.client import Client, route
+from clawmini_cli.client import route
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.output import json_option, say, show_json
 from clawmini_cli.progress import with_progress
 
@@ -14,7 +15,7 @@ from clawmini_cli.progress import with_progress
 @json_option
 def archive(everything: bool, as_json: bool) -> None:
     """Move old events from Redis to sealed, compressed files now. That also happens by itself."""
-    result = with_progress(Client(), "Archiving", route("/api/audit/archive", all=int(everything)))
+    result = with_progress(AuditClient(), "Archiving", route("/api/audit/archive", all=int(everything)))
     if as_json:
         show_json(result)
         return
@@ -35,7 +36,7 @@ def archive(everything: bool, as_json: bool) -> None:
 def erase(events: tuple[str, ...], yes: bool, as_json: bool) -> None:
     """Remove the content of events for good, as after a pasted password. An EVENT is an id such as chat:main/12."""
     question = f"Erase the content of {', '.join(events)} for good?"
-    report = erasing.erase(Client(), "/api/audit/erase", {"events": events}, None if yes else question)
+    report = erasing.erase(AuditClient(), "/api/audit/erase", {"events": events}, None if yes else question)
     if as_json:
         show_json(report)
     else:

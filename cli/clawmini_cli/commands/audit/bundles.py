@@ -14,6 +14,7 @@ from clawmini.core import text
 from clawmini.core.errors import Refused
 from clawmini_cli import completions
 from clawmini_cli.client import Client, CutOff
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.showing import Json
 from clawmini_cli.output import json_option, say, show_json, warn
 from clawmini_cli.progress import progress_bar
@@ -101,7 +102,7 @@ def export(out: Path, chat: tuple[str, ...], force: bool, as_json: bool) -> None
         raise Refused(f"{out} is a directory, or lies in one that does not exist. Name a file, such as chats.tar.")
     if os.path.lexists(out) and not (force and (out.is_file() or out.is_symlink())):
         raise Refused(f"{out} exists. Choose another name, or replace a plain file with --force.")
-    client = Client()
+    client = AuditClient()
     descriptor, partial = tempfile.mkstemp(dir=out.parent, prefix=".partial-")
     try:
         with open(descriptor, "wb") as file:
@@ -124,7 +125,7 @@ def export(out: Path, chat: tuple[str, ...], force: bool, as_json: bool) -> None
 @json_option
 def key(pem: bool, as_json: bool) -> None:
     """Print the public key that this workspace's bundles are checked with."""
-    found = Client().get("/api/audit/key")
+    found = AuditClient().get("/api/audit/key")
     if as_json:
         show_json(found)
     else:

@@ -6,7 +6,8 @@ import click
 
 from clawmini.core import text
 from clawmini_cli import completions
-from clawmini_cli.client import Client, route
+from clawmini_cli.client import route
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.showing import Json, quoted, when, who, with_zone
 from clawmini_cli.output import json_option, say, show_json
 
@@ -110,7 +111,7 @@ def _sections(receipt: Json) -> Iterator[Section]:
 @json_option
 def explain(typed_id: str, as_json: bool) -> None:
     """Print the receipt for a request, or for an event such as chat:main/12: its cause, its answer and its result."""
-    receipt = Client().get(route("/api/audit/explain", id=typed_id))
+    receipt = AuditClient().get(route("/api/audit/explain", id=typed_id))
     if as_json:
         show_json(receipt)
         return

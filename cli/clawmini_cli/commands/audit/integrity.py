@@ -9,8 +9,9 @@ import click
 
 from clawmini.core import text
 from clawmini.core.errors import Refused
-from clawmini_cli.client import Client, route
+from clawmini_cli.client import route
 from clawmini_cli.commands.audit import bundles
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.options import bundle_option, only_chat, public_key_option
 from clawmini_cli.output import json_option, say, show_json
 from clawmini_cli.progress import with_progress
@@ -38,7 +39,7 @@ def verify(bundle: Path | None, public_key: str | None, as_json: bool) -> int:
         return bundles.verify(bundle, public_key, as_json)
     if public_key:
         raise click.UsageError("--public-key is for a bundle. Name that with --bundle.")
-    verdict = with_progress(Client(), "Verifying", "/api/audit/verify")
+    verdict = with_progress(AuditClient(), "Verifying", "/api/audit/verify")
     if as_json:
         show_json(verdict)
     elif verdict["ok"]:
@@ -56,7 +57,7 @@ def verify(bundle: Path | None, public_key: str | None, as_json: bool) -> int:
 @json_option
 def rebuild(as_json: bool) -> None:
     """Drop the views and build them again from the log. Nothing is run."""
-    result = with_progress(Client(), "Rebuilding", "/api/audit/rebuild")
+    result = with_progress(AuditClient(), "Rebuilding", "/api/audit/rebuild")
     if as_json:
         show_json(result)
     else:
@@ -69,7 +70,7 @@ def rebuild(as_json: bool) -> None:
 @json_option
 def accept_loss(chat: str | None, yes: bool, as_json: bool) -> None:
     """Go on without the events that are missing or changed. That is logged, and cancels open requests there."""
-    client = Client()
+    client = AuditClient()
     if (
         not yes
         and sys.stdin.isatty()
@@ -92,7 +93,7 @@ def accept_loss(chat: str | None, yes: bool, as_json: bool) -> None:
 @click.argument("digest")
 def blob(digest: str) -> None:
     """Print a stored file: long output, an attachment or a pinned copy."""
-    with Client().open("GET", route("/api/blobs/{}", digest)) as answer:
+    with AuditClient().open("GET", route("/api/blobs/{}", digest)) as answer:
         if sys.stdout.isatty():
             say(answer.read().decode(errors="surrogateescape").removesuffix("\n"))
         else:

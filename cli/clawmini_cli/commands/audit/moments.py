@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import click
 
 from clawmini.core import text
-from clawmini_cli.client import Client, route
+from clawmini_cli.client import route
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.options import only_chat
 from clawmini_cli.commands.audit.showing import Json, event_line, when, with_zone
 from clawmini_cli.output import json_option, say, show_json
@@ -45,7 +46,7 @@ def _rows(chat: Json) -> Iterator[tuple[str, str]]:
 @json_option
 def state(at: str, chat: str | None, as_json: bool) -> None:
     """Print the queue, the running turns, the open requests and the grants, as they were at one moment."""
-    moment = Client().get(route("/api/audit/state", at=at, chat=chat))
+    moment = AuditClient().get(route("/api/audit/state", at=at, chat=chat))
     if as_json:
         show_json(moment)
         return

@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 
 from clawmini_cli import completions
-from clawmini_cli.client import Client, route
+from clawmini_cli.client import route
 from clawmini_cli.commands.audit import bundles, options
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.showing import Json, event_line, quoted
 from clawmini_cli.output import say, show_json
 
@@ -79,5 +80,5 @@ def replay(
     if bundle:
         steps = bundles.steps(bundle, public_key, chat, since, until)
     else:
-        steps = Client().lines("GET", route("/api/audit/replay", chat=chat, since=since, until=until))
+        steps = AuditClient().lines("GET", route("/api/audit/replay", chat=chat, since=since, until=until))
     _play(steps, pauses=pauses, as_json=as_json)

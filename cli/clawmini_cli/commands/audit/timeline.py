@@ -3,7 +3,8 @@
 import click
 
 from clawmini.core.errors import Refused
-from clawmini_cli.client import Client, route
+from clawmini_cli.client import route
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.options import json_lines_option, only_chat, since_option, until_option
 from clawmini_cli.commands.audit.showing import event_line
 from clawmini_cli.output import say, show_json
@@ -31,7 +32,7 @@ def log(
         lines = _BEFORE_FOLLOWING
     is_empty = True
     path = route("/api/audit/log", **filters, limit=lines, follow=int(follow), progress=int(has_the_terminal()))
-    for event in among_progress("Searching", Client().lines("GET", path)):
+    for event in among_progress("Searching", AuditClient().lines("GET", path)):
         is_empty = False
         if as_json:
             show_json(event, one_line=True)

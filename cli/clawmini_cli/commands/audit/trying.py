@@ -7,6 +7,7 @@ import click
 
 from clawmini.core import limits, text
 from clawmini_cli.client import Client
+from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.options import only_chat, since_option, until_option
 from clawmini_cli.commands.audit.showing import Json, when
 from clawmini_cli.output import json_option, say, show_json
@@ -89,7 +90,7 @@ def what_if(check: bool, as_json: bool, **choices: Any) -> int:
         raise click.UsageError(
             "Name the rules to try, with --policies, --sandbox, --permissions or --integrations FILE."
         )
-    client = Client()
+    client = AuditClient()
     question = {name: _draft(client, path) for name, path in files.items()} | choices
     findings = with_progress(client, "Deciding again", "/api/audit/what-if", question)
     if as_json:
