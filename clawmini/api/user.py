@@ -20,6 +20,7 @@ from clawmini.api import (
     skills,
     subagents,
     terminal,
+    usage,
 )
 from clawmini.api.audience import Audiences
 from clawmini.api.http import RUNTIME, actor_of, answer, body, chosen_chat, number, refusals
@@ -90,6 +91,7 @@ def mount(app: web.Application) -> None:
     app.add_routes(skills.routes)
     app.add_routes(subagents.user_routes)
     app.add_routes(terminal.routes)
+    app.add_routes(usage.routes)
     app.add_routes(jobs.for_user())
 
 

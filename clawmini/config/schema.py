@@ -24,6 +24,8 @@ SAFETY_KEYS = {
     "permissions": "in permissions.json",
     "sandbox": "in sandbox.json",
     "requestPolicies": "in sandbox.json",
+    "budget": "in an agent's settings.json, or in `defaultAgent`",
+    **dict.fromkeys(("turnsPerDay", "tokensPerDay", "costPerDay"), "in an agent's `budget`"),
 }
 
 TIMEOUT_ROUTER = "@clawmini/session-timeout"
@@ -130,6 +132,12 @@ class Fallback(Section, frozen=True):
     delay_ms: Annotated[float, Meta(ge=0)] = 1000
 
 
+class Budget(Section, frozen=True):
+    turns_per_day: Annotated[int, Meta(ge=1, le=10**15)] | None = None
+    tokens_per_day: Annotated[int, Meta(ge=1, le=10**15)] | None = None
+    cost_per_day: Annotated[float, Meta(ge=0.01, le=10**8)] | None = None
+
+
 class AgentFile(Section, frozen=True):
     driver: DriverName | None = None
     program: str | None = None
@@ -140,6 +148,7 @@ class AgentFile(Section, frozen=True):
     env: EnvMap = {}
     subagent_env: EnvMap = {}
     fallbacks: list[Fallback] = []
+    budget: Budget | None = None
     directory: str | None = None
     files: str = "./attachments"
     extends: str | None = None

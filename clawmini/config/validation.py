@@ -109,7 +109,7 @@ def validate(document: Document, schema: type[Schema], warn: Callable[[str], Non
         if re.match(r"(deny|denied|block|disallow)", name) and any(other.startswith("allow") for other in known):
             fix = "There is no list of denials: all that is not allowed is blocked. Remove it."
         finding = f"{document.where(key)}: this key is unknown. {fix}"
-        if warn is None or meant:
+        if warn is None or meant or key[-2:-1] == ("budget",):
             raise SettingsError(finding)
         warn(finding)
 

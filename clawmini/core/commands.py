@@ -24,6 +24,7 @@ COMMANDS = {
     "playwright": ("[on|off]", "Let the agent drive a browser in this session, or show whether it may"),
     "permissions": ("[...]", "Show or change the rules for shell commands; `/permissions help` has more"),
     "capture-request": ("[...]", "Save the next request to the model, and report what fills its context"),
+    "usage": ("[DAYS] [AGENT]", "Show tokens, cost, budgets and what is left of subscriptions"),
     "status": ("", "Show the health of the whole system"),
     "help": ("", "Show this list"),
 }

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from clawmini.core.events import Stored
+from clawmini.core.events import Amounts, Stored
 
 
 class File(Stored, frozen=True):
@@ -139,6 +139,16 @@ class Erasure(Content, frozen=True):
 
     events: dict[str, str]
     reason: str = ""
+
+
+class BudgetOffer(Content, frozen=True):
+    """What was `spent` of the `limits` on that `day`, and the limits that an approval sets for the rest of it."""
+
+    day: str
+    spent: Amounts
+    limits: Amounts
+    raised: Amounts
+    changes: tuple[str, ...] = ()
 
 
 class Observation(Content, frozen=True):

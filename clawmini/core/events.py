@@ -21,11 +21,13 @@ SubagentOutcome = Literal["completed", "failed", "stopped"]
 Rule = Literal["ask", "autoApprove", "allowHelp"]
 Failure = Literal["login", "rate_limit", "unknown_session", "unreachable", "missing_program", "silent", "other"]
 Scope = Literal["once", "session", "timed", "always"]
-RequestKind = Literal["policy", "domain", "tool", "command", "staged", "read", "settings", "erasure", "commit"]
+RequestKind = Literal[
+    "policy", "domain", "tool", "command", "staged", "read", "settings", "erasure", "commit", "budget"
+]
 GuardSubject = Literal["tool", "command", "route"]
 GuardAction = Literal["allow", "ask", "stage", "deny"]
 CancelReason = Literal[
-    "withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped", "turn_ended"
+    "withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped", "turn_ended", "needless"
 ]
 DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped", "skipped"]
 OldRole = Literal["user", "agent", "command", "system", "tool", "policy", "subagent_status", "legacy_log"]
@@ -33,6 +35,8 @@ CatchUp = Literal["latest", "skip"]
 MissReason = Literal["late", "running", "quiet", "idle"]
 PauseReason = Literal["asked", "failing"]
 CredentialKind = Literal["link", "session", "token"]
+Measure = Literal["turns", "tokens", "cost"]
+BudgetWarning = Literal["turns", "tokens", "cost", "no_tokens", "no_cost"]
 Trigger = Literal["first_delegated", "backend_swap_stale"]
 
 
@@ -55,6 +59,22 @@ class Usage(Stored, frozen=True):
     output_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = None
+
+
+class Amounts(Stored, frozen=True):
+    """Of a budget. `cost` is in US dollars. Among limits, 0 stands for none."""
+
+    turns: int = 0
+    tokens: int = 0
+    cost: float = 0
+
+
+class Window(Stored, frozen=True):
+    """A span of a subscription, such as `five_hour`. `used` is a share from 0 to 1, and None where it is not known."""
+
+    name: str
+    used: float | None = None
+    resets_at: int | None = None
 
 
 class Restrictions(Stored, frozen=True):
@@ -173,6 +193,12 @@ class TurnDropped(Event, frozen=True):
     reason: DropReason
 
 
+class TurnHeld(Event, frozen=True):
+    """It stays in the queue, because its agent's budget is used up."""
+
+    turn: int
+
+
 class TurnStarted(Event, frozen=True):
     """`restrictions` are what ask mode and the turn's skills add to those that it was queued with."""
 
@@ -247,6 +273,15 @@ class UsageRecorded(Event, frozen=True):
     delegated: str = ""
 
 
+class WindowsReported(Event, frozen=True):
+    """What a backend said of its subscription."""
+
+    turn: int
+    agent: str
+    driver: str
+    windows: tuple[Window, ...]
+
+
 class ConnectionDecided(Event, frozen=True):
     """The proxy allowed or refused a destination, by `rule` among the `rules` in that blob.
 
@@ -287,12 +322,15 @@ class GuardDecided(Event, frozen=True):
 
 
 class TurnEnded(Event, frozen=True):
+    """It was `metered` if any usage of its own was recorded."""
+
     turn: int
     session: str
     outcome: TurnOutcome
     exit_code: int | None = None
     failure: Failure | None = None
     subagent: SubagentRef | None = None
+    metered: bool = False
 
 
 # Subagents
@@ -672,6 +710,41 @@ class CredentialRevoked(Event, frozen=True):
     reason: Literal["asked", "used", "displaced"]
 
 
+# Budgets, in the stream of the agent's directory
+
+
+class BudgetEvent(Event, frozen=True):
+    """`day` is a date in the user's zone, such as 2026-03-10."""
+
+    agent: str
+    day: str
+
+
+class BudgetCharged(BudgetEvent, frozen=True):
+    chat: str
+    turn: int
+    amounts: Amounts
+
+
+class BudgetWarned(BudgetEvent, frozen=True):
+    """The user was told that a limit is near, or that the backend does not report what it limits."""
+
+    about: BudgetWarning
+
+
+class BudgetReached(BudgetEvent, frozen=True):
+    """The `request` in that chat offers to raise these `limits`."""
+
+    chat: str
+    request: str
+    limits: Amounts
+
+
+class BudgetRaised(BudgetEvent, frozen=True):
+    request: str
+    limits: Amounts
+
+
 # What spans chats
 
 
@@ -742,6 +815,7 @@ AnyEvent = (
     | GrantsRevoked
     | TurnQueued
     | TurnDropped
+    | TurnHeld
     | TurnStarted
     | TurnDelayed
     | VoiceTranscribed
@@ -751,6 +825,7 @@ AnyEvent = (
     | ToolReturned
     | ToolCallEnded
     | UsageRecorded
+    | WindowsReported
     | ConnectionDecided
     | ConnectionsRepeated
     | GuardDecided
@@ -801,6 +876,10 @@ AnyEvent = (
     | IntegrationRemoved
     | CredentialIssued
     | CredentialRevoked
+    | BudgetCharged
+    | BudgetWarned
+    | BudgetReached
+    | BudgetRaised
     | DirectoryTaken
     | HealthChanged
     | SettingsChanged

@@ -34,6 +34,7 @@ KINDS: dict[RequestKind, Facts] = {
     "read": Facts(("session", "timed")),
     "settings": Facts(editable=True),
     "erasure": Facts(),
+    "budget": Facts(editable=True, is_the_users=True),
 }
 
 LASTING: dict[Scope, str] = {

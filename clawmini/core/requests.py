@@ -119,6 +119,8 @@ def reject(chat: Decision[Chat], request_id: str, reason: str, cause: int | None
 def check_own(chat: Chat, request: Request, turn_id: int) -> None:
     turn, filed = turns.check_may_file(chat, turn_id), request.filed
     is_same_subagent = (filed.subagent and filed.subagent.id) == (turn.subagent and turn.subagent.id)
+    if KINDS[filed.kind].is_the_users:
+        raise Forbidden(f"Request {request.id} is for the user alone.")
     if filed.agent != turn.agent or not is_same_subagent:
         raise Forbidden(f"Request {request.id} was filed by another agent.")
 

@@ -43,6 +43,8 @@ class Turn(Struct, frozen=True):
     subagent: e.SubagentRef | None = None
     inherited: e.Restrictions | None = None
     routine: str | None = None
+    is_held: bool = False
+    metered: bool = False
 
     @property
     def is_message(self) -> bool:
@@ -192,8 +194,8 @@ def evolve(chat: Chat, record: e.Record) -> Chat:
         case e.SessionStarted():
             sessions = with_newest(chat.sessions, event.agent, event.session, limits.REMEMBERED_SESSIONS)
             return replace(chat, sessions=sessions)
-        case e.SessionLinked() | e.UsageRecorded():
-            return _evolve_links(chat, event)
+        case e.SessionLinked() | e.UsageRecorded() | e.TurnHeld():
+            return _evolve_marks(chat, event)
         case e.GrantsRevoked():
             grants = chat.grants_of(event.agent, event.session)
             kept = tuple(name for name in grants.allowed if name not in event.destinations)
@@ -240,6 +242,16 @@ def _with_link(chat: Chat, link: Link) -> Chat:
     if len(links) > limits.REMEMBERED_SESSIONS:  # The sessions of jobs and subagents must not crowd out a current one.
         links = without(links, min(links, key=lambda it: links[it].session == chat.session_of(links[it].agent)))
     return replace(chat, links=links)
+
+
+def _evolve_marks(chat: Chat, event: e.SessionLinked | e.UsageRecorded | e.TurnHeld) -> Chat:
+    if not isinstance(event, e.SessionLinked) and (turn := chat.turns.get(event.turn)):
+        if isinstance(event, e.TurnHeld):
+            turn = replace(turn, is_held=True)
+        elif not event.delegated:
+            turn = replace(turn, metered=True)
+        chat = replace(chat, turns={**chat.turns, turn.id: turn})
+    return chat if isinstance(event, e.TurnHeld) else _evolve_links(chat, event)
 
 
 def _evolve_links(chat: Chat, event: e.SessionLinked | e.UsageRecorded) -> Chat:

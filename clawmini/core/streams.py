@@ -7,8 +7,9 @@ from msgspec import Struct
 from clawmini.core.access import Access, evolve_access
 from clawmini.core.adapters import Adapter, evolve_adapter
 from clawmini.core.backups import Backups, evolve_backups
+from clawmini.core.budgets import Account, evolve_accounts
 from clawmini.core.decision import Stream
-from clawmini.core.events import DirectoryTaken, HealthChanged, Record, SettingsChanged
+from clawmini.core.events import BudgetEvent, DirectoryTaken, HealthChanged, Record, SettingsChanged
 from clawmini.core.observations import Observations, evolve_observations
 from clawmini.core.state import Chat, evolve
 from clawmini.core.tool_lists import Integrations, evolve_integrations
@@ -23,6 +24,7 @@ class Directory(Struct, frozen=True):
     """The chat that took the directory last. It holds it only while one of its turns runs there."""
 
     chat: str | None = None
+    accounts: dict[str, Account] = {}
 
 
 class System(Struct, frozen=True):
@@ -42,7 +44,9 @@ def _evolve_health(state: Health, record: Record) -> Health:
 
 
 def _evolve_directory(state: Directory, record: Record) -> Directory:
-    return Directory(record.event.chat) if isinstance(record.event, DirectoryTaken) else state
+    if isinstance(record.event, BudgetEvent):
+        return Directory(state.chat, evolve_accounts(state.accounts, record.event))
+    return Directory(record.event.chat, state.accounts) if isinstance(record.event, DirectoryTaken) else state
 
 
 def _evolve_system(state: System, record: Record) -> System:

@@ -54,6 +54,9 @@ def start(
     """`tools` are those to which its skills limit it."""
     if all(turn.id != turn_id for turn in startable(chat.state)):
         return False
+    for request in chat.state.pending if chat.state.requests else ():
+        if request.filed.kind == "budget" and request.filed.agent == chat.state.turns[turn_id].agent:
+            chat.emit(e.RequestCancelled(request.id, "needless"), cause=turn_id)
     added = combined(_of_the_mode(chat.state), None if tools is None else e.Restrictions(tools=tools))
     chat.emit(e.TurnStarted(turn_id, worker, directory, environment, added), cause=turn_id)
     return True
@@ -100,7 +103,7 @@ def end(
         for request in chat.state.pending:
             if request.filed.turn == turn_id and KINDS[request.filed.kind].ends_with_turn:
                 chat.emit(e.RequestCancelled(request.id, "turn_ended"), cause=turn_id)
-        ended = e.TurnEnded(turn_id, turn.session, outcome, exit_code, failure, turn.subagent)
+        ended = e.TurnEnded(turn_id, turn.session, outcome, exit_code, failure, turn.subagent, turn.metered)
         subagents.conclude(chat, turn, outcome, chat.emit(ended, result, cause=turn_id))
 
 

@@ -67,8 +67,12 @@ class Caller:
                 "End this turn."
             )
 
+    @property
+    def actor(self) -> e.Actor:
+        return e.Actor("agent", "agent-api", self.agent.id)
+
     async def decide(self, runtime: Runtime, rule: Callable[[Decision[Chat]], Outcome]) -> Outcome:
-        return await runtime.journal.decide(chat_stream(self.chat), e.Actor("agent", "agent-api", self.agent.id), rule)
+        return await runtime.journal.decide(chat_stream(self.chat), self.actor, rule)
 
 
 async def _post(runtime: Runtime, caller: Caller, event: e.AnyEvent, content: Content) -> None:

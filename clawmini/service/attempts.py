@@ -11,6 +11,7 @@ from clawmini.core.events import NoticePosted, TurnDelayed
 from clawmini.core.state import Chat, Link
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.capture import Capture
+from clawmini.service import runs
 from clawmini.service.stage import Attempt, Stage, has_scratch_home
 
 _LONGEST_SESSION_ID = 512
@@ -36,6 +37,15 @@ def _handover(stage: Stage, cause: str, plan: Plan) -> str:
     return stage.run.secrets.redact(f"{cause}\nTrying {next_try}.")
 
 
+async def _is_over_budget(stage: Stage) -> bool:
+    from clawmini.service import budgets
+
+    runtime, caller = stage.runtime, stage.caller
+    if objection := await runs.persistently(lambda: budgets.objection_to_fallback(runtime, caller.agent)):
+        await _announce(stage, NoticePosted(caller.turn.id, caller.turn.subagent), Text(objection))
+    return bool(objection)
+
+
 async def until_success(stage: Stage, chat: Chat | None) -> Attempt:
     """With no `chat`, it is an aside: it resumes no conversation, and leaves none to resume."""
     turn, run = stage.caller.turn, stage.run
@@ -44,6 +54,8 @@ async def until_success(stage: Stage, chat: Chat | None) -> Attempt:
     attempt: Attempt | None = None
     announced = 0
     for number, plan in enumerate(plans.with_retries(stage.caller.agent.file)):
+        if attempt and stage.caller.agent.file.budget and await _is_over_budget(stage):
+            return attempt
         if attempt and attempt.error and plan.number != announced:
             announced = plan.number
             await _announce(stage, NoticePosted(turn.id, turn.subagent), Text(_handover(stage, attempt.error, plan)))

@@ -93,6 +93,10 @@ async def _of_a_feature(
             from clawmini.service.context import command as capture_command
 
             return capture_command.handling(runtime, chat_id, agent_id, session_of, command.argument)
+        case "usage":
+            from clawmini.service import usage
+
+            return saying(await usage.for_chat(runtime, command.argument.split()))
     return saying(f"/{command.name} is not supported. On the server, use `clawmini down` and `clawmini up`.")
 
 

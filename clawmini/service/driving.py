@@ -143,6 +143,9 @@ async def _run(
         if not (call.session or reader.reply or reporter.tools or driver.keeps_unanswered_sessions):
             reporter.forget_session()
     reporter.record_usage(reader, call.model)
+    reporter.record_windows(reader.windows.values())
+    if not call.key:  # Only a login has a subscription.
+        reporter.record_windows(await asyncio.to_thread(driver.windows, call, reporter.link.external_id))
     return attempt
 
 

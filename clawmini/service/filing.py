@@ -25,6 +25,10 @@ def store_rules(runtime: Runtime, rules: object) -> str:
     return runtime.blobs.put(msgspec.json.encode(rules, order="sorted"))
 
 
+def new_id() -> str:
+    return "".join(secrets.choice(requests.ID_ALPHABET) for _ in range(requests.ID_LENGTH))
+
+
 async def file(
     runtime: Runtime,
     actor: Actor,
@@ -47,7 +51,7 @@ async def file(
 
     sent: set[str] = set()
     while True:
-        request_id = "".join(secrets.choice(requests.ID_ALPHABET) for _ in range(requests.ID_LENGTH))
+        request_id = new_id()
         deciding = functools.partial(
             runtime.journal.decide, chat_stream(chat_id), actor, functools.partial(rule, request_id)
         )

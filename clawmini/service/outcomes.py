@@ -26,6 +26,7 @@ _CANCELLED = {
     "erased": "what it would run was erased",
     "turn_ended": "the turn that waited for it has ended",
     "subagent_stopped": "its subagent was stopped",
+    "needless": "the budget has room again",
 }
 
 

@@ -21,11 +21,13 @@ _DROPPED = {
     "interrupted": "The message was combined with others by /interrupt.",
     "delivered": "",
 }
+_HELD = "The message is stored, and runs as soon as the budget allows."
 _ANSWERS = (e.NoticePosted, e.RequestApproved, e.RequestRejected, e.RequestExpired)
 
 
 class Receipt(msgspec.Struct, rename="camel"):
     """`status` is "answered" if no turn follows, "queued" if one does, and its outcome once that was waited for.
+    The wait ends early with "held" if the agent's budget is used up.
 
     `messages` holds what the chat was shown before the turn's own `reply`.
     """
@@ -86,7 +88,7 @@ async def _note_acceptance(runtime: Runtime, result: Receipt, entry: Entry) -> N
 
 
 async def _note_turn(runtime: Runtime, result: Receipt, entry: Entry) -> bool:
-    """Return whether the turn is over."""
+    """Return whether the wait is over."""
     event = entry.record.event
     if isinstance(event, e.TurnEnded):
         ended = runtime.log.content(entry, TurnResult)
@@ -94,12 +96,14 @@ async def _note_turn(runtime: Runtime, result: Receipt, entry: Entry) -> bool:
         result.reply = "" if transcript.NO_REPLY in ended.reply else ended.reply
     elif isinstance(event, e.TurnDropped):
         result.status, result.error = event.reason, _DROPPED[event.reason]
+    elif isinstance(event, e.TurnHeld):
+        result.status, result.error = "held", _HELD
     elif (
         isinstance(event, e.AgentReplied | e.RequestOpened | e.NoticePosted)
         and sum(map(_weight, result.messages)) < limits.MESSAGE_BYTES
     ):
         result.messages += await runs.persistently(lambda: transcript.lines_of(runtime, entry))
-    return isinstance(event, e.TurnEnded | e.TurnDropped)
+    return isinstance(event, e.TurnEnded | e.TurnDropped | e.TurnHeld)
 
 
 def _weight(line: Line) -> int:

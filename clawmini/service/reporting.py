@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 import msgspec
 
@@ -20,6 +20,7 @@ from clawmini.service import runs
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 from clawmini.store.connection import RETRY_SECONDS
+from clawmini.store.journal import Transaction
 
 
 class Reporter:
@@ -96,6 +97,12 @@ class Reporter:
             self._emit(e.UsageRecorded(turn, link.agent, link.session, link.driver, model, used, reader.totals))
             self.link = msgspec.structs.replace(link, totals=reader.totals or link.totals)
 
+    def record_windows(self, windows: Iterable[e.Window]) -> None:
+        kept = [window for window in windows if not self._caller.secrets.appear_in(window.name.encode())]
+        if kept:
+            turn, link = self._caller.turn.id, self.link
+            self._emit(e.WindowsReported(turn, link.agent, link.driver, tuple(kept[: limits.WINDOWS_OF_A_RUN])))
+
     @contextlib.asynccontextmanager
     async def sending(self) -> AsyncIterator[None]:
         """All that is reported within the block has been sent when it ends."""
@@ -121,15 +128,19 @@ class Reporter:
 
     async def _append(self, batch: list[tuple[e.AnyEvent, Content | None]]) -> None:
         runtime, turn_id, stream = self._runtime, self._caller.turn.id, chat_stream(self._caller.chat)
-        first = 0
+        first, used = 0, [event.usage for event, _ in batch if isinstance(event, e.UsageRecorded)]
 
-        def rule(chat: Decision[Chat]) -> None:
+        async def plan(chat: Decision[Chat], transaction: Transaction) -> None:
             nonlocal first
             turn = turns.owned(chat.state, turn_id, runtime.worker)
             if turn and not turn.outlived_chat:  # A chat that was made again must not resume the old conversation.
                 first = chat.seq + 1
                 for event, content in batch:
                     chat.emit(event, content, cause=turn_id)
+                if used and (agent := runtime.settings.last().agents.get(turn.agent)) and agent.file.budget:
+                    from clawmini.service import budgets
+
+                    await budgets.charge(runtime, chat, transaction, agent, turn, used)
 
         async def has_landed() -> bool:
             """An append may land though its answer is lost, and a repeat would count its usage twice."""
@@ -139,7 +150,7 @@ class Reporter:
 
         while True:
             with contextlib.suppress(Unavailable):
-                return await self._caller.decide(runtime, rule)
+                return await runtime.journal.transact(stream, self._caller.actor, plan)
             await asyncio.sleep(RETRY_SECONDS)
             if first and await runs.persistently(has_landed):
                 return None

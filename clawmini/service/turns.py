@@ -131,6 +131,11 @@ async def _claim(runtime: Runtime, chat_id: str, turn_id: int, cast: _Cast | Ref
             with contextlib.suppress(Damaged):  # A damaged chat's turns are being killed.
                 if turns.works_in((await transaction.open(chat_stream(str(holder)))).state, path):
                     return chat.state
+        if agent.file.budget:
+            from clawmini.service import budgets
+
+            if not await budgets.admit(runtime, chat, directory, agent, turn_id):
+                return chat.state
         environment = placing.placed(agent, chat.state, turn_id).environment
         if turns.start(chat, turn_id, runtime.worker, path, environment.name, outfit.tools) and holder != chat_id:
             directory.emit(e.DirectoryTaken(chat_id))

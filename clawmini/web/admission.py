@@ -18,7 +18,7 @@ _OPEN = re.compile(r"/(login|logout|healthz|static/.*)")
 _FOR_SCRIPTS = re.compile(r"/(api/.*|metrics)")
 # What only reads the log and the settings. A key, or a look at an integration, which starts its program, is not here.
 _FOR_READERS = re.compile(
-    r"/metrics|/api/(status|default-chat|commands|audit/(log|explain|state|replay)"
+    r"/metrics|/api/(status|default-chat|commands|usage|audit/(log|explain|state|replay)"
     r"|(agents|blobs|chats|observations|observers|profiles|requests|routines|subagents)(/.*)?)"
 )
 _POLICY = (

@@ -45,6 +45,7 @@ _MODULES = {
     "subagents": "subagents",
     "tokens": "access",
     "up": "server",
+    "usage": "usage",
     "web": "access",
 }
 

@@ -226,4 +226,22 @@ async def reminders(runtime):
     await (await chat_named(runtime, "day"))(posted, c.Text("Reminder: Tea, Tue 2023-11-14 22:13."))
 
 
-CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard, access, reminders, browser]
+async def budgets(runtime):
+    write, day = await chat_named(runtime, "budget"), "2023-11-14"
+    directory, turn = Writer(runtime, directory_stream("main")), await write.turn(c.Message("Think hard"))
+    spent, limits, raised = e.Amounts(1, 900, 0.5), e.Amounts(1, 1000, 2.5), e.Amounts(turns=2)
+    await write(e.WindowsReported(turn, "main", "claude", (e.Window("five_hour", 0.25, NEVER), e.Window("seven_day"))))
+    await directory(e.BudgetCharged("main", day, "budget", turn, spent))
+    await directory(e.BudgetWarned("main", day, "tokens"))
+    await write.end(turn, "Done.", metered=True)
+    held = await write(e.MessageReceived("main", "default"), c.Message("And again"), USER)
+    await write(e.TurnQueued(held, "main", "default", "user", (held,)), actor=USER)
+    await write.ask("KKKKKK", held, c.BudgetOffer(day, spent, limits, raised), "budget", "budget")
+    await directory(e.BudgetReached("main", day, "budget", "KKKKKK", limits))
+    await write(e.TurnHeld(held))
+    await directory(e.BudgetRaised("main", day, "KKKKKK", raised), actor=USER)
+    await write(e.RequestCancelled("KKKKKK", "needless"))
+    await write(e.TurnDropped(held, "stopped"), actor=USER)
+
+
+CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard, access, reminders, browser, budgets]

@@ -176,6 +176,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, status: int, kind: str, content: str) -> None:
         self.send_response(status)
         self.send_header("Content-Type", kind)
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(content.encode())))
         self.end_headers()
         self.wfile.write(content.encode())
@@ -229,6 +231,7 @@ class MockModel(ThreadingHTTPServer):
             context.load_cert_chain(pem)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.seen: list[Seen] = []
+        self.headers: dict[str, str] = {}
         self.before: Callable[[Step], None] = lambda step: None
         self.authority = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()

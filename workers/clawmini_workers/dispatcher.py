@@ -139,7 +139,8 @@ class Dispatcher:
         directories = self._directories({turn.agent for _, turn in waiting})
         for chat_id, turn in sorted(waiting, key=lambda pair: pair[1].queued_at):
             directory = directories.get(turn.agent)
-            if directory is None or holders.setdefault(directory, chat_id) == chat_id:
+            take = holders.get if turn.is_held else holders.setdefault  # A held turn keeps no other chat out.
+            if directory is None or take(directory, chat_id) == chat_id:
                 yield Job("turns", chat_id, str(turn.id), subagents.levels_below(self.busy[chat_id], turn))
 
     def _directories(self, agent_ids: set[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from clawmini.agents.drivers.reading import Reader
 from clawmini.agents.drivers.wiring import Files, Wiring
 from clawmini.core import limits
 from clawmini.core.errors import Refused
+from clawmini.core.events import Window
 from clawmini.sandbox.files import Confined
 
 RETRIES = 2
@@ -123,6 +124,10 @@ class Driver(ABC):
     def files(self, call: Call) -> Files:
         """What the CLI must take from files that the agent cannot write."""
         return Files()
+
+    def windows(self, call: Call, session: str) -> list[Window]:
+        """What the run left in the home about its subscription, for a CLI that prints nothing of it. This blocks."""
+        return []
 
     def shell_only_reads(self, call: Call) -> bool:
         """Whether its shell stands in for the tools that read, and the CLI keeps it to that."""

@@ -3,9 +3,12 @@
 import json
 import re
 
+from clawmini.agents.drivers import subscriptions
 from clawmini.agents.drivers.base import ANTHROPIC, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
 from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, Files
+from clawmini.core import limits
+from clawmini.core.bounded import with_newest
 
 _TOOLS = {
     "read": "Read",
@@ -46,7 +49,10 @@ class _Reader(Reader):
                     self._block(block, is_said=line["type"] == "assistant" and not is_subagents)
             case "result", _:
                 self._result(line)
-            case "system" | "stream_event" | "assistant" | "user" | "rate_limit_event" | "tool_progress", _:
+            case "rate_limit_event", _:
+                for window in subscriptions.of_claude(line.get("rate_limit_info") or {}):
+                    self.windows = with_newest(self.windows, window.name, window, limits.WINDOWS_OF_A_RUN)
+            case "system" | "stream_event" | "assistant" | "user" | "tool_progress", _:
                 pass
             case _:
                 raise UnknownLine

@@ -4,10 +4,11 @@ import json
 import re
 from typing import Any
 
-from clawmini.agents.drivers import home
+from clawmini.agents.drivers import home, subscriptions
 from clawmini.agents.drivers.base import LONGEST_WAIT_SECONDS, OPENAI, Call, Driver, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 from clawmini.agents.drivers.wiring import GATEWAY, NEVER_SECONDS, Files
+from clawmini.core.events import Window
 
 _PROFILE = "clawmini"
 # A profile lies over the user's config.toml. A provider of our own is the only way to cap the retries.
@@ -158,6 +159,9 @@ class Codex(Driver):
         overrides = [word for line in _lines(settings) for word in ("-c", line)]
         fixed = ["exec", "--json", "--skip-git-repo-check", *flags, *overrides]
         return [*fixed, *option("-m", call.model), *option("resume", call.session), "-"]
+
+    def windows(self, call: Call, session: str) -> list[Window]:
+        return subscriptions.of_codex(call.home, session)
 
     def shell_only_reads(self, call: Call) -> bool:
         return _shell_only_reads(set(call.tools or ()))

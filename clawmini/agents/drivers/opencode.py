@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from clawmini.agents.drivers import home
+from clawmini.agents.drivers import home, subscriptions
 from clawmini.agents.drivers.base import (
     COMMON_PROVIDERS,
     LONGEST_WAIT_SECONDS,
@@ -21,6 +21,7 @@ from clawmini.agents.drivers.base import (
 )
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 from clawmini.agents.drivers.wiring import GATEWAY, NEVER_SECONDS, Files
+from clawmini.core.events import Window
 
 _OWN_PROVIDER = "clawmini"
 _NPM_SETTINGS = ".config/opencode/.npmrc"
@@ -45,6 +46,18 @@ export const Guard = async ({ directory }) => ({
     if (reason) throw new Error(reason);
   },
 });
+"""
+_METER = "meter.mjs"
+# No hook of its plugins sees a response's headers.
+_METERING = """
+const plain = globalThis.fetch;
+globalThis.fetch = Object.assign(async (...given) => {
+  const response = await plain(...given);
+  note([...response.headers]);
+  return response;
+}, plain);
+
+export const Meter = async () => ({});
 """
 _SKILL_FOLDERS = (".opencode/skills", ".agents/skills", ".claude/skills")
 _FAILED_CALL = re.compile(r'message="stream error" (?!.*(?:small=true|mode=subagent)).*? error[.\w]*="?(.*?)"?$')
@@ -164,11 +177,15 @@ class Opencode(ManyProviders):
             call.home.write(_NPM_SETTINGS, b"offline=true\n")
 
     def files(self, call: Call) -> Files:
+        meter = {} if call.key else {_METER: subscriptions.NOTING_IN_JAVASCRIPT + _METERING}
         if not call.wiring.has_hook:
-            return Files()
+            return Files(meter)
         own = {"opencode.json": json.dumps(_kept_settings(call)), ".npmrc": "offline=true\n", ".gitignore": ""}
         plugin = call.wiring.plugin(self.name, _GUARD, PERMISSION=_permission(call))
-        return Files({_PLUGIN: plugin, **{f"opencode/{name}": text for name, text in own.items()}})
+        return Files({_PLUGIN: plugin, **meter, **{f"opencode/{name}": text for name, text in own.items()}})
+
+    def windows(self, call: Call, session: str) -> list[Window]:
+        return subscriptions.noted(call.home)
 
     def connector_prefix(self, connector: str) -> str:
         return f"{connector}_"
@@ -193,6 +210,8 @@ class Opencode(ManyProviders):
             variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         elif permission := _permission(call):
             settings["permission"] = permission
+        if not call.key:  # Before the guard's, after which no file is run.
+            settings["plugin"] = [Path(wiring.folder, _METER).as_uri(), *settings.get("plugin", ())]
         # It hangs on a session of another directory. With a database for each, that session is merely unknown.
         database = f"clawmini-{hashlib.sha256(os.fsencode(call.directory)).hexdigest()[:12]}.db"
         return {

@@ -1,6 +1,6 @@
 """pi."""
 
-from clawmini.agents.drivers import home
+from clawmini.agents.drivers import home, subscriptions
 from clawmini.agents.drivers.base import (
     COMMON_PROVIDERS,
     NO_KEY,
@@ -14,6 +14,7 @@ from clawmini.agents.drivers.base import (
 )
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
 from clawmini.agents.drivers.wiring import Files
+from clawmini.core.events import Window
 
 _OWN_PROVIDER = "clawmini"
 _TOOLS = {name: name for name in ("read", "grep", "find", "ls", "write", "edit", "bash")}
@@ -23,6 +24,10 @@ export default (pi) => pi.on("tool_call", async ({ toolName, input }, { cwd }) =
   const reason = await objection(toolName, input, cwd);
   return reason ? { block: true, reason } : undefined;
 });
+"""
+_METER = "meter.js"
+_METERING = """
+export default (pi) => pi.on("after_provider_response", ({ headers }) => note(Object.entries(headers)));
 """
 _OF_NO_INTEREST = (
     "turn_start",
@@ -101,12 +106,18 @@ class Pi(ManyProviders):
             chosen += option("--tools", ",".join(named(call.tools, _TOOLS))) or ["--no-tools"]
         if wiring.has_hook:  # Another extension could change a call after ours has seen it.
             chosen += ["-e", f"{wiring.folder}/{_EXTENSION}", *([] if wiring.connector else ["--no-extensions"])]
+        if not call.key:
+            chosen += ["-e", f"{wiring.folder}/{_METER}"]
         if call.hidden_skills:
             chosen += ["--no-skills", *(word for path in call.shown_skills for word in ("--skill", path))]
         return ["-p", "--mode", "json", *chosen]
 
     def files(self, call: Call) -> Files:
-        return Files({_EXTENSION: call.wiring.plugin(self.name, _GUARD)} if call.wiring.has_hook else {})
+        texts = {_EXTENSION: call.wiring.plugin(self.name, _GUARD)} if call.wiring.has_hook else {}
+        return Files(texts if call.key else {**texts, _METER: subscriptions.NOTING_IN_JAVASCRIPT + _METERING})
+
+    def windows(self, call: Call, session: str) -> list[Window]:
+        return subscriptions.noted(call.home)
 
     def connector_prefix(self, connector: str) -> str:
         return f"{connector}_"

@@ -94,6 +94,7 @@ class Reader(ABC):
         self.model = ""
         self.usage = e.Usage()
         self.totals: e.Usage | None = None
+        self.windows: dict[str, e.Window] = {}
         self.fault: Fault | None = None
         self.is_over = False
         self.has_given_up = False

@@ -11,6 +11,8 @@ import msgspec
 
 from clawmini.core import events as e
 from clawmini.core import text
+from clawmini.core.budgets import MEASURES
+from clawmini.core.usage_wording import amount
 from clawmini.service.inquiry.times import local_time
 from clawmini.store.entries import WAS_ERASED
 
@@ -29,6 +31,7 @@ _WISHES = {
     "read": "read {}",
     "settings": "change the file {}",
     "erasure": "erase events",
+    "budget": "raise today's budget",
 }
 _CREDENTIALS = {"link": "login link", "session": "browser session", "token": "token"}
 _VERDICTS = {"allow": "allowed", "ask": "held for an answer", "stage": "handed to the user", "deny": "DENIED"}
@@ -66,6 +69,26 @@ def _of_a_turn(event: e.AnyEvent) -> str | None:
             tokens = f"{event.usage.input_tokens:,} tokens in and {event.usage.output_tokens:,} out"
             delegated = f", delegated for {event.delegated}" if event.delegated else ""
             return f"turn {event.turn} used {tokens} ({event.model or event.driver}{cost}){delegated}"
+    return None
+
+
+def _of_a_budget(event: e.AnyEvent) -> str | None:
+    def told(amounts: e.Amounts) -> str:
+        return " and ".join(amount(it, value) for it in MEASURES if (value := getattr(amounts, it)))
+
+    match event:
+        case e.TurnHeld():
+            return f"turn {event.turn} waits for its agent's budget"
+        case e.WindowsReported():
+            return f"{event.driver} reported its subscription's windows in turn {event.turn}"
+        case e.BudgetCharged():
+            return f"budget of {event.agent} charged {told(event.amounts)} for turn {event.turn} of {event.chat}"
+        case e.BudgetWarned():
+            return f"warned about the budget of {event.agent} ({event.about.replace('_', ' ')})"
+        case e.BudgetReached():
+            return f"budget of {event.agent} used up: request {event.request} offers to raise it"
+        case e.BudgetRaised():
+            return f"budget of {event.agent} raised to {told(event.limits)} for {event.day}"
     return None
 
 
@@ -251,6 +274,7 @@ def headline(record: e.Record) -> str:
     event, subagent = record.event, getattr(record.event, "subagent", None)
     kinds = (
         _of_a_turn,
+        _of_a_budget,
         _of_a_request,
         _of_a_chat,
         _of_a_job,

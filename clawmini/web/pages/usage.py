@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from clawmini.api.http import RUNTIME, number
+from clawmini.core import usage_wording
 from clawmini.service import status, usage
 from clawmini.service.usage import Report, Row
 from clawmini.store.usage import Tally
@@ -19,12 +20,8 @@ def _tokens(tally: Tally) -> int:
     return tally.input_tokens + tally.output_tokens
 
 
-def _ranked(rows: list[Row], by: Callable[[Row], str]) -> dict[str, Tally]:
-    return dict(sorted(usage.summed(rows, by).items(), key=lambda pair: -_tokens(pair[1])))
-
-
 def _section(report: Report, rows: list[Row], by: Callable[[Row], str]) -> dict[str, object]:
-    sums, daily = _ranked(rows, by), usage.summed(rows, lambda row: (row.day, by(row)))
+    sums, daily = usage.ranked(rows, by), usage.summed(rows, lambda row: (row.day, by(row)))
     return {
         "total": usage.total(rows),
         "sums": sums,
@@ -37,15 +34,20 @@ def _section(report: Report, rows: list[Row], by: Callable[[Row], str]) -> dict[
 @routes.get("/usage")
 async def show_usage(request: web.Request) -> web.Response:
     report = await usage.report(request.app[RUNTIME], number(request, "days", 30))
+    budgets, windows = msgspec.to_builtins(await usage.allowances(request.app[RUNTIME]))
     return await rendering.page(
         request,
         "usage.html",
         report=report,
         known_cost=usage.known_cost,
+        has_tokens=usage.has_tokens,
+        wording=usage_wording,
+        budgets=budgets,
+        windows=windows,
         own=_section(report, report.own, lambda row: row.use.agent),
         delegated=_section(report, report.delegated, lambda row: row.use.delegated),
-        models=_ranked(report.own, lambda row: row.use.model or f"{row.use.driver}'s default"),
-        kinds=_ranked(report.own, lambda row: row.use.kind),
+        models=usage.ranked(report.own, lambda row: usage.model_of(row.use)),
+        kinds=usage.ranked(report.own, lambda row: row.use.kind),
     )
 
 
