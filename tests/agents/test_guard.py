@@ -106,7 +106,8 @@ def check_the_capture(claw, model):
     assert sum(capture.parts.values()) == len(capture.request)
     assert min(capture.parts["Instructions"], capture.parts["Tool declarations"]) > 1000
     assert 100 < capture.parts["Settings"] < len(capture.request) / 5
-    assert capture.instructions[:200] in first.whole
+    assert all(line in first.whole for line in capture.instructions.splitlines())
+    assert len(capture.instructions) > 1000
     assert "/init run&lt;&lt;" in capture.report.partition("<b>Conversation</b>")[2]
     assert first.model in capture.report
 

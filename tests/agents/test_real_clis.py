@@ -3,6 +3,7 @@
 import pytest
 
 from clawmini.agents.drivers import DRIVERS
+from tests.context.captures import Capture
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
@@ -28,6 +29,7 @@ def events(claw, kind):
 def test_a_refused_key_and_a_rate_limit_each_give_the_fix(stopped, clis, model, name):
     # With no MODEL, for the CLIs that have one of their own.
     variable = start(stopped, clis, model, name, **({} if name in ("opencode", "pi") else {"env": {"MODEL": False}}))
+    stopped.reply("/capture-request", "ai")
 
     refused, limited = (stopped.send(f"fail<<{status}>>", "ai") for status in (401, 429))
 
@@ -37,3 +39,7 @@ def test_a_refused_key_and_a_rate_limit_each_give_the_fix(stopped, clis, model, 
     ended = [(event["outcome"], event["failure"]) for event in events(stopped, "TurnEnded")]
     assert ended == [("failed", "login"), ("failed", "rate_limit")]
     assert len(model.seen) <= 8
+    # Left to choose a model, Gemini CLI makes a routing call first, and Codex declares its tools among the messages.
+    capture = Capture(stopped, "ai")
+    assert min(capture.parts["Instructions"], capture.parts["Tool declarations"]) > 1000
+    assert sum(capture.parts.values()) == len(capture.request)

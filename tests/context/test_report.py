@@ -87,7 +87,12 @@ def test_costs_follow_the_prices():
     assert files_of(body)["context-report.html"].count('class="assumed"') == 4
 
 
-@pytest.mark.parametrize("body", [b"", b"[1]", b'{"prompt": "Hi"}', b"[" * 5000, b"\xef\xbb\xbf{}", b"\xff" * 9])
+DEEP = b'{"input": %s1%s}' % (b"[" * limits.CAPTURE_DEPTH, b"]" * limits.CAPTURE_DEPTH)
+
+
+@pytest.mark.parametrize(
+    "body", [DEEP, b"", b"[1]", b'{"prompt": "Hi"}', b"[" * 5000, b"\xef\xbb\xbf{}", b"\xff" * 9], ids=len
+)
 def test_an_unknown_shape_gets_a_plain_report(body):
     made = files_of(body)
     assert "unknown shape" in made["context-report.html"]

@@ -130,14 +130,21 @@ def _item(label: str, node: _Node) -> Item:
     return Item(label, shown, _bytes(node.written), _tokens(counted) + MEDIA_TOKENS * len(media))
 
 
+def _declaration(tool: _Node) -> str:
+    """Its description as prose, and then the rest."""
+    own = tool.child("function") or tool
+    prose = own.word("description")
+    rest = {key: value for key, value in own.value.items() if key != "description"} if prose else tool.value
+    return f"{prose}\n\n{json.dumps(rest, ensure_ascii=False, indent=2)}".lstrip()
+
+
 def _tools(node: _Node) -> Iterator[Item]:
     for tool in node.members():
         if group := tool.child(*_TOOL_KEYS):
             yield from _tools(group)
         elif tool.value:
             name = tool.word("name") or tool.word("function", "name") or tool.word("type") or "tool"
-            shown = json.dumps(tool.value, ensure_ascii=False, indent=2)
-            yield Item(name, shown, _bytes(tool.written), _tokens(tool.written))
+            yield Item(name, _declaration(tool), _bytes(tool.written), _tokens(tool.written))
 
 
 def _blocks(message: _Node, role: str) -> list[Item]:
@@ -180,11 +187,20 @@ def _take(anatomy: Anatomy, request: _Node) -> None:
             anatomy.parts[SETTINGS].append(Item(node.key, shown, _bytes(node.written), 0))
 
 
+def _is_too_deep(value: Any) -> bool:
+    """Each level is read again for the one below it, and is indented further."""
+    level = [value]
+    for _ in range(limits.CAPTURE_DEPTH):
+        holders = (each for each in level if isinstance(each, dict | list))
+        level = [member for each in holders for member in (each.values() if isinstance(each, dict) else each)]
+    return bool(level)
+
+
 def _split(anatomy: Anatomy, written: str) -> None:
     request = _Node("", json.loads(written), written.strip())
     anatomy.is_json = True
     anatomy.model = request.word("model") or anatomy.model
-    if not isinstance(request.value, dict):
+    if not isinstance(request.value, dict) or _is_too_deep(request.value):
         return
     anatomy.parts = {part: [] for part in (INSTRUCTIONS, TOOLS, CONVERSATION, SETTINGS)}
     _take(anatomy, request)

@@ -6,6 +6,8 @@ import re
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+import structlog
+
 from clawmini.agents.drivers import DRIVERS
 from clawmini.agents.providers import provision, server_of
 from clawmini.core import events as e
@@ -36,6 +38,8 @@ _NOTHING_SENT = "The turn sent no request to its model provider. Send /capture-r
 
 # How likely a request is the turn's own. Titles and routing calls declare no tools.
 _UNKNOWN, _WITHOUT_TOOLS, _UNREADABLE, _REAL = range(4)
+
+logger = structlog.get_logger()
 
 
 class _Candidate(NamedTuple):
@@ -76,7 +80,16 @@ class _Capture:
         self._armed = armed
         self._stream = chat_stream(caller.chat)
 
-    async def watch(self, tap: Tap) -> None:
+    async def run(self, tap: Tap) -> None:
+        try:
+            await self._watch(tap)
+        except Refused:
+            raise
+        except Exception as error:  # The turn's reply must not be lost over this. The message may quote the request.
+            logger.error("capture_broke", error=type(error).__name__)
+            await self.end(f"clawmini broke while it read the request ({type(error).__name__}).")
+
+    async def _watch(self, tap: Tap) -> None:
         """The first real request is saved at once. Failing that, the likeliest is saved when the turn is over."""
         known = known_secrets(self._runtime, self._runtime.settings.last())
         secrets = Secrets([*known.values, *self._caller.secrets.values])
@@ -128,7 +141,7 @@ async def capturing(runtime: Runtime, caller: Caller, armed: int) -> AsyncIterat
         yield None
         return
     tap = Tap(_providers(runtime, caller))
-    watching = asyncio.create_task(capture.watch(tap))
+    watching = asyncio.create_task(capture.run(tap))
     try:
         yield tap
         tap.close()

@@ -11,6 +11,10 @@ const dollars = (amount) => {
 
 document.addEventListener("input", (event) => {
   event.target.closest("label").querySelector(".assumed")?.remove();
+  for (const [name, divisor] of [["cached", 10], ["write", 1]]) { // Until they are set, they follow the input's price.
+    const field = document.getElementById(name);
+    if (field.closest("label").querySelector(".assumed")) field.value = Number((figure("input") / divisor).toFixed(6));
+  }
   const share = document.getElementById("share"), percent = (100 * share.dataset.tokens) / figure("window");
   share.textContent = Number.isFinite(percent) ? `${percent.toFixed(1)}%` : "unknown";
   document.getElementById("meter").style.width = `${Math.min(percent || 0, 100)}%`;
