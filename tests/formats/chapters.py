@@ -244,4 +244,26 @@ async def budgets(runtime):
     await write(e.TurnDropped(held, "stopped"), actor=USER)
 
 
-CHAPTERS = [turns, requests, losses, own_work, adapters, moving, removal, guard, access, reminders, browser, budgets]
+async def captures(runtime):
+    write = await chat_named(runtime, "context")
+    await write(e.CaptureSwitched(on=True), actor=USER)
+    turn = await write.turn(c.Message("Hello"))
+    await write(e.CaptureEnded(turn, saved=True))
+    await write.end(turn, "Hello.")
+
+
+CHAPTERS = [
+    turns,
+    requests,
+    losses,
+    own_work,
+    adapters,
+    moving,
+    removal,
+    guard,
+    access,
+    reminders,
+    browser,
+    budgets,
+    captures,
+]
