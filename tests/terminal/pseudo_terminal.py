@@ -3,16 +3,19 @@
 import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import termios
 import threading
+import time
 
 from tests.support.processes import eventually, kill, tree
 
 ENTER, LEFT, RIGHT, UP, TAB, CTRL_C, CTRL_D = "\r", "\x1b[D", "\x1b[C", "\x1b[A", "\t", "\x03", "\x04"
 
 _ON_ITS_TERMINAL = "import os, sys; os.login_tty(os.dup(0)); os.execvp(sys.argv[1], sys.argv[1:])"
+_REDRAW_SECONDS = 0.25
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\r")
 
 
@@ -28,6 +31,7 @@ class Terminal:
         )
         os.close(slave)
         self.raw = b""
+        self.draws_changes = False
         self._seen = 0
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -42,11 +46,6 @@ class Terminal:
         """All that was written. Where the prompt was wiped, a new line begins."""
         return _CONTROL.sub("", self.raw.decode(errors="replace").replace("\x1b[J", "\n"))
 
-    @property
-    def screen(self):
-        """What was written since the last match."""
-        return self.text[self._seen :]
-
     def type(self, *keys):
         os.write(self._master, "".join(keys).encode())
 
@@ -58,10 +57,25 @@ class Terminal:
     def _find(self, pattern):
         return re.compile(pattern, re.MULTILINE).search(self.text, self._seen)
 
-    def expect(self, pattern, seconds=30):
-        """Wait for a match that comes after the last one."""
+    def expect(self, pattern, seconds=30, keys=""):
+        """Wait for a match that comes after the last one, pressing `keys` meanwhile.
+
+        The chat writes only the characters of its prompt that have changed, so it is also made to draw all of it.
+        """
+        drawn_at = time.monotonic()
+
+        def look():
+            nonlocal drawn_at
+            if not (found := self._find(pattern)) and time.monotonic() - drawn_at > _REDRAW_SECONDS:
+                drawn_at = time.monotonic()
+                if self.draws_changes:
+                    self.process.send_signal(signal.SIGWINCH)
+                if keys:
+                    self.type(keys)
+            return found
+
         try:
-            found = eventually(lambda: self._find(pattern), seconds)
+            found = eventually(look, seconds)
         except AssertionError:
             raise AssertionError(f"no {pattern!r} in:\n{self.text[self._seen :][-3000:]}") from None
         self._seen = found.end()

@@ -13,6 +13,7 @@ CARD = r"^┃ Request (\w{6}): "
 def chat(claw, *options, columns=80, **env):
     terminal = Terminal([CLAWMINI, "chat", *options], claw.root, {**claw.env, **env}, columns)
     terminal.expect(r"/help lists commands[\s\S]*^>")
+    terminal.draws_changes = True
     return terminal
 
 

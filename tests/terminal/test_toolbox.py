@@ -106,7 +106,7 @@ def staged(talk, command):
 def take_up(terminal, request):
     """A new offer ignores the arrows for a moment."""
     terminal.expect(f"Staged as request {request}")
-    eventually(lambda: terminal.type("\x05") or f"Enter runs this as request {request}" in terminal.screen)
+    terminal.expect(f"Enter runs this as request {request}", keys="\x05")
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_a_staged_command_waits_for_the_line_and_runs_as_edited_by_its_request(s
         terminal.type("\x01\x1b[3~\x05", "\x7f" * len("first; rm x"), "second", ENTER, ENTER)
         terminal.expect(f"{request} succeeded")
         assert [path.name for path in talk.directory.glob("[fs][ie]*")] == ["second"]
-        kinds = [it["type"] for it in claw.events(chat=talk.id) if it.get("request") == request]
+        kinds = [it["type"] for it in claw.events(chat=talk.id) if it["event"].get("request") == request]
         assert kinds == ["RequestOpened", "RequestEdited", "RequestApproved", "ActionStarted", "ActionEnded"]
         (entry,) = eventually(lambda: recorded(tmp_path))
         assert (entry["command"], entry["author"], entry["cwd"]) == ("touch second", "you", str(talk.directory))
