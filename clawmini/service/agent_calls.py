@@ -13,13 +13,13 @@ from clawmini.core import events as e
 from clawmini.core import limits, text, turns
 from clawmini.core.content import Content, File, Message, ToolCall
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Forbidden, Full, Refused, TooLarge, Unavailable
+from clawmini.core.errors import Forbidden, Full, Refused, TooLarge
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox import prefix
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import outcomes, runs, transcript
+from clawmini.service import once, outcomes, runs, transcript
 from clawmini.service.runtime import Runtime
 
 Outcome = TypeVar("Outcome")
@@ -127,27 +127,14 @@ async def fetch_pending(runtime: Runtime, caller: Caller) -> str:
         if room > 0:
             prompts[turn.id] = await outcomes.prompts_of(runtime, stream.name, turn, caller.agent)
             room -= sum(len(prompt.text) for prompt in prompts[turn.id])
-    offered: list[int] = []
-    was_cut_off = False
 
     def rule(chat: Decision[Chat]) -> list[int]:
         taken = [turn.id for turn in turns.waiting_behind(chat.state, caller.turn.id) if turn.id in prompts]
-        if not taken and was_cut_off:  # The append landed, and only its answer was lost.
-            return offered
-        offered[:] = taken
         for turn_id in taken:
             turns.deliver(chat, turn_id, to=caller.turn.id)
         return taken
 
-    async def take() -> list[int]:
-        nonlocal was_cut_off
-        try:
-            return await caller.decide(runtime, rule)
-        except Unavailable:
-            was_cut_off = True
-            raise
-
-    taken = await runs.persistently(take) if prompts else []
+    taken = await runs.persistently(once.deciding(runtime.journal, stream, caller.actor, rule)) if prompts else []
     return outcomes.as_blocks([prompt.text for turn_id in taken for prompt in prompts[turn_id]])
 
 

@@ -27,7 +27,7 @@ from clawmini.sandbox.confinement import Network
 from clawmini.sandbox.egress.gate import NOT_LISTED, Front, Gate, Verdict
 from clawmini.sandbox.runner import Run
 from clawmini.sandbox.secrets import REDACTED, Secrets
-from clawmini.service import filing, runs, web_address
+from clawmini.service import filing, once, runs, web_address
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 
@@ -115,7 +115,7 @@ class _Record:
             def count(decision: Decision[Any]) -> None:
                 decision.emit(event, cause=self._turn)
 
-            await runs.persistently(lambda: self._runtime.journal.decide(self._stream, self.actor, count))
+            await runs.persistently(once.deciding(self._runtime.journal, self._stream, self.actor, count))
 
 
 class _PlainGate:

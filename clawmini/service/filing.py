@@ -1,6 +1,5 @@
 """Opening a request of any kind, exactly once."""
 
-import functools
 import secrets
 from collections.abc import Callable
 
@@ -13,7 +12,7 @@ from clawmini.core.decision import Decision
 from clawmini.core.events import Actor, RequestOpened
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
-from clawmini.service import runs
+from clawmini.service import once, runs
 from clawmini.service.runtime import Runtime
 from clawmini.store.log import RequestIdTaken
 
@@ -38,27 +37,20 @@ async def file(
 ) -> RequestOpened | None:
     """`draft` gets a fresh id and the chat, and gives the event, or None if there is nothing to ask after all."""
 
-    def rule(request_id: str, chat: Decision[Chat]) -> RequestOpened | None:
-        known = chat.state.request(request_id)
-        if known and request_id in sent:  # The append landed, and only its answer was lost.
-            return known.filed
-        if known:
+    def rule(chat: Decision[Chat]) -> RequestOpened | None:
+        request_id = new_id()
+        if chat.state.request(request_id):
             raise RequestIdTaken
         if event := draft(request_id, chat.state):
             requests.file(chat, event, pinned)
-            sent.add(request_id)
         return event
 
-    sent: set[str] = set()
+    deciding = once.deciding(runtime.journal, chat_stream(chat_id), actor, rule)
     while True:
-        request_id = new_id()
-        deciding = functools.partial(
-            runtime.journal.decide, chat_stream(chat_id), actor, functools.partial(rule, request_id)
-        )
         try:
             event = await runs.persistently(deciding)
         except RequestIdTaken:
             continue
         if event:
-            logger.info("request_opened", chat=chat_id, turn=event.turn, request=request_id, name=event.name)
+            logger.info("request_opened", chat=chat_id, turn=event.turn, request=event.request, name=event.name)
         return event

@@ -12,14 +12,12 @@ from clawmini.core import events as e
 from clawmini.core import limits, text, turns
 from clawmini.core.content import Content, Text, ToolCall, ToolResult
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Unavailable
 from clawmini.core.state import Chat, Link
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import runs
+from clawmini.service import once, runs
 from clawmini.service.agent_calls import Caller
 from clawmini.service.runtime import Runtime
-from clawmini.store.connection import RETRY_SECONDS
 from clawmini.store.journal import Transaction
 
 
@@ -128,13 +126,11 @@ class Reporter:
 
     async def _append(self, batch: list[tuple[e.AnyEvent, Content | None]]) -> None:
         runtime, turn_id, stream = self._runtime, self._caller.turn.id, chat_stream(self._caller.chat)
-        first, used = 0, [event.usage for event, _ in batch if isinstance(event, e.UsageRecorded)]
+        used = [event.usage for event, _ in batch if isinstance(event, e.UsageRecorded)]
 
         async def plan(chat: Decision[Chat], transaction: Transaction) -> None:
-            nonlocal first
             turn = turns.owned(chat.state, turn_id, runtime.worker)
             if turn and not turn.outlived_chat:  # A chat that was made again must not resume the old conversation.
-                first = chat.seq + 1
                 for event, content in batch:
                     chat.emit(event, content, cause=turn_id)
                 if used and (agent := runtime.settings.last().agents.get(turn.agent)) and agent.file.budget:
@@ -142,18 +138,7 @@ class Reporter:
 
                     await budgets.charge(runtime, chat, transaction, agent, turn, used)
 
-        async def has_landed() -> bool:
-            """An append may land though its answer is lost, and a repeat would count its usage twice."""
-            if await runtime.log.last_seq(stream.name) < first:
-                return False
-            return (await runtime.log.entry(stream.name, first)).record.event == batch[0][0]
-
-        while True:
-            with contextlib.suppress(Unavailable):
-                return await runtime.journal.transact(stream, self._caller.actor, plan)
-            await asyncio.sleep(RETRY_SECONDS)
-            if first and await runs.persistently(has_landed):
-                return None
+        await runs.persistently(once.transacting(runtime.journal, stream, self._caller.actor, plan))
 
 
 class Aside(Reporter):

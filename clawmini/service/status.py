@@ -125,8 +125,9 @@ async def status(runtime: Runtime) -> Status:
 
 async def living(runtime: Runtime) -> list[Report]:
     dead = {process.id for process in runtime.presence.dead()}
-    recent = runtime.clock() - limits.SILENCE_SECONDS * 1000
-    return [report for report in await runtime.roster.reports() if report.id not in dead and report.seen_at > recent]
+    reports = [report for report in await runtime.roster.reports() if report.id not in dead]
+    # A report from the future is old too: the clock was set back since, and a living process has reported again.
+    return [report for report in reports if abs(runtime.clock() - report.seen_at) < limits.SILENCE_SECONDS * 1000]
 
 
 async def _read_store(runtime: Runtime, found: Status) -> None:

@@ -1,7 +1,6 @@
 """Turning a message's voice notes into text, with the user's `transcribe` command, where the agent itself runs."""
 
 import asyncio
-import contextlib
 import dataclasses
 import posixpath
 
@@ -10,9 +9,8 @@ from clawmini.core import limits, text
 from clawmini.core.content import File, Text
 from clawmini.core.events import VoiceTranscribed
 from clawmini.core.streams import chat_stream
-from clawmini.service import runs
+from clawmini.service import once, runs
 from clawmini.service.stage import Stage
-from clawmini.store.log import Duplicate
 
 _COMPLAINT_BYTES = 500
 
@@ -36,16 +34,12 @@ async def transcripts(stage: Stage, command: str, notes: tuple[File, ...]) -> st
             how = "printed nothing" if ended.succeeded else ended.describe()
             complaint = text.harmless(ended.stderr.text(_COMPLAINT_BYTES).strip())
             said = f"The voice note was not transcribed: the `transcribe` command {how}. {complaint}".strip()
-        await _record(stage, number, VoiceTranscribed(turn.id, turn.session, failed=not heard), Text(said))
+        await _record(stage, VoiceTranscribed(turn.id, turn.session, failed=not heard), Text(said))
     return "".join(found)
 
 
-async def _record(stage: Stage, number: int, event: VoiceTranscribed, content: Text) -> None:
+async def _record(stage: Stage, event: VoiceTranscribed, content: Text) -> None:
     runtime, stream = stage.runtime, chat_stream(stage.caller.chat)
-    key = f"voice {stage.run.folder.name} {number}"
-    with contextlib.suppress(Duplicate):  # It landed, and its answer was lost.
-        await runs.persistently(
-            lambda: runtime.journal.decide(
-                stream, runtime.actor, lambda chat: chat.emit(event, content, cause=event.turn), key
-            )
-        )
+    await runs.persistently(
+        once.deciding(runtime.journal, stream, runtime.actor, lambda chat: chat.emit(event, content, cause=event.turn))
+    )

@@ -98,7 +98,7 @@ def main():
         options.keep = options.keep.resolve()
         options.keep.mkdir(parents=True, exist_ok=True)
     isolation.enter([options.keep] if options.keep else [])
-    warm_start.warm_up(*([] if options.prove else ["clawmini.adapters.discord.platform"]))
+    warm_start.warm_up("tests.chaos.role", *([] if options.prove else ["clawmini.adapters.discord.platform"]))
     try:
         code = (_prove if options.prove else _run)(options)
     except KeyboardInterrupt:

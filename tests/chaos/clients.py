@@ -1,5 +1,6 @@
 """The people who use the assistant meanwhile. Each notes in the ledger what it sends, and what it is told."""
 
+import collections
 import contextlib
 import http.client
 import itertools
@@ -7,22 +8,23 @@ import json
 import random
 import threading
 import time
+from concurrent import futures
 
 from tests.chaos.world import PLAIN_CHATS
 
-DEEDS = {"say": 8, "stray": 2, "ask": 5, "ask-and-wait": 1, "unasked": 1}
+DEEDS = {"say": 9, "stray": 2, "ask": 3, "ask-and-wait": 1, "unasked": 1}
 _SECONDS = (0, 0, 0, 0.1, 0.3, 1)
 _MOST_QUEUED = 4
 _PATIENCE_SECONDS = 8  # Then an answer that has had no effect is given again.
-_REPEATING = {"main": "3s", "bare": "5s"}
+_REPEATING = {"main": "10s", "bare": "30s"}
 
 
 class Clients:
     def __init__(self, world, seed):
         self._world, self._ledger, self._seed = world, world.ledger, seed
         self._numbers = itertools.count(1)
-        self._enough, self._over = threading.Event(), threading.Event()
-        self._senders = []
+        self._over = threading.Event()
+        self._people = collections.defaultdict(lambda: futures.ThreadPoolExecutor(1))
         self._answered_at = {}
 
     # Calls
@@ -56,8 +58,9 @@ class Clients:
             self._ledger.note("acknowledged", token, receipt["id"])
         return token
 
-    def send(self, chat, deed, seconds=0):
-        return self.post(chat, *self.write(chat, deed, seconds))
+    def in_turn(self, chat, work, *arguments):
+        """Each chat has one person, who does one thing after another."""
+        return self._people[chat].submit(work, *arguments)
 
     def answer(self, token, request, verb):
         self._ledger.note("answering", token, verb)
@@ -69,62 +72,60 @@ class Clients:
     def start_answering(self):
         self._in_background(self._answer_requests, random.Random(f"{self._seed} answers"))
 
-    def start_sending(self):
+    def add_repeating_jobs(self):
         for chat, every in _REPEATING.items():
             job = {"id": f"every-{chat}", "schedule": {"every": every}, "message": "Go on."}
             self.insist("POST", f"/api/chats/{chat}/cron", job)
-        works = [(self._talk, chat) for chat in (*PLAIN_CHATS, *self._world.fakes)] + [(self._set_jobs, "boxed")]
-        self._senders = [
-            self._in_background(work, chat, random.Random(f"{self._seed} {at}"))
-            for at, (work, chat) in enumerate(works)
-        ]
+
+    def stir(self, dice):
+        """The traffic around one fault. It does not go by the clock, or a slow machine would drown in it."""
+        for chat in dice.sample((*PLAIN_CHATS, *self._world.fakes), 2):
+            self.talk(chat, dice)
+        if dice.random() < 0.15:
+            self.in_turn("boxed", self._set_a_job, "boxed", dice.randint(1, 5))
+
+    def talk(self, chat, dice):
+        self.in_turn(chat, self._talk, chat, random.Random(dice.random()))
 
     def stop_sending(self, seconds):
-        """Return whether each sender has had its last message acknowledged in that time."""
-        self._enough.set()
-        deadline = time.monotonic() + seconds
-        deleting = [("DELETE", f"/api/chats/{chat}/cron/every-{chat}") for chat in _REPEATING if self._senders]
-        threads = [*self._senders, *(self._in_background(self.insist, *call) for call in deleting)]
-        for thread in threads:
-            thread.join(max(0, deadline - time.monotonic()))
-        return not any(thread.is_alive() for thread in threads)
+        """Return whether each person has had their last message acknowledged in that time."""
+        last = [
+            self.in_turn(chat, self.insist, "DELETE", f"/api/chats/{chat}/cron/every-{chat}") for chat in _REPEATING
+        ]
+        last += [self.in_turn(chat, bool) for chat in list(self._people)]
+        return not futures.wait(last, seconds).not_done
 
     def close(self):
-        self._enough.set()
         self._over.set()
 
     def _in_background(self, work, *arguments):
-        thread = threading.Thread(target=work, args=arguments, daemon=True)
-        thread.start()
-        return thread
+        threading.Thread(target=work, args=arguments, daemon=True).start()
 
     def _talk(self, chat, dice):
-        """A platform takes a message whatever the state of the assistant."""
-        fake = self._world.fakes.get(chat)
-        while not self._enough.wait(dice.uniform(0, 3)):
-            status, state = self.call("GET", f"/api/chats/{chat}/state")
-            if status == 200 and len(state["queued"]) >= _MOST_QUEUED:
-                continue
-            for _ in range(dice.choice((1, 1, 1, 3))):
-                token, body = self.write(chat, *dice.choices(list(DEEDS), DEEDS.values()), dice.choice(_SECONDS))
-                if fake:
-                    message = fake.say(body["message"])
-                    self._ledger.note("acknowledged", token)
-                    if dice.random() < 0.1:
-                        fake.repeat(message)
-                else:
-                    self.post(chat, token, body)
+        """A platform takes a message whatever the state of the assistant, and may deliver it twice."""
+        time.sleep(dice.uniform(0, 0.4))
+        fake, (status, state) = self._world.fakes.get(chat), self.call("GET", f"/api/chats/{chat}/state")
+        if status == 200 and len(state["queued"]) >= _MOST_QUEUED:
+            return
+        for _ in range(dice.choice((1, 1, 1, 1, 3))):
+            token, body = self.write(chat, *dice.choices(list(DEEDS), DEEDS.values()), dice.choice(_SECONDS))
+            if fake:
+                message = fake.say(body["message"])
+                self._ledger.note("acknowledged", token)
+                if dice.random() < 0.1:
+                    fake.repeat(message)
+            else:
+                self.post(chat, token, body)
 
-    def _set_jobs(self, chat, dice):
-        """Adding a job again would replace it, so each is tried once."""
-        while not self._enough.wait(dice.uniform(1, 6)):
-            name = f"once-{next(self._numbers)}"
-            job = {"id": name, "schedule": {"at": f"{dice.randint(1, 5)}s"}, "message": "Now."}
-            if self.call("POST", f"/api/chats/{chat}/cron", job)[0] == 201:
-                self._ledger.note("job-added", name)
+    def _set_a_job(self, chat, seconds):
+        """Adding a job again would replace it, so it is tried once."""
+        name = f"once-{next(self._numbers)}"
+        job = {"id": name, "schedule": {"at": f"{seconds}s"}, "message": "Now."}
+        if self.call("POST", f"/api/chats/{chat}/cron", job)[0] == 201:
+            self._ledger.note("job-added", name)
 
     def _answer_requests(self, dice):
-        while not self._over.wait(0.4):
+        while not self._over.wait(0.25):
             status, pending = self.call("GET", "/api/requests")
             for request in pending if status == 200 else ():
                 last = self._answered_at.get(request["id"])

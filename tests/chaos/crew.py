@@ -9,12 +9,11 @@ import sys
 import threading
 import time
 
-from tests.chaos.isolation import CHECKOUT
 from tests.chaos.role import COULD_NOT_START
 from tests.support import warm_start
 from tests.support.processes import kill, tree
 
-_ENTER = f"import sys; sys.path.append({str(CHECKOUT)!r}); from tests.chaos.role import main; main()"
+_ENTER = "from tests.chaos.role import main; main()"
 _RETRY_SECONDS = 0.5
 
 
@@ -29,6 +28,7 @@ class Member:
         self.is_meant_to_end = False
         self.down_until = 0.0
         self.log_file, self._names_file = output / f"{name}.log", output / f"{name}.names"
+        self.log_file.touch()
         self._names_file.touch()
         self._lives_before = 0
 

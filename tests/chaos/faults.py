@@ -4,10 +4,10 @@ import contextlib
 import http.client
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.relay import Trap
 from tests.chaos.stored import Stored
+from tests.chaos.world import AIMED_CHATS
 
 _AIM_SECONDS = 6
 _OF_A_TURN = ("MessageReceived", "TurnStarted", "TurnEnded")
@@ -26,7 +26,6 @@ GENTLE = (
     "kill_before_the_reply",
     "cut_before_the_reply",
     "cut_before_the_write",
-    "overtake_a_claim",
     "lose_an_acknowledgement",
     "trouble_a_platform",
     "pause_a_role",
@@ -36,6 +35,7 @@ GENTLE = (
 HARSH = (
     "kill_everything",
     "kill_both_copies",
+    "overtake_a_claim",
     "restart_redis",
     "kill_redis_before_the_reply",
     "kill_while_archiving",
@@ -61,7 +61,6 @@ class Faults:
         self._world, self._clients = world, clients
         self._crew, self._ledger = world.crew, world.ledger
         self._freezes = []
-        self._sender = ThreadPoolExecutor(1)  # One message after another, as from one person.
 
     # Killing
 
@@ -77,11 +76,11 @@ class Faults:
         return self._kill(member, choose=lambda pids: pids[first:1] + list(filter(_is_keeper, pids)))
 
     def kill_in_a_turn(self):
-        with self._running("turn", "aimed") as (_, member):
+        with self._running("turn") as (_, member):
             return self._kill(member)
 
     def kill_in_an_action(self):
-        with self._running("action", "aimed") as (_, member):
+        with self._running("action") as (_, member):
             return self._kill(member)
 
     def kill_both_copies(self):
@@ -135,7 +134,7 @@ class Faults:
     def overtake_a_claim(self):
         """Hold one worker's claim on its way, until the other has made the same claim and begun."""
         with Trap(self._world.relay, "ActionStarted", once_stored=False) as trap:
-            token = self._cause("aimed", "ask", "hold")
+            token = self._cause("ask", "hold")
             if has_hit := trap.sprung.wait(_AIM_SECONDS) and not trap.owner.is_frozen:
                 self._crew.freeze(trap.owner)
                 has_hit = within(_AIM_SECONDS, lambda: self._ledger.find("action-began", token))
@@ -145,9 +144,10 @@ class Faults:
         return has_hit
 
     def lose_an_acknowledgement(self):
-        token, body = self._clients.write("aimed", "say")
-        first = self._sender.submit(self._clients.hang_up_on, "/api/chats/aimed/messages", body)
-        second = self._sender.submit(self._clients.post, "aimed", token, body)
+        clients, chat = self._clients, self._free_chat()
+        token, body = clients.write(chat, "say")
+        first = clients.in_turn(chat, clients.hang_up_on, f"/api/chats/{chat}/messages", body)
+        second = clients.in_turn(chat, clients.post, chat, token, body)
         return within(_AIM_SECONDS, second.done) and first.result()
 
     def trouble_a_platform(self):
@@ -176,16 +176,17 @@ class Faults:
     def _freeze_a_run(self, kind, claim):
         """In the middle of the run, or between its claim and its start. It wakes once the run has been closed."""
         if self.dice.random() < 0.5:
-            with self._running(kind, "frozen" if kind == "turn" else "aimed", lets_go=False) as (token, member):
+            with self._running(kind, lets_go=False) as (token, member):
                 return self._freeze(member, token)
         with Trap(self._world.relay, claim, once_stored=True) as trap:
-            self._cause("frozen", "say") if kind == "turn" else self._cause("aimed", "unasked")
+            self._cause("say") if kind == "turn" else self._cause("unasked")
             trap.sprung.wait(_AIM_SECONDS)
             return self._freeze(trap.owner)
 
     def freeze_an_adapter(self):
         event, once_stored = self.dice.choice(_OF_A_PLATFORM), self.dice.random() < 0.5
         with Trap(self._world.relay, event, once_stored) as trap:
+            self._call_for(event)
             trap.sprung.wait(_AIM_SECONDS)
             return self._freeze(trap.owner)
 
@@ -266,16 +267,35 @@ class Faults:
         self._crew.kill(*members, seconds=self.dice.choice((0, 0, 0.3, 1)), **options)
         return True
 
-    def _cause(self, chat, deed, seconds=0):
+    def _free_chat(self):
+        """One whose turn is not with a frozen worker, as far as can be told."""
+        for chat in AIMED_CHATS:
+            status, state = self._clients.call("GET", f"/api/chats/{chat}/state")
+            if status != 200 or not (state["running"] or state["queued"]):
+                break
+        return chat
+
+    def _cause(self, deed, seconds=0):
         """Send a message without waiting, since the fault may hold its append."""
+        chat = self._free_chat()
         token, body = self._clients.write(chat, deed, seconds)
-        self._sender.submit(self._clients.post, chat, token, body)
+        self._clients.in_turn(chat, self._clients.post, chat, token, body)
         return token
 
+    def _call_for(self, event):
+        if event in _OF_A_TURN:
+            self._cause("say")
+        elif event in _OF_A_REQUEST:
+            self._cause(self.dice.choice(("ask", "unasked")))
+        elif event in _OF_A_PLATFORM:
+            self._clients.talk(self.dice.choice(list(self._world.fakes)), self.dice)
+        else:
+            self._world.clock.step(10)
+
     @contextlib.contextmanager
-    def _running(self, kind, chat, *, lets_go=True):
+    def _running(self, kind, *, lets_go=True):
         """A turn or an action that has begun and holds, with the member that runs it."""
-        token = self._cause(chat, "hold") if kind == "turn" else self._cause(chat, "ask", "hold")
+        token = self._cause("hold") if kind == "turn" else self._cause("ask", "hold")
         workers = within(_AIM_SECONDS, lambda: self._ledger.find(f"{kind}-began", token))
         yield token, self._crew.named(workers[0]) if workers else None
         if lets_go:
@@ -285,8 +305,7 @@ class Faults:
     def _held_append(self, *, once_stored):
         event = self.dice.choice((*_OF_A_TURN, *_OF_A_REQUEST, *_OF_A_PLATFORM, "JobFired"))
         with Trap(self._world.relay, event, once_stored) as trap:
-            if event in (*_OF_A_TURN, *_OF_A_REQUEST):
-                self._cause("aimed", "say" if event in _OF_A_TURN else self.dice.choice(("ask", "unasked")))
+            self._call_for(event)
             if trap.sprung.wait(_AIM_SECONDS / 2):
                 self._note(event, trap.owner.name)
             yield trap

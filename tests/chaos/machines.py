@@ -9,10 +9,9 @@ import socket
 import subprocess
 import sys
 import time
-import uuid
-from pathlib import Path
 
 from clawmini.config.workspace import runtime_directory
+from clawmini.store import presence
 from tests.chaos import isolation
 from tests.support.processes import kill
 
@@ -51,6 +50,8 @@ def move_to(first):
     if child := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         os._exit(code if code >= 0 else 128 - code)
+    # The kernel's boot id cannot be covered by a mount, since no sandbox may then have a /proc.
+    presence._machine = lambda: (socket.gethostname(), os.readlink("/proc/self/ns/pid"))
 
 
 def _boot(name):
@@ -62,9 +63,6 @@ def _boot(name):
     socket.sethostname(name)
     isolation.mount("proc", "/proc", "proc")
     isolation.Disk(runtime_directory())
-    boot_id = runtime_directory() / "boot-id"
-    boot_id.write_text(str(uuid.uuid4()))
-    isolation.bind(boot_id, Path("/proc/sys/kernel/random/boot_id"))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So orphans are collected.
     print(known_outside_as, flush=True)
     while True:

@@ -10,7 +10,7 @@ from tests.chaos.clients import Clients
 from tests.chaos.faults import FREEZES, GENTLE, HARSH, Faults, within
 
 _HEALING_SECONDS = 90  # Without any progress.
-_TRIES = 4
+_TRIES = 2
 _BEYOND_EXPIRY_SECONDS = 2 * 3600
 
 # For each safeguard: the fault that it alone stands up to, and the rule that must object without it.
@@ -33,7 +33,7 @@ class Trial:
     def run(self, count):
         """Return the objections."""
         self._clients.start_answering()
-        self._clients.start_sending()
+        self._clients.add_repeating_jobs()
         try:
             for number in itertools.count():
                 self._round(number, count)
@@ -49,7 +49,7 @@ class Trial:
         name, rule = PROOFS[safeguard]
         self._clients.start_answering()
         try:
-            for attempt in range(3 * _TRIES):
+            for attempt in range(10 * _TRIES):
                 if self._strike(name, attempt) and (found := within(10, lambda: self._check([rule]))):
                     return found
             return []
@@ -64,11 +64,12 @@ class Trial:
             dice.shuffle(names)
         for phase, names in enumerate(([*FREEZES, *gentle], harsh)):
             for place, name in enumerate(names):
-                if self.done.total() < count and any(
-                    self._strike(name, (number, phase, place, attempt)) for attempt in range(_TRIES)
-                ):
+                if self.done.total() == count:
+                    break
+                self._clients.stir(dice)
+                time.sleep(dice.uniform(0, 0.5))
+                if any(self._strike(name, (number, phase, place, attempt)) for attempt in range(_TRIES)):
                     self._say(f"{time.monotonic() - self._began:6.1f} s  {self.done.total()}/{count}  {name}")
-                    time.sleep(dice.uniform(0, 0.5))
             self._faults.await_thaw()
 
     def _strike(self, name, place):

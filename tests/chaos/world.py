@@ -6,7 +6,8 @@ from pathlib import Path
 
 from clawmini.config.workspace import runtime_directory
 from clawmini.core import limits
-from tests.adapters.rig import FAKES
+from tests.adapters.fake_discord import FakeDiscord
+from tests.adapters.fake_telegram import FakeTelegram
 from tests.chaos import isolation
 from tests.chaos.clock import Clock
 from tests.chaos.crew import Crew, Member
@@ -19,7 +20,7 @@ from tests.support.redis_server import RedisServer
 
 WORKERS = ("turns", "policies", "projector", "scheduler")
 PLAIN_CHATS = ("main", "boxed", "bare")
-AIMED_CHATS = ("aimed", "frozen")  # Faults make their own work there.
+AIMED_CHATS = ("aim1", "aim2", "aim3", "aim4")  # Faults make their own work there.
 _SANDBOXED = ("main", "boxed", "telegram")
 _HERE = Path(__file__).parent
 _numbers = itertools.count(1)
@@ -29,6 +30,15 @@ class _Redis(RedisServer):
     def _answers(self):
         """It may exit at once, on a full disk."""
         return self.process.poll() is not None or super()._answers()
+
+
+class _Telegram(FakeTelegram):
+    def _pace_rules(self, chat, now):
+        """Of its rules on pace, only its own waits count. See role.py."""
+        return {rule: is_kept for rule, is_kept in super()._pace_rules(chat, now).items() if "429" in rule}
+
+
+FAKES = {"discord": FakeDiscord, "telegram": _Telegram}
 
 
 class World:
@@ -49,8 +59,6 @@ class World:
         self.redis = _Redis(places["redis"], logfile=self.output / "redis.txt").start()
         self.relay = Relay(self.redis.port)
         self.fakes = {name: FAKES[name]().start() for name in platforms}
-        if telegram := self.fakes.get("telegram"):
-            telegram.keeps_pace = False
         self.machines = [Machine(number) for number in (1, 2)] if has_machines else []
         self.claw = Installation(root).init()
         self.claw.env["CLAWMINI_REDIS_URL"] = self.redis.url
@@ -83,9 +91,14 @@ class World:
 
     def __enter__(self):
         self.crew.start()
-        eventually(lambda: self.crew.exits or self.crew.is_complete, seconds=90)
-        eventually(lambda: self.crew.exits or all(fake.is_heard for fake in self.fakes.values()), seconds=90)
+        eventually(self._is_ready, seconds=120)
         return self
+
+    def _is_ready(self):
+        for member in self.crew.members:
+            if "Error: " in (said := member.log_file.read_text()):
+                raise SystemExit(f"{member.name} could not start:\n{said}")
+        return self.crew.is_complete and all(fake.is_heard for fake in self.fakes.values())
 
     def keep(self, folder):
         shutil.copytree(self.output, folder, dirs_exist_ok=True)

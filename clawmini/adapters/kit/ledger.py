@@ -12,7 +12,7 @@ from clawmini.core.content import Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged
 from clawmini.core.streams import adapter_stream
-from clawmini.service import runs
+from clawmini.service import once, runs
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
 
@@ -62,7 +62,7 @@ class Ledger:
 
     async def decide(self, rule: Callable[[Decision[Adapter]], Outcome], actor: e.Actor | None = None) -> Outcome:
         journal = self.runtime.journal
-        return await self.patiently(lambda: journal.decide(self.stream, actor or self.runtime.actor, rule))
+        return await self.patiently(once.deciding(journal, self.stream, actor or self.runtime.actor, rule))
 
     async def record(self, event: e.AnyEvent, said: str = "") -> None:
         """Append as the adapter's holder, or raise Superseded. That is what keeps two copies from posting twice."""

@@ -20,7 +20,7 @@ from clawmini.core.content import Text
 from clawmini.core.errors import NotFound, Refused
 from clawmini.core.events import BackupEnded, BackupStarted
 from clawmini.core.streams import SYSTEM
-from clawmini.service import runs
+from clawmini.service import once, runs
 from clawmini.service.backups.places import PASSPHRASE_VARIABLE, lock_file, work_folder
 from clawmini.service.outcomes import timestamp
 from clawmini.service.runtime import Runtime
@@ -138,7 +138,7 @@ class Nightly:
             ended, said = BackupEnded(False), runtime.secrets.redact(str(error))
             logger.warning("backup_failed", cause=said)
         await runs.persistently(
-            lambda: runtime.journal.decide(SYSTEM, runtime.actor, lambda s: s.emit(ended, Text(said), cause=started))
+            once.deciding(runtime.journal, SYSTEM, runtime.actor, lambda s: s.emit(ended, Text(said), cause=started))
         )
 
     async def _make(self, plan: Backup, out: Path) -> _Made:
