@@ -19,6 +19,7 @@ from bench import (
     rendering,
     terminal,
     turns,
+    usage,
     web,
 )
 
@@ -34,6 +35,7 @@ ALL = {
     "calendar": calendars.large_calendar,
     "hook": permissions.hook,
     "prompt": terminal.first_prompt,
+    "usage": usage.long_past,
     "web": web.visits,
     "tunnel": network.tunnel,
     "rendered-fetch": rendering.scripted_page,

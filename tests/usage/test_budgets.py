@@ -39,7 +39,8 @@ def test_it_warns_once_holds_messages_and_goes_on_after_an_edited_card(shared, n
 
     assert warned == [False, False, False, True, False]
     (card,) = cards(shared, name)
-    assert f"until you approve request {card}" in held.stderr
+    assert f"until you approve request {card}" in held.stdout
+    assert f"/approve {card}" in held.stderr
     assert behind["status"] == "held"
     assert "Raises to: 10 turns" in shared.request(card)["card"]
     assert f"- {name}: 5 of 5 turns (used up, so messages wait)" in shared.reply("/usage", name)

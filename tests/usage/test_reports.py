@@ -41,7 +41,7 @@ def test_sums_filters_and_windows_survive_a_rebuild(shared, name):
     assert "weekly: unknown since its reset" in shown
     path = f"/api/usage?agent={name}"
     before = shared.api("GET", path)
-    assert [shared.api("GET", f"{path}&{only}")["total"]["runs"] for only in ("model=OWN", "kind=job")] == [1, 0]
+    assert [shared.api("GET", f"{path}&{only}")["total"]["runs"] for only in ("model=ITS", "kind=job")] == [1, 0]
     shared.run("audit", "rebuild")
     assert shared.api("GET", path) == before
 
