@@ -15,6 +15,8 @@ const MOST_PAGES = 5;
 const MOST_NOTES = 20;
 const LINE_CHARACTERS = 500;
 const ON_THE_WEB = /^(https?:|blob:|about:blank$)/;
+// A whole Chromium asks this host about each form, and by way of the page's proxy, unless it is left out of that.
+const AUTOFILL_HOST = "content-autofill.googleapis.com";
 
 // The sandbox has the system's fonts, but not its /etc/fonts.
 const FONTS = `<fontconfig><dir>/usr/share/fonts</dir><dir>/usr/local/share/fonts</dir>
@@ -27,6 +29,7 @@ ${["45-latin", "49-sansserif", "60-latin"]
 
 // Text often comes after a short timer. A chain of timers is a clock or a poll, and is not waited for.
 function countTimers() {
+  if (window[Symbol.for("timers")]) return; // A new window keeps its object when it loads its first page.
   const { setTimeout: set, clearTimeout: clear } = window;
   const waiting = new Set();
   let depth = 0;
@@ -182,7 +185,8 @@ class Tab {
     const triesItsOwn = !this.setup.isConfined && process.getuid() !== 0;
     const guarded = triesItsOwn && (await chromium.launch({ ...options, chromiumSandbox: true }).catch(() => null));
     const browser = guarded || (await chromium.launch(options));
-    const context = await browser.newContext({ proxy: this.proxy, viewport: VIEWPORT, acceptDownloads: false });
+    const proxy = this.proxy && this.setup.isConfined ? { ...this.proxy, bypass: AUTOFILL_HOST } : this.proxy;
+    const context = await browser.newContext({ proxy, viewport: VIEWPORT, acceptDownloads: false });
     await context.addInitScript(countTimers);
     this.#watch(context);
     return context;
