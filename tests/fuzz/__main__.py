@@ -14,7 +14,8 @@ CHECKS = [*targets.NAMES, "api", "limits"]
 
 def passes(name, options):
     if name in ("api", "limits"):
-        return subprocess.run(jailed("-m", f"tests.fuzz.{name}", options.examples, options.seed)).returncode == 0
+        arguments = (options.examples, options.seed) if name == "api" else options.limit
+        return subprocess.run(jailed("-m", f"tests.fuzz.{name}", *arguments)).returncode == 0
     command = jailed("-m", "tests.fuzz.engine", name, options.seconds, options.seed, KEPT)
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     print(done.stdout or f"{name} ended early:\n{done.stderr[-3000:]}", end="", flush=True)
@@ -26,6 +27,7 @@ def main():
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"from {', '.join(CHECKS)}; all by default")
     parser.add_argument("--seconds", type=float, default=30, help="processor time for each parser")
     parser.add_argument("--examples", type=int, default=25, help="generated requests for each route of the API")
+    parser.add_argument("--limit", action="append", default=[], metavar="NAME", help="try only this; repeatable")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one finding again, with its traceback")
     options = parser.parse_args()

@@ -26,7 +26,7 @@ def _stories():
     return ["\n".join(lines) for lines in chats.values()]
 
 
-def _packed(story):
+def members_of(story):
     lines = []
     for written in story.split(b"\n"):
         try:
@@ -41,22 +41,25 @@ def _packed(story):
         lines.append(msgspec.json.encode(line))
     chats = (layout.ChatListing("main", len(lines), ""),)
     manifest = layout.Manifest(layout.KIND, 1, "", "Europe/Zurich", signing.as_line(_KEY.public_key()), chats)
-    members = {
+    return {
         layout.MANIFEST: msgspec.json.encode(manifest),
         layout.blob_name(digest_of(_RULES)): _RULES,
         layout.piece_name("main", 1): b"\n".join(lines),
     }
+
+
+def packed(members):
     return b"".join(layout.member(name, data) for name, data in members.items())
 
 
-SEEDS = [*_stories(), _packed(_stories()[-1].encode())]
+SEEDS = [*_stories(), packed(members_of(_stories()[-1].encode()))]
 
 
 def prepare(folder):
     path = folder / "bundle.tar"
 
     def run(data):
-        body = _packed(data) if data.startswith(b"{") else data
+        body = packed(members_of(data)) if data.startswith(b"{") else data
         path.write_bytes(body + layout.trailer(_KEY.sign(layout.statement(hashlib.sha256(body).hexdigest()))))
         with may_be_refused(), checking.opened(path) as bundle:
             bundle.verify(None, lambda *_: None)

@@ -14,14 +14,14 @@ from clawmini.sandbox.egress.conversation import Conversation
 from tests.proxy.rig import HOST, PUBLIC, SECRET, Gate
 
 _THEN = b"\n=====\n"
-_OK = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+OK = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 _HEAD = f"HTTP/1.1\r\nHost: {HOST}"
 SEEDS = [
     sent.encode() + _THEN + answer.encode()
     for sent, answer in [
-        (f"GET http://{HOST}/open/a%2e?b=1 {_HEAD}\r\nConnection: keep-alive, te\r\n\r\n" * 2, _OK),
-        (f"CONNECT {HOST}:80 {_HEAD}\r\n\r\nGET /open/../closed {_HEAD}\r\n\r\nGET /open {_HEAD}\r\n\r\n", _OK),
-        (f"GET http://{HOST}/open {_HEAD}\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nA: b\r\n\r\n", _OK),
+        (f"GET http://{HOST}/open/a%2e?b=1 {_HEAD}\r\nConnection: keep-alive, te\r\n\r\n" * 2, OK),
+        (f"CONNECT {HOST}:80 {_HEAD}\r\n\r\nGET /open/../closed {_HEAD}\r\n\r\nGET /open {_HEAD}\r\n\r\n", OK),
+        (f"GET http://{HOST}/open {_HEAD}\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nA: b\r\n\r\n", OK),
         (f"CONNECT [::1]:443 {_HEAD}\r\n\r\n\x16\x03\x01", ""),
         (
             f"POST http://{HOST}:81/ {_HEAD}:81\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\na",
@@ -42,9 +42,9 @@ def _no_certificate(host):
 def _prefilled(data):
     """The far end, which has said all that it will, and the proxy's end."""
     far, near = socket.socketpair()
-    far.sendall(data[:4000])
-    far.shutdown(socket.SHUT_WR)
     far.setblocking(False)
+    far.send(data)  # As much as the socket holds.
+    far.shutdown(socket.SHUT_WR)
     return far, near
 
 
@@ -57,7 +57,7 @@ def _heard(far):
 
 
 def _check_allowed(arrived):
-    parser = h11.Connection(h11.SERVER)
+    parser = h11.Connection(h11.SERVER, max_incomplete_event_size=1 << 20)
     parser.receive_data(arrived)
     while (event := parser.next_event()) is not h11.NEED_DATA:
         if isinstance(event, h11.Request):
@@ -67,7 +67,7 @@ def _check_allowed(arrived):
     return None
 
 
-async def _converse(sent, answer):
+async def converse(sent, answer):
     gate, servers = Gate(), []
     gate.domains += [f"{HOST}:80", f"{HOST}:81"]
     gate.restrict(f"{HOST}:80", {"methods": ["GET"], "pathPrefixes": ["/open"]})
@@ -101,7 +101,8 @@ async def _converse(sent, answer):
     for port, data in arrived:
         if port == 80 and data:
             _check_allowed(data)
+    return told
 
 
 def prepare(folder):
-    return lambda data: asyncio.run(_converse(*data.partition(_THEN)[::2]))
+    return lambda data: asyncio.run(converse(*data.partition(_THEN)[::2]))
