@@ -272,14 +272,16 @@ def test_an_adapter_is_paired_paused_and_removed(shared, browser, request):
 
 def test_usage_shows_an_unknown_cost_as_unknown_and_delegated_runs_apart(shared, browser):
     priced, free = e.Usage(1000, 100, 0, 1.5), e.Usage(2000, 200)
-    record_usage(shared, Chat(shared, confined=False), ("ann", priced, ""), ("bob", free, ""), ("ann", priced, "post"))
+    chat = Chat(shared, confined=False)
+    record_usage(shared, chat, ("ann", priced, ""), ("bob", free, ""), ("ann", priced, "post"))
 
     own, delegated = browser.page("/usage").split("Delegated runs")
 
     def costs(part):
         return dict(re.findall(r'<th scope="row">(\w+)</th>.*?"Cost">(.*?)<', part, re.DOTALL))
 
-    assert costs(own) == {"ann": "$1.50", "bob": "unknown", "chat": "≥ $1.50"}
+    assert costs(own).items() >= {("ann", "$1.50"), ("bob", "unknown"), ("chat", "≥ $1.50"), (chat.id, "unknown")}
+    assert re.search(rf'"row">{chat.id}</th>.*?"In">(.*?)<', own, re.DOTALL)[1] == "unknown"
     assert (costs(delegated), own.count("<rect")) == ({"post": "$1.50"}, 3)
     browser.page("/usage", 400, days=0)
 
