@@ -10,6 +10,7 @@ from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.content import Action, ToolCall, ToolResult
 from clawmini.core.errors import Refused
+from clawmini.core.request_kinds import KINDS
 from clawmini.core.streams import chat_stream
 from clawmini.guard import tool_calls
 from clawmini.service import runs
@@ -87,7 +88,7 @@ class _Pairing:
                 self._actions[event.request] = entry.record.time
             case e.ActionEnded():
                 began = self._actions.pop(event.request, entry.record.time)
-                if event.kind == "staged":
+                if KINDS[event.kind].is_command:
                     action = await runs.persistently(lambda: log.content_at(entry.record.stream, event.pinned, Action))
                     directory = self._runtime.workspace.root / (action.directory or "")
                     return [_item(entry, _Begun(action.args[0], directory, began), event.exit_code, None)]

@@ -16,6 +16,7 @@ from clawmini.core import text
 from clawmini.core.errors import Refused
 from clawmini_cli.client import Client, route
 from clawmini_cli.output import warn
+from clawmini_cli.terminal.edits import is_command
 
 _HEADER = """\
 // The arguments of request {id}, for {policy}. {{{{name}}}} stands for a pinned file.
@@ -72,7 +73,7 @@ def edit(client: Client, request: dict[str, Any], earlier: dict[str, Any] | None
     """Open the arguments, and then each file. Return the body of the approval, which goes on from an `earlier` one."""
     start = earlier or {"args": request["args"], "files": {}}
     with tempfile.TemporaryDirectory(prefix="clawmini-edit-") as folder:
-        if request["kind"] == "staged" and text.shows_whole(start["args"][0]):
+        if is_command(request) and text.shows_whole(start["args"][0]):
             args = _command(Path(folder, "command.sh"), start["args"][0])
         else:
             args = _arguments(Path(folder, "arguments.jsonc"), {**request, "args": start["args"]})

@@ -12,6 +12,7 @@ from clawmini.sandbox.secrets import Secrets
 from clawmini.service.shell_output import ShellRun, in_words
 from clawmini_cli.terminal import status_line
 from tests.chats.shared import SERVER_SECRET, Chat
+from tests.commits.test_commit import git, offer, repository
 from tests.drivers import fake
 from tests.permissions.test_hook import AGENT, hook, pending
 from tests.support.processes import eventually
@@ -172,6 +173,29 @@ def test_a_staged_line_never_becomes_the_users_own(stager, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_commit_is_edited_in_the_line_and_stays_in_the_sandbox(shared, tmp_path):
+    talk = repository(shared)
+    git(talk.directory, "config", "user.name", "Ada")
+    git(talk.directory, "config", "user.email", "ada@example.com")
+    request = offer(talk)
+    with opened(talk, tmp_path) as terminal:
+        take_up(terminal, request)
+        terminal.type(ESCAPE)
+        terminal.expect("View +Commit")
+        terminal.choose("Edit")
+        terminal.type(f" -m More; touch {tmp_path}/ran; true", ENTER)
+        terminal.expect(f"{request} succeeded")
+        assert git(talk.directory, "log", "--format=%B").strip().endswith("$(why).\n\nMore")
+
+        (talk.directory / "b.txt").touch()
+        terminal.expect(f"Staged as request {(request := offer(talk))}")
+        terminal.type(ESCAPE)
+        terminal.expect("View +Commit")
+        terminal.choose("Approve")
+        terminal.expect(f"{request} succeeded")
+    assert not (tmp_path / "ran").exists()
+
+
 def test_atuin_gets_both_authors_once_and_is_searched_by_prefix(shared, tmp_path):
     def call(key, command):
         block = {"type": "tool_use", "id": key, "name": "Bash", "input": {"command": command}}
@@ -195,6 +219,7 @@ def test_atuin_gets_both_authors_once_and_is_searched_by_prefix(shared, tmp_path
         eventually(lambda: len(recorded(tmp_path)) == 6)
         terminal.type("!!ec", UP, UP, UP, DOWN, UP, ENTER)
         terminal.expect("^one1")
+        eventually(lambda: len(recorded(tmp_path)) == 7)
         terminal.type("!!nothing-like-it", UP, CTRL_U, CTRL_D)
         assert terminal.process.wait() == 0
         assert "Atuin" not in terminal.text.replace(str(tmp_path), "")

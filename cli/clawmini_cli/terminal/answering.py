@@ -35,7 +35,7 @@ class Answering:
 
     def choose(self, request_id: str, choice: str) -> None:
         window = self._window
-        if choice in ("Approve", "Run"):
+        if choice in ("Approve", self._desk.cards[request_id].get("verb")):
             edit = self._desk.edits.get(request_id)
             self._answer(request_id, "approve", edit.body if edit else {})
         elif choice in SCOPES:

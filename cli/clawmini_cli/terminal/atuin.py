@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clawmini.core.errors import Refused
 
 _RECORD_SECONDS = 30  # The end of an entry may also sync.
-_SEARCH_SECONDS = 5
+_SEARCH_SECONDS = 10
 _MOST_FOUND = 200
 _UNKNOWN_STATUS = -1
 

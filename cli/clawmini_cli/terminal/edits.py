@@ -8,6 +8,13 @@ from typing import Any
 from clawmini.core import text
 
 
+def is_command(request: dict[str, Any]) -> bool:
+    """Whether a request, or its card, has a shell command as its one argument."""
+    from clawmini.core.request_kinds import KINDS  # That loads all events, which the first prompt should not wait for.
+
+    return request["kind"] in KINDS and KINDS[request["kind"]].is_command and len(request["args"]) == 1
+
+
 @dataclass(frozen=True)
 class Edit:
     """`request` is as the API gives it, and `body` is that of the approval."""
@@ -29,7 +36,7 @@ class Edit:
         return changes + [f"File {name}: your version, {text.size(len(data))}" for name, data in files]
 
     def _command(self) -> str:
-        if self.request["kind"] == "staged":  # Its card leaves out the shell that runs it.
+        if is_command(self.request):  # Its card leaves out the shell that runs it.
             return text.visible(" ".join(self.body["args"]))
         command, filed = self.request["command"], self.request["args"]
         # An argument that was kept is shown as on the card, with the path of its pinned file filled in.

@@ -44,8 +44,8 @@ class Painter:
         """A shell's output is not Markdown, and would lose its stars and backticks."""
         self._is_markdown = state["template"] != "shell"
 
-    def _reply(self, reply: str) -> Iterable[Text]:
-        return markdown.rows_of(reply) if self._is_markdown else map(Text, reply.split("\n"))
+    def _reply(self, reply: str, *, is_history: bool = False) -> Iterable[Text]:
+        return markdown.rows_of(reply, highlights=not is_history) if self._is_markdown else map(Text, reply.split("\n"))
 
     @property
     def width(self) -> int:
@@ -144,7 +144,8 @@ class Painter:
             or (line["role"] == "legacy_log" and line.get("displayRole") == "agent")
         ):
             reply = text.harmless(with_files(line)).strip("\n")
-            return self._block("●", "magenta", self._reply(reply) if reply else _plain("No output.", "dim"), most)
+            rows = self._reply(reply, is_history=is_history) if reply else _plain("No output.", "dim")
+            return self._block("●", "magenta", rows, most)
         if is_answer(line):
             return self._answer(line, most)
         if line["role"] != "system" or "summary" in line:

@@ -8,6 +8,7 @@ from prompt_toolkit.key_binding import KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from clawmini_cli.terminal.desk import SETTLING_SECONDS, Desk
+from clawmini_cli.terminal.edits import is_command
 from clawmini_cli.terminal.window import Window
 
 _TAKING = (Keys.Left, Keys.Right, Keys.Home, Keys.End, Keys.ControlA, Keys.ControlE, Keys.Tab, Keys.Backspace, " ")
@@ -60,7 +61,7 @@ class StagedLine:
 
     def _line_of(self, request_id: str) -> str | None:
         card = self._desk.cards[request_id]
-        if card.get("kind") != "staged" or len(card["args"]) != 1 or request_id in self._desk.edits:
+        if not is_command(card) or request_id in self._desk.edits:
             return None
         line = self._refused.get(request_id) or _as_line(card["args"][0])
         return line if self._window.can_show(line) else None
@@ -123,7 +124,7 @@ class StagedLine:
             )
         if line.startswith("!!") or not line.startswith("!") or not line[1:].strip():
             return self._window.complain(
-                "A staged command stands after one !, since the agent is told how it went. Esc clears the line."
+                "A staged command stands after one !, since its request is logged. Esc clears the line."
             )
 
         def offer_again() -> None:
