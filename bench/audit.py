@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import redis
 from bench import history
 from bench.measurements import Row
 from bench.rig import ECHO, Rig, medians, memory_mib, running
+from clawmini.store.entries import RawEntry
 from clawmini.store.identity import load_identity
 from clawmini.store.presence import Presence
 
@@ -28,10 +30,16 @@ def _chat_key(rig: Rig) -> str:
     return f"{load_identity(rig.workspace).id}:chat:echo"
 
 
-def _bare_read(rig: Rig, key: str) -> None:
+def _pages(rig: Rig, key: str) -> Iterator[list[RawEntry]]:
     client, start = _client(rig), "-"
     while page := client.execute_command("XRANGE", key, start, "+", "COUNT", 1000):
+        yield page
         start = f"({page[-1][0].decode()}"
+
+
+def _bare_read(rig: Rig, key: str) -> None:
+    for _ in _pages(rig, key):
+        pass
 
 
 @contextlib.contextmanager
@@ -49,7 +57,7 @@ def _aged(events: int, copy_to: Rig | None = None) -> Iterator[Rig]:
     with _without_scheduler() as rig:
         history.fill(rig.workspace, "echo", events)
         if copy_to:
-            _copy(_client(rig), _client(copy_to), _chat_key(rig))
+            _copy(rig, copy_to)
         rig.run("audit", "archive")
         rig.run("audit", "rebuild")
         rig.run("down")
@@ -58,9 +66,13 @@ def _aged(events: int, copy_to: Rig | None = None) -> Iterator[Rig]:
         yield rig
 
 
-def _copy(source: redis.Redis, target: redis.Redis, key: str) -> None:
-    target.execute_command("CONFIG SET", "appendonly", "no", "proto-max-bulk-len", "2gb")
-    target.execute_command("RESTORE", key, 0, source.execute_command("DUMP", key, NEVER_DECODE=[]))
+def _copy(source: Rig, target: Rig) -> None:
+    key, adding = _chat_key(source), _client(target).pipeline(transaction=False)
+    adding.execute_command("CONFIG SET", "appendonly", "no")
+    for page in _pages(source, key):
+        for entry_id, fields in page:
+            adding.execute_command("XADD", key, entry_id, *itertools.chain(*fields.items()))
+        adding.execute()
 
 
 def _peak_mib(rig: Rig, *, afresh: bool = False) -> float:
@@ -101,5 +113,5 @@ def audit() -> Iterator[Row]:
             figure_ms, baseline_ms = medians(*asks, rounds=15)
             yield _ratio(f"{' '.join(words)}, {_EVENTS:,} events", figure_ms, "a thousand", baseline_ms, 2)
         used = _client(long).execute_command("INFO", "memory")["used_memory"] / 2**20
-        on_disk = sum(path.stat().st_size for path in (long.workspace.state / "archive").iterdir()) / 2**20
+        on_disk = sum(path.stat().st_size for path in long.workspace.state.glob("archive/*")) / 2**20
         yield Row("Redis after archiving", f"{used:.1f} MiB", f"archive {on_disk:.0f} MiB", used, 50, "MiB")
