@@ -85,9 +85,9 @@ def _prove(options):
 
     unnoticed = 0
     for safeguard in _SAFEGUARDS:
-        with World(without=safeguard, platforms=()) as world:
+        with World(without=safeguard, roles={"api": 1, "turns": 1, "policies": 2, "scheduler": 1}) as world:
             found = Trial(world, options.seed, _say).prove(safeguard)
-        _say(f"Without the {safeguard}: {found[0] if found else 'THE CHECKER SAW NOTHING'}")
+        _say(f"Without {safeguard}: {found[0] if found else 'THE CHECKER SAW NOTHING'}")
         unnoticed += not found
     return int(bool(unnoticed))
 

@@ -228,7 +228,7 @@ def outcomes_are_true(seen):
 
 
 def only_harmed_work_crashes(seen):
-    """An outage of Redis, say, must end no run. A worker's silence is not judged, since a busy machine can cause it."""
+    """An outage of Redis, say, must end no run. But a busy machine can outlast a short lease."""
     for story in (*seen.log.turns.values(), *seen.log.requests.values()):
         if story[-1].fields.get("outcome") in ("crashed", "unknown"):
             worker, cause = story[-2].fields.get("worker"), story[-1].content.get("error", "")

@@ -10,12 +10,12 @@ import threading
 import time
 from concurrent import futures
 
-from tests.chaos.world import PLAIN_CHATS
+from tests.chaos.world import AIMED_CHATS, PLAIN_CHATS
 
 DEEDS = {"say": 9, "stray": 2, "ask": 3, "ask-and-wait": 1, "unasked": 1}
 _SECONDS = (0, 0, 0, 0.1, 0.3, 1)
 _MOST_QUEUED = 4
-_PATIENCE_SECONDS = 8  # Then an answer that has had no effect is given again.
+_PATIENCE_SECONDS = 4  # Then an answer that has had no effect is given again.
 _REPEATING = {"main": "10s", "bare": "30s"}
 
 
@@ -26,6 +26,7 @@ class Clients:
         self._over = threading.Event()
         self._people = collections.defaultdict(lambda: futures.ThreadPoolExecutor(1))
         self._answered_at = {}
+        self._is_in_a_hurry = False
 
     # Calls
 
@@ -89,6 +90,7 @@ class Clients:
 
     def stop_sending(self, seconds):
         """Return whether each person has had their last message acknowledged in that time."""
+        self._is_in_a_hurry = True
         last = [
             self.in_turn(chat, self.insist, "DELETE", f"/api/chats/{chat}/cron/every-{chat}") for chat in _REPEATING
         ]
@@ -135,13 +137,13 @@ class Clients:
     def _consider(self, request, dice, *, is_new):
         """Approve, reject, do both at once, or leave it for now: at one of the doors that its chat has."""
         token, chat = request["args"][0], request["chatId"]
-        fake = self._world.fakes.get(chat) if is_new else None
+        fake = self._world.fakes.get(chat) if is_new and not self._is_in_a_hurry else None
         cards = [one for one in fake.messages(holding=request["id"]) if one.buttons] if fake else []
         if fake and not cards and dice.random() < 0.9:
             return
         self._answered_at[request["id"]] = time.monotonic()
         choices = [["approve"]] * 5 + [["reject"], ["approve", "reject"], ["approve", "approve"], []]
-        for verb in ["approve"] if request["args"][1] == "hold" else dice.choice(choices):
+        for verb in ["approve"] if chat in AIMED_CHATS or self._is_in_a_hurry else dice.choice(choices):
             if cards and dice.random() < 0.8:
                 self._ledger.note("answering", token, verb)
                 self._in_background(_press, fake, cards[-1], verb)

@@ -9,7 +9,7 @@ from tests.chaos.relay import Trap
 from tests.chaos.stored import Stored
 from tests.chaos.world import AIMED_CHATS
 
-_AIM_SECONDS = 6
+_AIM_SECONDS = 20  # Long enough for a busy machine. On a quiet one, the moment comes at once.
 _OF_A_TURN = ("MessageReceived", "TurnStarted", "TurnEnded")
 _OF_A_REQUEST = ("RequestOpened", "RequestApproved", "ActionStarted", "ActionEnded")
 _OF_A_PLATFORM = ("MessageHeard", "DeliveryStarted", "DeliveryEnded")
@@ -195,7 +195,7 @@ class Faults:
             return not Stored.read(self._world).is_holding(worker)
 
         def wake_in_time(worker):
-            time.sleep(self._world.lease)
+            time.sleep(self._world.lease + 1)
             deadline = time.monotonic() + 2 * self._world.lease + 60
             while not is_given_up(worker):
                 if time.monotonic() > deadline:
@@ -288,8 +288,10 @@ class Faults:
         elif event in _OF_A_REQUEST:
             self._cause(self.dice.choice(("ask", "unasked")))
         elif event in _OF_A_PLATFORM:
-            self._clients.talk(self.dice.choice(list(self._world.fakes)), self.dice)
+            for platform in self._world.fakes:  # One of them may be frozen.
+                self._clients.talk(platform, self.dice)
         else:
+            self._world.clock.catch_up()
             self._world.clock.step(10)
 
     @contextlib.contextmanager
@@ -306,7 +308,7 @@ class Faults:
         event = self.dice.choice((*_OF_A_TURN, *_OF_A_REQUEST, *_OF_A_PLATFORM, "JobFired"))
         with Trap(self._world.relay, event, once_stored) as trap:
             self._call_for(event)
-            if trap.sprung.wait(_AIM_SECONDS / 2):
+            if trap.sprung.wait(_AIM_SECONDS):
                 self._note(event, trap.owner.name)
             yield trap
 

@@ -30,6 +30,6 @@ def test_the_promises_hold_through_a_round_of_faults():
 def test_the_checker_objects_when_a_safeguard_is_removed():
     said = chaos("--prove")
 
-    assert "Without the claim: nothing runs twice" in said
-    assert "Without the version-check: nothing runs twice" in said
-    assert "Without the deduplication: no message is stored twice" in said
+    assert "Without claim: nothing runs twice" in said
+    assert "Without version-check: nothing runs twice" in said
+    assert "Without deduplication: no message is stored twice" in said

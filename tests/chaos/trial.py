@@ -10,6 +10,7 @@ from tests.chaos.clients import Clients
 from tests.chaos.faults import FREEZES, GENTLE, HARSH, Faults, within
 
 _HEALING_SECONDS = 90  # Without any progress.
+_PROOF_SECONDS = 30
 _TRIES = 2
 _BEYOND_EXPIRY_SECONDS = 2 * 3600
 
@@ -49,8 +50,8 @@ class Trial:
         name, rule = PROOFS[safeguard]
         self._clients.start_answering()
         try:
-            for attempt in range(10 * _TRIES):
-                if self._strike(name, attempt) and (found := within(10, lambda: self._check([rule]))):
+            for attempt in range(3 * _TRIES):
+                if self._strike(name, attempt) and (found := within(_PROOF_SECONDS, lambda: self._check([rule]))):
                     return found
             return []
         finally:

@@ -42,9 +42,10 @@ FAKES = {"discord": FakeDiscord, "telegram": _Telegram}
 
 
 class World:
-    """`lease` is the seconds of silence after which a worker counts as dead."""
+    """`lease` is the seconds of silence after which a worker counts as dead. `roles` has the copies of each."""
 
-    def __init__(self, *, lease=limits.SILENCE_SECONDS, without=None, has_machines=False, platforms=tuple(FAKES)):
+    def __init__(self, *, lease=limits.SILENCE_SECONDS, without=None, has_machines=False, roles=None):
+        roles = roles or dict.fromkeys(("api", *WORKERS, *FAKES), 2)
         self.lease = lease
         self.has_short_lease = lease < limits.SILENCE_SECONDS
         self.home = Path(f"/tmp/chaos-{next(_numbers)}")
@@ -58,12 +59,12 @@ class World:
         self.clock = Clock(self.home / "clock")
         self.redis = _Redis(places["redis"], logfile=self.output / "redis.txt").start()
         self.relay = Relay(self.redis.port)
-        self.fakes = {name: FAKES[name]().start() for name in platforms}
+        self.fakes = {name: kind().start() for name, kind in FAKES.items() if name in roles}
         self.machines = [Machine(number) for number in (1, 2)] if has_machines else []
         self.claw = Installation(root).init()
         self.claw.env["CLAWMINI_REDIS_URL"] = self.redis.url
         self._furnish()
-        members = [self._member(role, copy) for role in ("api", *WORKERS, *self.fakes) for copy in (1, 2)]
+        members = [self._member(role, copy + 1) for role, copies in roles.items() for copy in range(copies)]
         order = {"clock": str(self.home / "clock"), "lease": lease, "without": without}
         self.crew = Crew(members, self.redis, root, order)
 
@@ -91,7 +92,7 @@ class World:
 
     def __enter__(self):
         self.crew.start()
-        eventually(self._is_ready, seconds=120)
+        eventually(self._is_ready, seconds=300)
         return self
 
     def _is_ready(self):
