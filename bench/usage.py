@@ -23,6 +23,7 @@ from clawmini.store.private_redis import PrivateRedis
 
 _HOUR_MS = 3600 * 1000
 _TURNS_AN_HOUR = 4
+_DAYS = 365
 
 
 def _an_hour(chat: Decision[Chat]) -> None:
@@ -50,7 +51,7 @@ async def _fill(workspace: Workspace, days: int, end: int) -> None:
 def long_past() -> Iterator[Row]:
     with running("none", {"echo": ECHO}) as old, running("none", {"echo": ECHO}) as new:
         end = wall_clock()
-        for rig, days in ((old, 365), (new, 7)):
+        for rig, days in ((old, _DAYS), (new, 7)):
             asyncio.run(_fill(rig.workspace, days, end))
         calls = [functools.partial(rig.connect().call, "GET", "/api/usage") for rig in (old, new)]
         assert calls[0]()["total"] == calls[1]()["total"]

@@ -106,6 +106,17 @@ def test_a_subagent_is_charged_and_held_and_its_parent_cannot_withdraw_the_card(
     assert (shared.request(card)["status"], len(shared.events("TurnStarted", name))) == ("pending", 1)
 
 
+def test_a_piped_chat_does_not_wait_for_midnight_but_waits_after_an_approval(shared, name):
+    shared.add_agent(name, budget={"turnsPerDay": 1})
+
+    held = shared.run("chat", "-c", name, stdin="true\necho la''te\n", code=1)
+    (card,) = cards(shared, name)
+    approved = shared.run("chat", "-c", name, stdin=f"/approve {card}\n")
+
+    assert f"/approve {card}" in held.stdout
+    assert "late" in approved.stdout
+
+
 def test_a_cost_that_is_not_reported_is_said_once_and_never_counts_as_zero(shared, name):
     agent = FakeAgent(shared, name, budget={"costPerDay": 1})
 

@@ -44,6 +44,7 @@ class Pipe:
         self._conversation = conversation
         self._echoes = wording.Echoes()
         self._has_failed = False
+        self._budget_card, self._budget_was_raised = "", False
         self._has_explained = False
         self._broken: OSError | None = None
         self._printing = threading.Lock()
@@ -101,12 +102,18 @@ class Pipe:
             pending = {request for request, status in state["requests"].items() if status == "pending"}
             work = {*state["running"], *state["queued"], *state["requests"]} - pending - self._not_ours
             is_asking = any(self._asking_turns.get(request) in state["running"] for request in pending)
-            if not work or (more_to_send and is_asking):
+            held = set() if self._budget_was_raised else work.intersection(state["held"])
+            if work == held or (more_to_send and is_asking):
+                self._has_failed |= bool(held) and not more_to_send
                 return
             time.sleep(pause)
             pause = min(longest, pause * 1.5)
 
     def _receive(self, line: Line) -> None:
+        if line.get("kind") == "budget":
+            self._budget_card, self._budget_was_raised = line["requestId"], False
+        elif line.get("requestId") == self._budget_card:
+            self._budget_was_raised = line.get("status") in ("approved", "succeeded")
         if is_card(line):
             self._asking_turns[line["requestId"]] = line["messageId"]  # Its `turnId` may be a subagent's parent.
         elif is_answer(line):
