@@ -1,6 +1,5 @@
 """`clawmini chat`."""
 
-import gc
 import os
 import sys
 
@@ -25,11 +24,8 @@ def chat(chat: str | None) -> int:
     client = Client()
     conversation = Conversation(client, client.chat(chat))
     if os.isatty(0) and sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
-        gc.disable()  # What is imported stays, and searching it for cycles would delay the prompt.
         from clawmini_cli.terminal.screen import Screen
 
-        gc.freeze()
-        gc.enable()
         return Screen(conversation).run()
     from clawmini_cli.terminal.pipe import Pipe
 

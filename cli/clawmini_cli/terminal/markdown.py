@@ -57,8 +57,7 @@ def _code(rows: list[str], language: str) -> list[Text]:
     return list(coloured.split("\n", allow_blank=True))[: len(rows)]
 
 
-def rows_of(reply: str, *, highlights: bool = True) -> Iterator[Text]:
-    """The library that `highlights` code is slow to load."""
+def rows_of(reply: str) -> Iterator[Text]:
     rows = iter(reply.split("\n"))
     for row in rows:
         if opening := _FENCE.fullmatch(row):
@@ -68,7 +67,7 @@ def rows_of(reply: str, *, highlights: bool = True) -> Iterator[Text]:
                     closing.append(Text(inner, "dim"))
                     break
                 code.append(inner)
-            yield from (Text(row, "dim"), *_code(code, opening[2] if highlights else ""), *closing)
+            yield from (Text(row, "dim"), *_code(code, opening[2]), *closing)
         else:
             shown = _inline(row)
             if _HEADING.match(row):

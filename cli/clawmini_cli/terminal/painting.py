@@ -45,7 +45,8 @@ class Painter:
         self._is_markdown = state["template"] != "shell"
 
     def _reply(self, reply: str, *, is_history: bool = False) -> Iterable[Text]:
-        return markdown.rows_of(reply, highlights=not is_history) if self._is_markdown else map(Text, reply.split("\n"))
+        """The first prompt does not wait for the libraries that read Markdown."""
+        return markdown.rows_of(reply) if self._is_markdown and not is_history else map(Text, reply.split("\n"))
 
     @property
     def width(self) -> int:
