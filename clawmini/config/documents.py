@@ -103,11 +103,15 @@ def _parse_json(path: Path, text: str) -> Any:
 
 def _parse_yaml(path: Path, text: str) -> Any:
     from ruamel.yaml.error import YAMLError
+    from ruamel.yaml.reader import ReaderError
 
     try:
         return yaml_text.load(text)
     except yaml_text.Unsupported as error:
         raise SettingsError(f"{path}, line {error.line}: {error}") from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise SettingsError(f"{path}, line {line}: YAML forbids a control character here. Remove it.") from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""

@@ -8,6 +8,7 @@ from clawmini.config.schema import Section, WorkspaceFile
 
 Tls = Literal["implicit", "starttls"]
 
+_JOINERS = re.compile("[\u200c\u200d]")  # Persian names and some emoji have them.
 _PORTS = {"IMAP": (993, 143), "SMTP": (465, 587)}  # With TLS from the start, and with STARTTLS.
 _STARTTLS_PORTS = (143, 25, 587, 2525)
 _SERVER = r"(\[[0-9A-Fa-f:.]+\]|(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)(?::([0-9]{1,5}))?"
@@ -97,4 +98,5 @@ class MailAccount(Account, frozen=True):
             except ValueError:
                 return key, f"write the server like {key}.example.com, or {key}.example.com:{_PORTS[key.upper()][0]}."
         lines = {"name": self.name, "user": self.user, "smtpUser": self.smtp_user, "caFile": self.ca_file}
-        return next(((key, "write it on one line.") for key, it in lines.items() if it and not it.isprintable()), None)
+        wrong = (key for key, it in lines.items() if it and not _JOINERS.sub("", it).isprintable())
+        return next(((key, "write it on one line, with no tab or control character.") for key in wrong), None)

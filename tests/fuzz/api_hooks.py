@@ -12,6 +12,8 @@ _CALLS = itertools.count()
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
+    if isinstance(case.query, dict):
+        case.query.pop("follow", None)  # That answer never ends.
     if next(_CALLS) % 3:
         for parameters in (case.path_parameters, case.query):
             if isinstance(parameters, dict):

@@ -17,7 +17,7 @@ import atheris
 
 from tests.fuzz import mutation, targets
 
-SECONDS_FOR_AN_INPUT = 3
+SECONDS_FOR_AN_INPUT = 10  # Instrumented code is several times slower.
 STRETCHING_SHARE = 0.25
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from clawmini.core.errors import Refused
 from clawmini_cli import lite
 from tests.fuzz.oracles import check_message
+from tests.support.installation import Installation
 from tests.support.processes import eventually
 
 _HOLD = 'echo "$CLAW_API_URL $CLAW_API_TOKEN" >draft; mv draft access; until [ -e gate ]; do sleep 0.1; done'
@@ -76,6 +77,11 @@ class Rig:
         finally:
             self.accepts("DELETE", f"/api/chats/{chat}")
             (directory / "gate").touch()
+
+    def another_workspace(self):
+        claw = Installation(self.claw.root.with_name(next(self._names))).init("none")
+        claw.cold = True
+        return contextlib.closing(claw)
 
     def file(self, path, size):
         """It is sparse, so that a large one costs nothing."""

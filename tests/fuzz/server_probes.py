@@ -15,7 +15,6 @@ from tests.support.visitor import Visitor
 
 def furnish(claw):
     claw.add_policy("show", "true")
-    claw.configure(api={"port": free_port()})
 
 
 def _sent(rig, **fields):
@@ -160,7 +159,7 @@ def page(rig, size):
     with rig.turn() as agent:
         for _ in range(size // (each := 300_000)):
             rig.claw.send("Q" * each, agent.chat, wait=False)
-        return agent.fetch_pending().count("Q")
+        return agent.fetch_pending().count("Q") - each  # The last message may pass the limit.
 
 
 @probe("AGENT_CONNECTIONS", is_count=True)
@@ -171,14 +170,17 @@ def connections(rig, count):
 
 @probe("AGENT_TCP_CONNECTIONS", times=3, is_count=True)
 def tcp_connections(rig, count):
-    port = json.loads(rig.claw.workspace.settings_file.read_text())["api"]["port"]
-    return _answered(lambda: socket.create_connection(("127.0.0.1", port)), count)
+    """In a workspace of its own, because agents use the port where there is one."""
+    with rig.another_workspace() as claw:
+        claw.configure(api={"port": (port := free_port())})
+        claw.up()
+        return _answered(lambda: socket.create_connection(("127.0.0.1", port)), count)
 
 
 @probe("GUARD_DECISIONS", times=2, is_count=True)
 def decisions(rig, count):
     call = {"tool_name": "Bash", "tool_input": {"command": "true"}}
-    with rig.turn() as agent:
+    with rig.written("permissions.json", {"rules": [{"command": "true", "action": "allow"}]}), rig.turn() as agent:
         allowed = 0
         for _ in range(count):
             with contextlib.suppress(lite.Error):
@@ -302,6 +304,50 @@ def tool_listing(rig, size):
     (folder / "tools.json").write_text(json.dumps({"tool": {"title": "a" * size}}))
     with rig.written("integrations.json", {"integrations": {"a": entry}}):
         return size * json.dumps(rig.claw.api("GET", "/api/integrations/a", status=None)).count('"name": "tool')
+
+
+# Lifetimes, on a server whose clock is stepped
+
+
+@contextlib.contextmanager
+def _with_a_clock(rig):
+    with rig.another_workspace() as claw:
+        furnish(claw)
+        claw.serve_with_clock()
+        yield claw
+
+
+@probe("IDEMPOTENCY_SECONDS", margin=300)
+def idempotency(rig, seconds):
+    with _with_a_clock(rig) as claw:
+        claw.send("echo >>runs", idempotencyKey="a")
+        claw.advance_clock(seconds)
+        claw.send("echo >>runs", idempotencyKey="a")
+        return seconds * ((claw.root / "main/runs").read_text() == "\n")
+
+
+@probe("REQUEST_SECONDS", margin=300)
+def request_life(rig, seconds):
+    with _with_a_clock(rig) as claw:
+        request = claw.ask("show")
+        claw.advance_clock(seconds)
+        return seconds * (claw.api("POST", f"/api/requests/{request}/approve", {}, status=None)[0] == 200)
+
+
+@probe("LOGIN_LINK_SECONDS", margin=60)
+def link_life(rig, seconds):
+    with _with_a_clock(rig) as claw:
+        link = (visitor := Visitor(claw)).new_link()
+        claw.advance_clock(seconds)
+        return seconds * (visitor.try_link(link).status == 200)
+
+
+@probe("WEB_SESSION_SECONDS", margin=300)
+def session_life(rig, seconds):
+    with _with_a_clock(rig) as claw:
+        visitor = Visitor(claw).log_in()
+        claw.advance_clock(seconds)
+        return seconds * (visitor.status() == 200)
 
 
 # The web listener

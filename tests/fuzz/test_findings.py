@@ -36,6 +36,7 @@ def test_yaml_keys_and_dates_are_the_text_that_they_are():
         ("a: 1\nb: !!omap [c: 1]", "line 2: the tag '!!omap' is not read"),
         ("a: !!binary aGk=", "line 1: the tag '!!binary' is not read"),
         ("a: 1\n[b]: 2", "line 2: a key is text"),
+        ("a: 1\nb: \x1b[32mgreen", "line 2: YAML forbids a control character"),
         ("a: !!bool perhaps", "a value that is not valid"),
         ("%YAML 1.5\n---\na: 1", "a value that is not valid"),
         (DOUBLING, "aliases add over 1 MiB"),

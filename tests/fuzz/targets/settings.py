@@ -55,7 +55,9 @@ FILES = {
             "notes": {"command": "notes", "args": ["-y"], "env": {"TOKEN": True}, "deniedTools": ["delete*"]},
             "remote": {"url": "https://mcp.example.com/mcp", "headers": {"X-User": "ann"}, "timeout": 30},
             "home": {"calendar": {"ics": "/srv/home.ics", "remindBefore": "10m"}},
-            "mail": {"mail": {"address": "z@example.com", "name": "Zoë", "imap": "example.com", "smtp": "example.com"}},
+            "mail": {
+                "mail": {"address": "z@example.com", "name": "Z\u200cë", "imap": "example.com", "smtp": "example.com"}
+            },
         }
     },
     "skills.json": {
