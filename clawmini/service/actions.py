@@ -11,7 +11,7 @@ from clawmini.core.content import Result
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_stream
-from clawmini.service import pinning, runs
+from clawmini.service import claims, pinning, runs
 from clawmini.service.kinds import Ending, kind_of, pinned_by
 from clawmini.service.requests import chat_of_request
 from clawmini.service.runtime import Runtime
@@ -26,6 +26,7 @@ async def run_action(runtime: Runtime, chat_id: str, request_id: str) -> None:
     request = (await journal.state(stream)).requests.get(request_id)
     if request is None or request.status != "approved":
         return
+    confirm = claims.confirming(runtime, chat_id, lambda chat: requests.owned(chat, request_id, me))
     await runs.persistently(lambda: journal.decide(stream, runtime.actor, lambda c: requests.claim(c, request_id, me)))
     claimed = await runs.persistently(lambda: journal.states.load(stream, at_least=0))
     if not requests.owned(claimed.state, request_id, me):
@@ -34,7 +35,7 @@ async def run_action(runtime: Runtime, chat_id: str, request_id: str) -> None:
     async with runs.claimed(runtime, heartbeat, lambda chat: not requests.owned(chat, request_id, me)) as stop:
         await runs.persistently(lambda: journal.checkpoint_now(stream.name, claimed.head))
         try:
-            ending = await _work(runtime, request, stop)
+            ending = await _work(runtime, request, stop, confirm)
         except Damaged:
             raise
         except Exception as error:
@@ -58,9 +59,10 @@ async def _discard_abandoned_copies(runtime: Runtime) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-async def _work(runtime: Runtime, request: Request, stop: asyncio.Future[None]) -> Ending:
+async def _work(runtime: Runtime, request: Request, stop: asyncio.Future[None], confirm: claims.Confirm) -> Ending:
     try:
         pinned = await runs.persistently(lambda: pinned_by(runtime, request))
+        await confirm()
         return await kind_of(request.filed.kind).run(runtime, request, pinned, stop)
     except (Damaged, Unavailable):
         raise

@@ -23,7 +23,7 @@ from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_stream, directory_stream
 from clawmini.sandbox.confinement import Network, Shown
 from clawmini.sandbox.runner import Run
-from clawmini.service import attempts, egress, lite, outcomes, placing, runs, session_timeout
+from clawmini.service import attempts, claims, egress, lite, outcomes, placing, runs, session_timeout
 from clawmini.service.agent_calls import Caller
 from clawmini.service.outcomes import Prompt
 from clawmini.service.runtime import Runtime
@@ -77,6 +77,7 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
         cast = _Cast(settings.agent(turn.agent), settings.manifest.outfit(turn.agent, kind_of(turn)))
     except Refused as refusal:
         cast = refusal
+    confirm = claims.confirming(runtime, chat_id, lambda now: turns.owned(now, turn_id, runtime.worker))
     chat = await runs.persistently(lambda: _claim(runtime, chat_id, turn_id, cast))
     if (turn := turns.owned(chat, turn_id, runtime.worker)) is None:
         return
@@ -93,7 +94,7 @@ async def run_turn(runtime: Runtime, door: AgentDoor, chat_id: str, turn_id: int
                 functools.partial(placing.for_turn, runtime, chat_id, chat, turn, cast.agent)
             )
             caller = Caller(chat_id, turn, placed, runs.secrets_of(runtime, placed))
-            ending = await _work(runtime, door, caller, chat, brief, cast.outfit, stop)
+            ending = await _work(runtime, door, caller, chat, brief, cast.outfit, stop, confirm)
         except Damaged:
             raise
         except (Refused, OSError) as error:
@@ -173,6 +174,7 @@ async def _work(
     brief: Brief,
     outfit: Outfit,
     stop: asyncio.Future[None],
+    confirm: claims.Confirm,
 ) -> Ending:
     agent, turn, stream = caller.agent, caller.turn, chat_stream(caller.chat)
     await runs.prepare(runtime, agent)
@@ -181,6 +183,7 @@ async def _work(
     if not callback and _is_in_ask_mode(chat, caller):
         prompt = prompt._replace(text=f"{REMINDER}\n\n{prompt.text}")
     timeout = seconds(agent.file.timeout) if agent.file.timeout else limits.TURN_SECONDS
+    await confirm()
 
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:
         async with (

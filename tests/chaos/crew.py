@@ -106,11 +106,12 @@ class Crew:
                 member.is_meant_to_end = True
                 member.signal(signal.SIGTERM)
 
-    def freeze(self, member):
+    def freeze(self, member, *, stops=True):
         with self._lock:
             self.harmed.add(member.worker)
             member.is_frozen = True
-            member.signal(signal.SIGSTOP)
+            if stops:
+                member.signal(signal.SIGSTOP)
 
     def thaw(self, member):
         with self._lock:

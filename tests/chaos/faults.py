@@ -204,6 +204,7 @@ class Faults:
                 time.sleep(1)
             time.sleep(0.5)  # Its successor begins.
             self._note("thaw", member.name)
+            self._world.relay.reconnect(member)
             self._crew.thaw(member)
             if token:
                 time.sleep(1)
@@ -213,8 +214,10 @@ class Faults:
             if token:
                 self._ledger.let_go(token)
             return False
-        self._crew.freeze(member)
-        self._ledger.note("frozen", member.worker, member.name)
+        if is_cut_off := self.dice.random() < 0.3:  # To the others, that looks the same.
+            self._world.relay.cut_off[member] = set()
+        self._crew.freeze(member, stops=not is_cut_off)
+        self._note("cut-off" if is_cut_off else "freeze", f"{member.name}:{member.worker}")
         self._freezes.append(threading.Thread(target=wake_in_time, args=(member.worker,), daemon=True))
         self._freezes[-1].start()
         return True

@@ -53,6 +53,8 @@ class _End(asyncio.Protocol):
         self.pass_on()
 
     def pass_on(self):
+        if self._line.swallows(self):
+            return
         if self._waiting and not self.is_held and not self._line.springs(self, data := b"".join(self._waiting)):
             self._waiting.clear()
             if not self.other.transport.is_closing():
@@ -79,6 +81,11 @@ class _Line:
             return
         self.role.other, self.redis.other = self.redis, self.role
         self.cut() if self.role.transport.is_closing() else self.release()
+
+    def swallows(self, end):
+        if is_swallowed := end is self.role and self._owner in self._relay.cut_off:
+            self._relay.cut_off[self._owner].add(self)
+        return is_swallowed
 
     def springs(self, end, data):
         trap = self._relay.trap
@@ -108,11 +115,19 @@ class Relay:
     def __init__(self, port):
         self.port = port
         self.trap = None
+        self.cut_off = {}  # Those who cannot reach Redis, with the lines on which they have tried.
         self._loop = uvloop.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def inside(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def reconnect(self, owner):
+        async def cut_the_dead_lines():
+            for line in self.cut_off.pop(owner, ()):
+                line.cut()
+
+        self.inside(cut_the_dead_lines())
 
     def open_port(self, address, owner):
         """A port for one process alone, so that a trap knows whom it holds."""

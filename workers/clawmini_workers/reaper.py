@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import structlog
 
 from clawmini.config.workspace import runtime_directory
+from clawmini.core import events as e
 from clawmini.core import limits, requests, turns
 from clawmini.core.content import Result, TurnResult
 from clawmini.core.decision import Decision
@@ -19,7 +20,9 @@ from clawmini.core.streams import chat_stream
 from clawmini.sandbox.runner import kill_marked
 from clawmini.service import pinning
 from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry
 from clawmini.store.heartbeats import Heartbeat
+from clawmini.store.log import PAGE
 
 _TICK_SECONDS = 1
 _LONGEST_TICK_SECONDS = 3  # A longer one means that this process was frozen, or Redis was slow: that is not silence.
@@ -32,6 +35,12 @@ logger = structlog.get_logger()
 def _runs(chat_id: str, chat: Chat) -> Iterator[Heartbeat]:
     yield from (Heartbeat(chat_id, "turn", str(turn.id), turn.worker) for turn in chat.turns.values() if turn.worker)
     yield from (Heartbeat(chat_id, "action", r.id, r.worker) for r in chat.requests.values() if r.worker)
+
+
+def _ends(event: e.AnyEvent) -> str | None:
+    if isinstance(event, e.TurnEnded):
+        return str(event.turn)
+    return event.request if isinstance(event, e.ActionEnded) else None
 
 
 def _close(run: Heartbeat, cause: str, chat: Decision[Chat]) -> None:
@@ -76,6 +85,10 @@ class Reaper:
                 with contextlib.suppress(Damaged):
                     await runtime.journal.decide(chat_stream(chat_id), runtime.actor, requests.expire_overdue)
         running = [run for chat_id, chat in self._busy.items() for run in _runs(chat_id, chat)]
+        missed_a_beat = limits.HEARTBEAT_SECONDS + _TICK_SECONDS
+        for run in [run for run, silence in self._silence.items() if silence > missed_a_beat and run not in running]:
+            if await self._was_reaped(run):  # Perhaps from another machine, which cannot end its processes.
+                await asyncio.to_thread(kill_marked, f"{run.worker}/")
         self._silence = {run: self._silence.get(run, -elapsed) + elapsed for run in running}
         if running or self._dead:
             await self._bury_the_dead()
@@ -83,7 +96,7 @@ class Reaper:
             return
         self._heard_up_to, heard = await runtime.heartbeats.since(self._heard_up_to)
         self._silence |= dict.fromkeys(self._silence.keys() & set(heard), 0.0)
-        if any(silence > limits.HEARTBEAT_SECONDS + _TICK_SECONDS for silence in self._silence.values()):
+        if any(silence > missed_a_beat for silence in self._silence.values()):
             await runtime.roster.prove_writable()  # A Redis that refuses writes silences healthy workers too.
         for run, silence in list(self._silence.items()):
             if run.worker in self._dead:
@@ -92,6 +105,14 @@ class Reaper:
                 # A frozen worker cannot end its processes, and they must not go on beside their successors.
                 await asyncio.to_thread(kill_marked, f"{run.worker}/")
                 await self._reap(run, f"its worker gave no sign of life for {limits.SILENCE_SECONDS} s")
+
+    async def _was_reaped(self, run: Heartbeat) -> bool:
+        """Whether a run that has just ended was closed by another than its worker."""
+        log, stream = self._runtime.log, chat_stream(run.chat).name
+        for item in await log.page(stream, max(1, await log.last_seq(stream) - PAGE + 1)):
+            if isinstance(item, Entry) and _ends(item.record.event) == run.run:
+                return item.record.actor.id != run.worker
+        return False
 
     def _is_quiet(self) -> bool:
         """An expiry wakes the agent, so it waits for the morning. An answer that comes too late is refused anyway."""
@@ -103,6 +124,7 @@ class Reaper:
         runtime = self._runtime
         with contextlib.suppress(Damaged):
             await runtime.journal.decide(chat_stream(run.chat), runtime.actor, functools.partial(_close, run, cause))
+            self._silence.pop(run, None)
             logger.warning("run_reaped", chat=run.chat, cause=cause, **{_LOG_KEYS[run.kind]: run.run})
         if run.kind == "action":
             shutil.rmtree(pinning.copies_folder(runtime, run.run), ignore_errors=True)
