@@ -159,9 +159,9 @@ def ranked(rows: Iterable[Row], by: Callable[[Row], str]) -> dict[str, Tally]:
 
 def _figures(tally: Tally) -> Figures:
     counts = tally.input_tokens, tally.cached_tokens, tally.output_tokens
-    tokens = counts if has_tokens(tally) else (None, None, None)
+    read, cached, written = (count if has_tokens(tally) else None for count in counts)
     cost = known_cost(tally)
-    return Figures(tally.runs, *tokens, cost and round(cost, 9), tally.uncounted, tally.unpriced)
+    return Figures(tally.runs, read, cached, written, cost and round(cost, 9), tally.uncounted, tally.unpriced)
 
 
 def _named(sums: dict[str, Tally]) -> list[NamedFigures]:
