@@ -27,3 +27,22 @@ async def test_a_job_wakes_one_worker_without_a_poll_and_leaves_no_key(outside_r
     assert raw.keys() == []
     await asyncio.gather(*tasks, return_exceptions=True)
     await redis.close()
+
+
+async def test_a_job_is_never_written_to_disk(outside_redis):
+    redis, raw, handled = Connection.to(outside_redis.url, "prefix"), outside_redis.client(), asyncio.Queue()
+    raw.set("proof", 1)
+    written = raw.info("persistence")["aof_current_size"]
+    assert written > 0
+
+    worker = Worker(redis, "turns", lambda *job: handled.put(job))
+    task = asyncio.create_task(worker.take_jobs())
+    await enqueue(redis, [Job("turns", "main", "1")], "once")
+    assert await handled.get() == ("main", "1")
+    task.cancel()
+    assert await worker.drain(30)
+
+    assert raw.keys() == [b"proof"]
+    assert raw.info("persistence")["aof_current_size"] == written
+    await asyncio.gather(task, return_exceptions=True)
+    await redis.close()

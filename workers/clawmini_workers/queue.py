@@ -1,7 +1,8 @@
 """The job queue, and the only module that knows arq.
 
 A job is a hint to look at the log. Losing one is harmless, because the dispatcher's sweep sends it again, and so is
-running one twice, because the claim is an append. So jobs are never retried, keep no results and expire soon.
+running one twice, because the claim is an append. So jobs are never retried, keep no results and expire soon,
+and Redis keeps them in memory only: a job then waits for no disk.
 """
 
 import asyncio
@@ -14,9 +15,11 @@ import msgspec
 from arq.connections import ArqRedis
 from arq.jobs import serialize_job
 from arq.utils import timestamp_ms
+from redis.asyncio.client import Pipeline
 from redis.exceptions import RedisError
 
 from clawmini.core import limits
+from clawmini.core.errors import Unavailable
 from clawmini.store.connection import RETRY_SECONDS, Argument, Connection, Script
 
 Queue = Literal["turns", "policies"]
@@ -30,6 +33,7 @@ _POLL_SECONDS = 5
 
 # What ArqRedis.enqueue_job writes, in one round trip instead of four, and with a call to wake the workers.
 _ENQUEUE = Script("""
+redis.set_repl(redis.REPL_NONE)
 local now, lifetime = tonumber(ARGV[1]), tonumber(ARGV[2])
 for index = 0, #KEYS / 2 - 1 do
   local queue, job, id, data = KEYS[2 * index + 1], KEYS[2 * index + 2], ARGV[2 * index + 3], ARGV[2 * index + 4]
@@ -39,6 +43,12 @@ for index = 0, #KEYS / 2 - 1 do
     redis.call('PUBLISH', queue, id)
   end
 end
+""")
+_IN_MEMORY = Script("""
+redis.set_repl(redis.REPL_NONE)
+local answers = {}
+for index, command in ipairs(cjson.decode(ARGV[1])) do answers[index] = redis.call(unpack(command)) end
+return answers
 """)
 
 
@@ -74,6 +84,27 @@ def _use_prefix(redis: Connection) -> None:
         setattr(arq.worker, name, redis.key(f"arq:{key}"))
 
 
+class _Bookkeeping(Pipeline):
+    """arq takes a job in one transaction, and finishes it in another. As scripts, they stay out of Redis's file."""
+
+    def __init__(self, redis: Connection) -> None:
+        super().__init__(redis.pool, {}, True, None)
+        self._redis = redis
+
+    async def execute(self, raise_on_error: bool = True) -> Any:
+        commands = [command for command, _ in self.command_stack]
+        return await self._redis.run(_IN_MEMORY, [], [msgspec.json.encode(commands)])
+
+
+class _Client(ArqRedis):
+    def __init__(self, redis: Connection) -> None:
+        super().__init__(redis.pool)
+        self._redis = redis
+
+    def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
+        return _Bookkeeping(self._redis)
+
+
 class Worker(arq.worker.Worker):
     """An arq worker that is woken when a job arrives, instead of polling for it."""
 
@@ -85,7 +116,7 @@ class Worker(arq.worker.Worker):
         super().__init__(
             [arq.worker.func(look, name=_FUNCTION, max_tries=1)],
             queue_name=redis.key(f"arq:{queue}"),
-            redis_pool=ArqRedis(redis.pool),
+            redis_pool=_Client(redis),
             handle_signals=False,
             max_jobs=limits.RUNS_PER_WORKER,
             job_timeout=_NEVER_SECONDS,
@@ -123,7 +154,7 @@ class Worker(arq.worker.Worker):
 
     async def _run(self, job_id: str) -> None:
         try:
-            with contextlib.suppress(RedisError, OSError):
+            with contextlib.suppress(Unavailable):
                 await self.run_job(job_id, timestamp_ms())
         finally:
             del self.tasks[job_id]
