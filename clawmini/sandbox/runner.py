@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import errno
 import marshal
+import operator
 import os
 import signal
 import socket
@@ -25,6 +26,9 @@ RUN_VARIABLE = "CLAW_RUN"
 _STOP_FRAME = bytes(4)
 _IDLE_SECONDS = 5
 _MOST_LEFT_IN_A_PIPE = 32  # Reads of 64 KiB. A pipe holds at most 1 MiB.
+
+# `os.fsencode`, without a call of Python for each of a hundred words.
+_encode = operator.methodcaller("encode", sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
 
 
 def settle(future: asyncio.Future[None]) -> None:
@@ -99,8 +103,9 @@ class _Keeper:
         self.retirement: asyncio.TimerHandle | None = None
 
     async def send(self, launch: Launch, marker: str, descriptors: list[int]) -> None:
-        env = {os.fsencode(name): os.fsencode(value) for name, value in {**launch.env, RUN_VARIABLE: marker}.items()}
-        job = marshal.dumps(([os.fsencode(word) for word in launch.argv], env, launch.is_sandbox))
+        variables = {**launch.env, RUN_VARIABLE: marker}
+        env = dict(zip(map(_encode, variables), map(_encode, variables.values()), strict=True))
+        job = marshal.dumps((list(map(_encode, launch.argv)), env, launch.is_sandbox))
         frame = len(job).to_bytes(4, "big") + job
         sent = self.socket.sendmsg([frame], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))])
         if sent < len(frame):

@@ -6,7 +6,9 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+import hiredis
 from redis.asyncio import ConnectionPool, Redis
+from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import AuthenticationError, NoScriptError, RedisError
 
 from clawmini.core import limits, text
@@ -34,6 +36,16 @@ class Script:
         self.digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
+class _Pool(ConnectionPool):
+    async def get_connection(self, *_: Any, **__: Any) -> AbstractConnection:
+        """The library would try a read first, which costs more than most commands. The loop has seen any close."""
+        connection: AbstractConnection = self.get_available_connection()
+        reader = connection._reader
+        if reader and (reader.at_eof() or reader.exception()):
+            await connection.disconnect(nowait=True)  # This never waits, and sending connects again.
+        return connection
+
+
 class Connection:
     """Every key starts with `prefix`, so that workspaces can share a server."""
 
@@ -45,9 +57,7 @@ class Connection:
     @classmethod
     def to(cls, url: str, prefix: str) -> "Connection":
         try:
-            return cls(
-                ConnectionPool.from_url(url, **({} if url.startswith("unix") else {"socket_keepalive": True})), prefix
-            )
+            return cls(_Pool.from_url(url, **({} if url.startswith("unix") else {"socket_keepalive": True})), prefix)
         except ValueError:
             raise SettingsError(
                 f"{URL_VARIABLE} is not a Redis address. Write it like redis://:PASSWORD@example.com:6379/0 "
@@ -57,10 +67,15 @@ class Connection:
     def key(self, name: str) -> str:
         return f"{self.prefix}:{name}"
 
-    async def call(self, *command: Argument, blocks_for: float = 0) -> Any:
+    async def call(self, name: str, *arguments: Argument, blocks_for: float = 0) -> Any:
         try:
             async with asyncio.timeout(limits.REDIS_CALL_SECONDS + blocks_for):
-                return await self._client.execute_command(*command)
+                connection = await self.pool.get_connection()
+                try:  # The library's `execute_command` would pack it in Python.
+                    await connection.send_packed_command(hiredis.pack_command((*name.split(), *arguments)))
+                    return await self._client.parse_response(connection, name)
+                finally:
+                    await self.pool.release(connection)
         except NoScriptError:
             raise
         except (RedisError, OSError) as error:

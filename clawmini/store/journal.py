@@ -57,11 +57,15 @@ class Journal:
         return (await self.states.load(stream)).state
 
     async def state_at(self, stream: Stream[State], seq: int | None) -> State:
-        """A state that has come as far as `seq`. The feed can tell of this process's own append before it returns."""
-        if turnstile := self._turnstiles.get(stream.name):
+        """A state that has come as far as `seq`."""
+        await self._own_append(stream.name)
+        return (await self.states.load(stream, at_least=seq)).state
+
+    async def _own_append(self, stream: str) -> None:
+        """The feed can tell of this process's own append before it returns. Waiting for that spares a read."""
+        if turnstile := self._turnstiles.get(stream):
             async with turnstile:
                 pass
-        return (await self.states.load(stream, at_least=seq)).state
 
     async def decide(
         self,
@@ -212,7 +216,7 @@ class Journal:
         while True:
             seen = self.changes.newest(stream.name)
             try:
-                state = (await self.states.load(stream, at_least=hint)).state
+                state = await self.state_at(stream, hint)
             except (Unavailable, OSError):
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
@@ -223,6 +227,7 @@ class Journal:
     async def follow(self, stream: str, after: int, *, ends_at_damage: bool = False) -> AsyncGenerator[Entry, None]:
         """The sound entries after `after`, for ever. It reads only as it is consumed, so it delays nobody."""
         while True:
+            await self._own_append(stream)
             seen = self.changes.newest(stream)
             page: Sequence[Entry | Flaw] | None = self.log.recent(stream, after + 1, seen or 0)
             try:

@@ -6,7 +6,7 @@ import contextlib
 from clawmini.core.errors import Unavailable
 from clawmini.service.runtime import Runtime
 
-_BATCH_SECONDS = 0.1  # Listings catch up for themselves, so nobody waits on this, and batches cost turns less.
+_BATCH_SECONDS = 0.5  # Listings catch up for themselves, so nobody waits on this, and batches cost turns less.
 _IDLE_SECONDS = 30
 
 
