@@ -61,8 +61,8 @@ class PrivateRedis:
             return connection.recv(256)
         return b""
 
-    def ensure(self, say: Callable[[str], None]) -> None:
-        """Return once it answers, having started it if need be."""
+    def ensure(self, say: Callable[[str], None], meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Return once it answers, having started it if need be. `meanwhile` is then called, as it loads the log."""
         server: subprocess.Popen[bytes] | None = None
         began = said = time.monotonic()
         while not (answer := self._ask(b"PING")).startswith(b"+PONG"):
@@ -77,6 +77,7 @@ class PrivateRedis:
                 raise Unavailable(f"Redis is running, but gives no answer. See {self.log_file}.")
             self._end_if_out_of_reach()
             if server is None and (server := self._start(say)):
+                meanwhile()
                 began = time.monotonic()
             time.sleep(_POLL_SECONDS)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib
 import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -20,6 +21,12 @@ _STAND_BY_SECONDS = 0.5
 _SETTINGS_SECONDS = 2
 
 logger = structlog.get_logger()
+
+
+def import_ahead(roles: list[str]) -> None:
+    """Most of what a start has left to do, once Redis is on its way."""
+    if {"api", "turns"} & set(roles):
+        importlib.import_module("aiohttp.web")
 
 
 @contextlib.asynccontextmanager

@@ -87,7 +87,7 @@ def serve(
             if kinds & {MACOS, MACOS_PROXY}:
                 seatbelt.check()
             if private:
-                private.ensure(say)
+                private.ensure(say, meanwhile=lambda: role_blocks.import_ahead(roles))
             with _environments_up(workspace, settings, presence) if "turns" in roles else contextlib.nullcontext():
                 uvloop.run(_Server(runtime, process, private, say).run(ready, exits_on_failure=exits_on_failure))
     finally:
