@@ -25,6 +25,7 @@ def _allowed_to_write(agent: Agent) -> list[Path]:
 class Territory:
     def __init__(self, directories: set[Path]) -> None:
         self.directories = directories
+        self._names = set(map(str, directories))  # A turn asks about every folder on the PATH, and text is quick.
 
     @classmethod
     def of(cls, workspace: Workspace, agents: Iterable[Agent]) -> "Territory":
@@ -34,14 +35,14 @@ class Territory:
 
     def contains(self, path: Path) -> bool:
         """Whether an agent can change what `path` names: it, or any link on the way to it, lies in such a place."""
-        reached, parts, links = Path("/"), list(path.parts[1:]), 0
+        reached, parts, links = "/", list(path.parts[1:]), 0
         while parts and links <= _MOST_LINKS:
             part = parts.pop(0)
-            step = reached.parent if part == ".." else reached / part
-            if step in self.directories:
+            step = os.path.dirname(reached) if part == ".." else os.path.join(reached, part)
+            if step in self._names:
                 return True
             if os.path.islink(step):
-                reached, parts, links = Path("/"), [*(reached / os.readlink(step)).parts[1:], *parts], links + 1
+                reached, parts, links = "/", [*Path(reached, os.readlink(step)).parts[1:], *parts], links + 1
             else:
                 reached = step
         return False

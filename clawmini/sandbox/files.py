@@ -23,14 +23,16 @@ class Confined:
 
     def inside(self, path: str) -> str:
         """The path from the base, in its plain form."""
-        whole = Path(posixpath.normpath(posixpath.join(self.base, path)))
-        if "\0" in path or not whole.is_relative_to(self.base):
+        base = posixpath.join(self.base, "")
+        whole = posixpath.normpath(posixpath.join(base, path))
+        rest = whole[len(base) :]
+        if "\0" in path or not f"{whole}/".startswith(base) or rest.startswith("/"):
             raise Refused(f"{_shown(path)} lies outside the agent's directory. Use a path inside {self.base}.")
-        return str(whole.relative_to(self.base))
+        return rest or "."
 
     @contextlib.contextmanager
     def folder(self, path: str = ".", *, create: bool = False) -> Iterator[int]:
-        parts = Path(self.inside(path)).parts
+        parts = [part for part in self.inside(path).split("/") if part != "."]
         with _explaining(path):
             descriptor = os.open(self.base, _FOLDER)
         try:
