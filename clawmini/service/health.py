@@ -22,7 +22,7 @@ from clawmini.service.runtime import Runtime
 from clawmini.service.status import Status
 from clawmini.store.journal import Transaction
 
-_LOOK_SECONDS = limits.HEARTBEAT_SECONDS
+_LOOK_SECONDS = 10  # A look is the dearest thing that an idle server does.
 _ROOM_TO_RECOVER = 1.2
 _DAMAGED_TOLD = 5  # One lost file of the archive can damage hundreds of streams.
 
@@ -80,7 +80,7 @@ class Monitor:
             self._positions.clear()
             self._absent.clear()
             return
-        found = await status.status(runtime)
+        found = await status.vitals(runtime)
         if not found.roles:
             return
         await self._note_removals(set(ADAPTERS) - found.adapters.keys())

@@ -92,6 +92,13 @@ def _without_password(url: str) -> str:
 
 
 async def status(runtime: Runtime) -> Status:
+    found = await vitals(runtime)
+    found.warnings += old_files.reminder(runtime.workspace)
+    return found
+
+
+async def vitals(runtime: Runtime) -> Status:
+    """The status without the reminder to import, which reads a file of every chat."""
     settings, workspace = runtime.settings.current(), runtime.workspace
     found = Status(
         version=__version__,
@@ -104,7 +111,6 @@ async def status(runtime: Runtime) -> Status:
         warnings=[
             *unconfined_warning(settings),
             *runtime.start_warnings,
-            *old_files.reminder(workspace),
             *(problem.message for problem in settings.problems if not problem.fatal),
         ],
         problems=[problem.message for problem in settings.problems if problem.fatal],

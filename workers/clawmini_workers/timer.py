@@ -41,6 +41,8 @@ class Timer:
         self._since = runtime.clock()
         self._settings: Settings | None = None
         self._watches: dict[str, _Watch] = {}
+        self._seen: dict[str, Chat] = {}
+        self._wake = 0.0
 
     async def run(self) -> None:
         while True:
@@ -49,11 +51,13 @@ class Timer:
 
     async def tick(self) -> float:
         """Do what is due, and return when more will be."""
-        known = self._watches if self._settings is self._runtime.settings.last() else {}
-        self._settings = self._runtime.settings.last()
-        self._watches = {chat_id: known.get(chat_id) or _Watch() for chat_id in self._timed}
-        now = self._runtime.clock()
+        settings, now = self._runtime.settings.last(), self._runtime.clock()
         self._since = min(self._since, now)  # The clock may have been set back.
+        if now < self._wake and settings is self._settings and self._timed == self._seen:
+            return self._wake  # A quiet tick must not cost more with each chat.
+        known = self._watches if settings is self._settings else {}
+        self._settings, self._seen, self._wake = settings, dict(self._timed), 0
+        self._watches = {chat_id: known.get(chat_id) or _Watch() for chat_id in self._timed}
         for chat_id, watch in self._watches.items():
             chat = self._timed.get(chat_id)
             if chat and (chat is not watch.seen or watch.wake <= now):
@@ -65,7 +69,8 @@ class Timer:
                 except Refused as refusal:
                     logger.warning("timer_refused", chat=chat_id, cause=str(refusal))
                     watch.wake = now + _BACK_OFF_MS
-        return min((watch.wake for watch in self._watches.values()), default=math.inf)
+        self._wake = min((watch.wake for watch in self._watches.values()), default=math.inf)
+        return self._wake
 
     async def _fire(self, chat_id: str, chat: Chat, watch: _Watch, now: int) -> float:
         if not jobs.has_room(chat):
