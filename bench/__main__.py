@@ -46,7 +46,10 @@ ALL = {
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(ALL)))
 def main(names: tuple[str, ...]) -> None:
-    """Run the named measurements, or all, which takes about half an hour. Exits 1 if a target is missed."""
+    """Run the named measurements, or all, which takes about half an hour. Exits 1 if a target is missed.
+
+    CLAWMINI_BENCH_TURNS and CLAWMINI_BENCH_EVENTS shorten the longest, for a quick look.
+    """
     click.echo(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
     missed = False
     for name in names or ALL:
@@ -54,7 +57,7 @@ def main(names: tuple[str, ...]) -> None:
             target = f"{'>=' if row.is_minimum else '<='} {row.target:g}"
             result = f"{row.value:.2f} {row.unit}"
             verdict = "met" if row.is_met else "MISSED"
-            click.echo(f"{row.what:<36}{row.figure:<18}{row.baseline:<27}{result:<13}target {target:<9}{verdict}")
+            click.echo(f"{row.what:<42}{row.figure:<18}{row.baseline:<27}{result:<13}target {target:<9}{verdict}")
             missed |= not row.is_met
     sys.exit(missed)
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from bench.rig import CLAWMINI, ECHO, SETTLE_SECONDS, medians, memory_mib, proce
 from clawmini.sandbox import bubblewrap, programs
 
 _IDLE_SECONDS = 30
-_EVENTS = 1_000_000
+_EVENTS = int(os.environ.get("CLAWMINI_BENCH_EVENTS", "1000000"))
 _CHATS = 1000
 
 # Run inside the sandbox, where agents run the client. It prints both medians.
@@ -125,7 +126,7 @@ def long_history() -> Iterator[Row]:
         for page in ("/chats/echo", "/approvals", "/audit", "/usage"):
             loads = [functools.partial(browser.get, page) for browser in browsers]
             figure, baseline = medians(*loads, rounds=20, block=5)
-            yield ratio(f"{page} with a million events", figure, "a hundred", baseline, 1.2)
+            yield ratio(f"{page}, {_EVENTS:,} events", figure, "a hundred", baseline, 1.2)
         works = []
         for connection in (old.connect(), new.connect()):
             for _ in range(50):  # So that both have a full tail.
@@ -137,7 +138,7 @@ def long_history() -> Iterator[Row]:
             ]
         times = medians(*works, rounds=20, block=20, pause=SETTLE_SECONDS)
     for name, figure, baseline in zip(("Send", "Tail", "/pending"), times[:3], times[3:], strict=True):
-        yield ratio(f"{name}, {_CHATS:,} chats, 1M events", figure, "empty", baseline, 1.2)
+        yield ratio(f"{name}, {_EVENTS:,} events, {_CHATS:,} chats", figure, "empty", baseline, 1.2)
 
 
 ALL: dict[str, Callable[[], Iterator[Row]]] = {

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import redis
+from redis import Redis
 
 from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
 from clawmini.sandbox.keeper import descendants
@@ -93,10 +93,12 @@ class Rig:
         url, token = access.read_text().split()
         return Connection(Path(url.removeprefix("unix://")), token)
 
+    def redis(self) -> Any:
+        return Redis(unix_socket_path=str(self.workspace.redis_socket))
+
     def floor(self) -> Callable[[], None]:
         """Three fsynced XADDs, on the workspace's own Redis, and one `sh -c echo`."""
-        client = redis.Redis(unix_socket_path=str(self.workspace.redis_socket))
-        echo = process("/bin/sh", "-c", "echo")
+        client, echo = self.redis(), process("/bin/sh", "-c", "echo")
 
         def floor() -> None:
             for _ in range(3):

@@ -1,4 +1,4 @@
-"""The turn itself: how soon it is answered, from warm and from cold, how many fit in a second, and what stays behind."""
+"""The turn itself: how soon it is answered, warm and cold, how many fit in a second, and what stays behind."""
 
 import functools
 import json
@@ -94,24 +94,30 @@ def cold_start() -> Iterator[Row]:
 
 
 def endurance() -> Iterator[Row]:
-    """The most that the server, its keeper and Redis hold after the first tenth, against the most within it."""
+    """The most that is held after the first tenth, against the most within it. Redis fills and is archived in turn."""
     turns = int(os.environ.get(TURNS_VARIABLE, "100000"))
-    memory, files = [], []
+    memory: list[float] = []
+    files: list[float] = []
+    in_redis = 0.0
     with (
         running("none", {"echo": ECHO}) as rig,
         click.progressbar(range(_LOOKS), label=f"Running {turns:,} turns", file=sys.stderr) as looks,
     ):
-        connection = rig.connect()
+        connection, store = rig.connect(), rig.redis()
+        connection.echo("echo")  # This starts the keeper.
+        pids = rig.pids()
+        ours = pids - {store.info("server")["process_id"]}
         for _ in looks:
-            for _ in range(turns // _LOOKS):
+            for _ in range(max(1, turns // _LOOKS)):
                 connection.echo("echo")
-            pids = rig.pids()
-            memory.append(memory_mib(pids, "smaps_rollup", "Rss"))
-            files.append(float(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids)))
+            memory.append(memory_mib(ours, "status", "VmRSS"))
+            files.append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids))
+            in_redis = max(in_redis, store.info("memory")["used_memory"] / 2**20)
     for what, unit, seen in (("Memory", "MiB", memory), ("Open files", "files", files)):
         early, late = max(seen[: _LOOKS // 10]), max(seen[_LOOKS // 10 :])
         baseline = f"first tenth {early:.0f} {unit}"
         yield Row(f"{what} over {turns:,} turns", f"{late:.0f} {unit}", baseline, late / early, 1.1)
+    yield Row("Redis at its fullest meanwhile", f"{in_redis:.1f} MiB", "", in_redis, 50, "MiB")
 
 
 ALL: dict[str, Callable[[], Iterator[Row]]] = {
