@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bench.measurements import Row
 from bench.rig import medians, process, running
 from clawmini.sandbox import programs
-from clawmini.service import polling
+from clawmini.service.observing import polling
 from clawmini.service.standalone import standalone
 
 _GIT = ("git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com")

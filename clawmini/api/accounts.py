@@ -12,14 +12,14 @@ routes = web.RouteTableDef()
 
 @routes.get("/api/accounts")
 async def list_accounts(request: web.Request) -> web.Response:
-    from clawmini.service import account_admin
+    from clawmini.service.tools import account_admin
 
     return answer(await account_admin.listing(request.app[RUNTIME], request.query.get("kind")))
 
 
 @routes.post("/api/accounts")
 async def add_account(request: web.Request) -> web.Response:
-    from clawmini.service import account_admin
+    from clawmini.service.tools import account_admin
 
     adding = await body(request, account_admin.Adding, limits.MIB)
     return answer(await asyncio.shield(account_admin.add(request.app[RUNTIME], actor_of(request), adding)), 201)
@@ -27,14 +27,14 @@ async def add_account(request: web.Request) -> web.Response:
 
 @routes.get("/api/accounts/{key}")
 async def show_account(request: web.Request) -> web.Response:
-    from clawmini.service import account_admin
+    from clawmini.service.tools import account_admin
 
     return answer(await account_admin.show(request.app[RUNTIME], request.match_info["key"]))
 
 
 @routes.post("/api/accounts/{key}/check")
 async def check_name(request: web.Request) -> web.Response:
-    from clawmini.service import account_admin
+    from clawmini.service.tools import account_admin
 
     account_admin.check_new(request.app[RUNTIME], request.match_info["key"], request.query.getall("reader", []))
     return answer({})
@@ -42,7 +42,7 @@ async def check_name(request: web.Request) -> web.Response:
 
 @routes.post("/api/accounts/{key}/login")
 async def log_in_again(request: web.Request) -> web.Response:
-    from clawmini.service import account_admin
+    from clawmini.service.tools import account_admin
 
     key, renewing = request.match_info["key"], await body(request, account_admin.Renewing, limits.MIB)
     return answer(
@@ -52,7 +52,7 @@ async def log_in_again(request: web.Request) -> web.Response:
 
 @routes.delete("/api/accounts/{key}")
 async def remove_account(request: web.Request) -> web.Response:
-    from clawmini.service import account_admin
+    from clawmini.service.tools import account_admin
 
     await asyncio.shield(account_admin.remove(request.app[RUNTIME], actor_of(request), request.match_info["key"]))
     return answer({"name": request.match_info["key"]})

@@ -16,10 +16,11 @@ from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
 from clawmini.core.network import Destination
-from clawmini.service import agent_calls, agent_requests, guarding
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side import agent_calls, agent_requests
+from clawmini.service.agent_side.agent_calls import Caller
+from clawmini.service.guard import guarding
+from clawmini.service.running.turns import Access
 from clawmini.service.runtime import Runtime
-from clawmini.service.turns import Access
 
 _BODY = 2 * limits.MESSAGE_BYTES
 _CALLERS = web.AppKey("callers", dict[str, Caller])
@@ -91,7 +92,7 @@ async def history(request: web.Request) -> web.Response:
 @routes.post("/api/agent/browser")
 @tiers.autonomous
 async def browse(request: web.Request) -> web.Response:
-    from clawmini.service import browsing
+    from clawmini.service.running import browsing
 
     return answer({"run": await browsing.words_to_run(*_call(request), await body(request, browsing.Command, _BODY))})
 

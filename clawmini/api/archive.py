@@ -43,7 +43,7 @@ async def archive(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/api/audit/erase")
 async def erase(request: web.Request) -> web.StreamResponse:
-    from clawmini.service import erasing
+    from clawmini.service.auditing import erasing
 
     runtime, asked = request.app[RUNTIME], await body(request, Erasure, limits.MIB)
     if asked.dry_run:
@@ -55,7 +55,7 @@ async def erase(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/api/chats/{chat}/erase")
 async def erase_chat(request: web.Request) -> web.StreamResponse:
-    from clawmini.service import erasing
+    from clawmini.service.auditing import erasing
 
     runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
     if (await body(request, Erasure, limits.MIB)).dry_run:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from clawmini.api.streaming import as_event
 from clawmini.core import limits
-from clawmini.service import runs, transcript
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import transcript
 
 Place = tuple[int, int]
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from clawmini.api.http import RUNTIME, actor_of, chosen_chat
 from clawmini.api.streaming import json_lines, with_progress
-from clawmini.service import audit
+from clawmini.service.auditing import audit
 
 routes = web.RouteTableDef()
 

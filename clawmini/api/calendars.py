@@ -10,7 +10,7 @@ routes = web.RouteTableDef()
 
 @routes.get("/api/calendar/events")
 async def list_events(request: web.Request) -> web.Response:
-    from clawmini.service import calendars
+    from clawmini.service.tools import calendars
 
     return answer(await calendars.events(request.app[RUNTIME], *map(request.query.get, ("name", "from", "to"))))
 
@@ -24,7 +24,7 @@ async def begin_login(request: web.Request) -> web.Response:
 
 @routes.post("/api/calendar/google/finish")
 async def finish_login(request: web.Request) -> web.Response:
-    from clawmini.service import calendars
+    from clawmini.service.tools import calendars
 
     finishing = await body(request, calendars.Finishing, limits.MIB)
     return answer(await calendars.finish_login(request.app[RUNTIME], finishing))

@@ -10,9 +10,9 @@ from clawmini.api.tiers import read_sensitive
 from clawmini.core import limits
 from clawmini.core.errors import Forbidden
 from clawmini.guard.tool_calls import ToolCall
-from clawmini.service.agent_calls import Caller, Delegation
+from clawmini.service.agent_side.agent_calls import Caller, Delegation
+from clawmini.service.running.turns import AgentDoor
 from clawmini.service.runtime import Runtime
-from clawmini.service.turns import AgentDoor
 
 
 class Task(msgspec.Struct):
@@ -33,7 +33,7 @@ def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]], door: Ag
     @routes.post("/api/integrations/{key}/exec")
     @read_sensitive
     async def execute(request: web.Request) -> web.Response:
-        from clawmini.service import delegation
+        from clawmini.service.tools import delegation
 
         (runtime, caller), given = call(request), await body(request, Task, limits.MESSAGE_BYTES)
         return answer(await delegation.execute(runtime, door, caller, request.match_info["key"], given.task))

@@ -8,8 +8,8 @@ from clawmini.api import tiers
 from clawmini.api.http import answer, body
 from clawmini.core import limits
 from clawmini.guard.tool_calls import ToolCall
-from clawmini.service import hook
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side.agent_calls import Caller
+from clawmini.service.guard import hook
 from clawmini.service.runtime import Runtime
 
 

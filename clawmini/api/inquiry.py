@@ -28,7 +28,7 @@ def _several(request: web.Request, name: str) -> tuple[str, ...]:
 
 @routes.get("/api/audit/log")
 async def get_log(request: web.Request) -> web.StreamResponse:
-    from clawmini.service.inquiry import timeline
+    from clawmini.service.auditing.inquiry import timeline
 
     query = timeline.Query(
         chat=chosen_chat(request),
@@ -46,21 +46,21 @@ async def get_log(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/api/audit/explain")
 async def explain(request: web.Request) -> web.Response:
-    from clawmini.service.inquiry.explain import explain
+    from clawmini.service.auditing.inquiry.explain import explain
 
     return answer(await explain(request.app[RUNTIME], request.query.get("id", "")))
 
 
 @routes.get("/api/audit/state")
 async def get_state(request: web.Request) -> web.Response:
-    from clawmini.service.inquiry.moment import state_at
+    from clawmini.service.auditing.inquiry.moment import state_at
 
     return answer(await state_at(request.app[RUNTIME], request.query.get("at", "now"), chosen_chat(request)))
 
 
 @routes.get("/api/audit/replay")
 async def replay(request: web.Request) -> web.StreamResponse:
-    from clawmini.service.inquiry.replay import steps
+    from clawmini.service.auditing.inquiry.replay import steps
 
     runtime, query = request.app[RUNTIME], request.query
     chat_id = chosen_chat(request) or runtime.settings.current().default_chat
@@ -69,7 +69,7 @@ async def replay(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/api/audit/what-if")
 async def try_rules(request: web.Request) -> web.StreamResponse:
-    from clawmini.service.inquiry import what_if
+    from clawmini.service.auditing.inquiry import what_if
 
     question = await body(request, what_if.Question, _RULES_BODY)
     if question.chat is not None:
@@ -80,7 +80,7 @@ async def try_rules(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/api/audit/key")
 async def get_key(request: web.Request) -> web.Response:
-    from clawmini.service.bundles import signing
+    from clawmini.service.auditing.bundles import signing
 
     key = (await asyncio.to_thread(signing.private_key, request.app[RUNTIME].workspace)).public_key()
     return answer({"algorithm": "Ed25519", "publicKey": signing.as_line(key), "pem": signing.as_pem(key)})
@@ -89,7 +89,7 @@ async def get_key(request: web.Request) -> web.Response:
 @routes.post("/api/audit/export")
 async def export_chats(request: web.Request) -> web.StreamResponse:
     """The bundle travels within the lines of progress, so the server keeps no copy, and a late failure can be told."""
-    from clawmini.service.bundles.export import prepare
+    from clawmini.service.auditing.bundles.export import prepare
 
     export = await prepare(request.app[RUNTIME], (await body(request, Choice, limits.MIB)).chats)
 

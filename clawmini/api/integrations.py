@@ -8,7 +8,7 @@ from aiohttp import web
 from clawmini.api import tiers
 from clawmini.api.http import RUNTIME, actor_of, answer, body
 from clawmini.core import limits
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 
 user_routes = web.RouteTableDef()
@@ -16,14 +16,14 @@ user_routes = web.RouteTableDef()
 
 @user_routes.get("/api/integrations")
 async def list_integrations(request: web.Request) -> web.Response:
-    from clawmini.service import integration_admin
+    from clawmini.service.tools import integration_admin
 
     return answer(await integration_admin.listing(request.app[RUNTIME]))
 
 
 @user_routes.post("/api/integrations")
 async def add_integration(request: web.Request) -> web.Response:
-    from clawmini.service import integration_admin
+    from clawmini.service.tools import integration_admin
 
     adding = await body(request, integration_admin.Adding, limits.MIB)
     return answer(await asyncio.shield(integration_admin.add(request.app[RUNTIME], actor_of(request), adding)), 201)
@@ -31,14 +31,14 @@ async def add_integration(request: web.Request) -> web.Response:
 
 @user_routes.get("/api/integrations/{key}")
 async def show_integration(request: web.Request) -> web.Response:
-    from clawmini.service import integration_admin
+    from clawmini.service.tools import integration_admin
 
     return answer(await integration_admin.show(request.app[RUNTIME], request.match_info["key"]))
 
 
 @user_routes.post("/api/integrations/{key}/lists")
 async def move_tools(request: web.Request) -> web.Response:
-    from clawmini.service import integration_admin
+    from clawmini.service.tools import integration_admin
 
     key, moves = request.match_info["key"], await body(request, integration_admin.Moves, limits.MIB)
     return answer(await asyncio.shield(integration_admin.move(request.app[RUNTIME], actor_of(request), key, moves)))
@@ -46,7 +46,7 @@ async def move_tools(request: web.Request) -> web.Response:
 
 @user_routes.delete("/api/integrations/{key}")
 async def remove_integration(request: web.Request) -> web.Response:
-    from clawmini.service import integration_admin
+    from clawmini.service.tools import integration_admin
 
     await asyncio.shield(integration_admin.remove(request.app[RUNTIME], actor_of(request), request.match_info["key"]))
     return answer({"key": request.match_info["key"]})
@@ -58,14 +58,14 @@ def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.R
     @routes.get("/api/agent/tools")
     @tiers.autonomous
     async def list_tools(request: web.Request) -> web.Response:
-        from clawmini.service import tool_calls
+        from clawmini.service.tools import tool_calls
 
         return answer(await tool_calls.listing(*call(request)))
 
     @routes.post("/api/agent/tools/call")
     @tiers.read_sensitive
     async def call_tool(request: web.Request) -> web.Response:
-        from clawmini.service import tool_calls
+        from clawmini.service.tools import tool_calls
 
         caller, calling = call(request), await body(request, tool_calls.Calling, limits.MESSAGE_BYTES)
         return answer(await tool_calls.call(*caller, calling))

@@ -11,12 +11,12 @@ from clawmini.api import tiers
 from clawmini.api.http import RUNTIME, actor_of, answer, body, number
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
-from clawmini.service import chats
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import chats
 
 if TYPE_CHECKING:  # A server that has no jobs never loads their code.
-    from clawmini.service.jobs import Jobs
+    from clawmini.service.scheduling.jobs import Jobs
 
 _BODY = 8 * limits.JOB_BYTES
 
@@ -36,7 +36,7 @@ def _routes(base: str, jobs_of: Callable[[web.Request], Awaitable["Jobs"]], *, m
     @routes.post(base)
     @tiers.autonomous
     async def add(request: web.Request) -> web.Response:
-        from clawmini.service.job_definitions import Definition
+        from clawmini.service.scheduling.job_definitions import Definition
 
         return answer(await (await jobs_of(request)).add(await body(request, Definition, _BODY)), 201)
 
@@ -79,7 +79,7 @@ def _routes(base: str, jobs_of: Callable[[web.Request], Awaitable["Jobs"]], *, m
 
 def for_user() -> web.RouteTableDef:
     async def jobs_of(request: web.Request) -> "Jobs":
-        from clawmini.service.jobs import Jobs
+        from clawmini.service.scheduling.jobs import Jobs
 
         runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
         if not (request.method == "POST" and request.match_info.keys() == {"chat"}):  # A new job makes its chat.
@@ -90,7 +90,7 @@ def for_user() -> web.RouteTableDef:
 
     @routes.post("/api/cron/{verb:pause|resume}")
     async def switch_everywhere(request: web.Request) -> web.Response:
-        from clawmini.service import jobs
+        from clawmini.service.scheduling import jobs
 
         on = request.match_info["verb"] == "resume"
         return answer(await asyncio.shield(jobs.switch_everywhere(request.app[RUNTIME], actor_of(request), on=on)))
@@ -102,7 +102,7 @@ def for_agents(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.Rou
     """An agent cannot wait for a job's turn, which may be queued behind its own."""
 
     async def jobs_of(request: web.Request) -> "Jobs":
-        from clawmini.service.jobs import Jobs
+        from clawmini.service.scheduling.jobs import Jobs
 
         return Jobs.of_agent(*call(request))
 

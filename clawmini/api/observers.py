@@ -8,7 +8,7 @@ from aiohttp import web
 
 from clawmini.api.http import RUNTIME, actor_of, answer, body, number
 from clawmini.core import limits
-from clawmini.service import observers
+from clawmini.service.observing import observers
 
 routes = web.RouteTableDef()
 

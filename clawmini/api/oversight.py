@@ -7,7 +7,7 @@ from aiohttp import web
 from clawmini.api import tiers
 from clawmini.api.http import answer, body, number
 from clawmini.core import limits
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.runtime import Runtime
 
 
@@ -17,7 +17,7 @@ def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.R
     @routes.post("/api/agent/proposals")
     @tiers.approve
     async def propose(request: web.Request) -> web.Response:
-        from clawmini.service import proposals
+        from clawmini.service.approvals import proposals
 
         proposing = await body(request, proposals.Proposing, limits.MESSAGE_BYTES)
         return answer(await proposals.propose(*call(request), proposing), 201)
@@ -25,7 +25,7 @@ def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.R
     @routes.get("/api/agent/actions")
     @tiers.autonomous
     async def actions(request: web.Request) -> web.Response:
-        from clawmini.service.trail import trail
+        from clawmini.service.agent_side.trail import trail
 
         asked, limit = request.query.get, number(request, "limit", 50) if request.query.get("limit") else 50
         return answer(await trail(*call(request), asked("since"), asked("kind"), limit, asked("before")))

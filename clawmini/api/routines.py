@@ -11,14 +11,14 @@ routes = web.RouteTableDef()
 
 @routes.get("/api/routines")
 async def list_routines(request: web.Request) -> web.Response:
-    from clawmini.service import routine_admin
+    from clawmini.service.scheduling import routine_admin
 
     return answer(await routine_admin.listing(request.app[RUNTIME], actor_of(request)))
 
 
 @routes.post("/api/routines/{name}/{switch:enable|disable}")
 async def switch_routine(request: web.Request) -> web.Response:
-    from clawmini.service import routine_admin
+    from clawmini.service.scheduling import routine_admin
 
     runtime, name = request.app[RUNTIME], request.match_info["name"]
     if request.match_info["switch"] == "disable":

@@ -12,7 +12,7 @@ routes = web.RouteTableDef()
 
 @routes.get("/api/agents/{agent}/skills")
 async def show_skills(request: web.Request) -> web.Response:
-    from clawmini.service import skills
+    from clawmini.service.admin import skills
 
     settings = request.app[RUNTIME].settings.current()
     agent = settings.agent(request.match_info["agent"])
@@ -21,7 +21,7 @@ async def show_skills(request: web.Request) -> web.Response:
 
 @tiers.autonomous
 async def read_manual(request: web.Request) -> web.Response:
-    from clawmini.service import manual
+    from clawmini.service.agent_side import manual
 
     if "page" in request.query:
         return answer({"text": await asyncio.to_thread(manual.page, request.query["page"])})

@@ -7,9 +7,9 @@ from aiohttp import web
 from clawmini.api import tiers
 from clawmini.api.http import RUNTIME, actor_of, answer, body, chosen_chat, number
 from clawmini.core import limits
-from clawmini.service import subagent_calls, subagent_views
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.runtime import Runtime
+from clawmini.service.subagents import subagent_calls, subagent_views
 
 _BODY = 7 * limits.MESSAGE_BYTES  # JSON spells a control character in six bytes.
 

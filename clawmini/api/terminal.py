@@ -5,21 +5,21 @@ from aiohttp import web
 from clawmini.api.http import RUNTIME, answer
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_chat_id
-from clawmini.service import transcript
+from clawmini.service.talk import transcript
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/api/chats/{chat}/overview")
 async def get_overview(request: web.Request) -> web.Response:
-    from clawmini.service import overview
+    from clawmini.service.talk import overview
 
     return answer(await overview.of_chat(request.app[RUNTIME], check_chat_id(request.match_info["chat"])))
 
 
 @routes.get("/api/chats/{chat}/shell-commands")
 async def stream_shell_commands(request: web.Request) -> web.StreamResponse:
-    from clawmini.service import shell_history
+    from clawmini.service.talk import shell_history
 
     runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
     last = request.headers.get("Last-Event-ID") or request.query.get("since")

@@ -30,8 +30,11 @@ from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import NotFound, Refused
 from clawmini.core.state import RequestStatus
-from clawmini.service import activity, agent_admin, chats, messages, receipts, requests, status, transcript
+from clawmini.service.admin import agent_admin
+from clawmini.service.approvals import requests
+from clawmini.service.monitoring import status
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import activity, chats, messages, receipts, transcript
 
 _SMALL_BODY = limits.MIB
 _MESSAGE_BODY = 7 * limits.MESSAGE_BYTES  # JSON spells a control character in six bytes.

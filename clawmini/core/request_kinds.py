@@ -1,4 +1,4 @@
-"""What sets the kinds of request apart in their one life. The rest of each is in service/kinds/, under its name."""
+"""What sets the kinds of request apart in their one life. The rest of each is in service/approvals/kinds/."""
 
 from typing import NamedTuple
 

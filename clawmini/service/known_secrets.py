@@ -3,7 +3,7 @@
 from clawmini.config.settings import Settings
 from clawmini.core.errors import Refused
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import runs
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 
 _latest: tuple[Settings, Secrets] | None = None

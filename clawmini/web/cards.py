@@ -10,9 +10,10 @@ from clawmini.core.events import Actor
 from clawmini.core.request_kinds import KINDS, Facts
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of
-from clawmini.service import cards, outcomes, requests
-from clawmini.service.kinds import pinned_by
+from clawmini.service.approvals import cards, requests
+from clawmini.service.approvals.kinds import pinned_by
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import outcomes
 from clawmini.store.log import Lost
 from clawmini.web import files
 

@@ -11,9 +11,10 @@ from clawmini.core import limits, text
 from clawmini.core.content import Message
 from clawmini.core.errors import NotFound
 from clawmini.core.streams import chat_stream
-from clawmini.service import requests, transcript
+from clawmini.service.approvals import requests
 from clawmini.service.runtime import Runtime
-from clawmini.service.transcript import Line
+from clawmini.service.talk import transcript
+from clawmini.service.talk.transcript import Line
 from clawmini.store.entries import Entry
 from clawmini.web import cards
 from clawmini.web.files import Offered, offered

@@ -7,7 +7,7 @@ from multidict import MultiDict
 from clawmini.core import limits, text
 from clawmini.core.content import File
 from clawmini.core.state import Request
-from clawmini.service.kinds import kind_of, pinned_by
+from clawmini.service.approvals.kinds import kind_of, pinned_by
 from clawmini.service.runtime import Runtime
 from clawmini.web import files, forms
 

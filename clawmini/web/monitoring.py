@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from clawmini.api.http import RUNTIME
-from clawmini.service import status
+from clawmini.service.monitoring import status
 from clawmini.web import rendering
 
 routes = web.RouteTableDef()

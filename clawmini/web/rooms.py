@@ -13,8 +13,9 @@ from clawmini.api.streaming import as_event
 from clawmini.core import limits
 from clawmini.core.errors import Damaged, SettingsError, Unavailable
 from clawmini.core.streams import chat_stream
-from clawmini.service import activity, runs, transcript
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import activity, transcript
 
 State = dict[str, Any]
 

@@ -10,7 +10,8 @@ from clawmini.config.agents import Agent
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, runtime_directory
 from clawmini.core.errors import Refused
-from clawmini.service import delegation, login
+from clawmini.service.admin import login
+from clawmini.service.tools import delegation
 from clawmini_cli.client import Client, route
 from clawmini_cli.output import say, warn
 from clawmini_cli.terminal import relay

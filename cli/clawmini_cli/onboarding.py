@@ -13,8 +13,8 @@ from clawmini.agents.providers import server_of
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
 from clawmini.core.errors import Refused
-from clawmini.service import onboarding
-from clawmini.service.onboarding import Backend
+from clawmini.service.admin import onboarding
+from clawmini.service.admin.onboarding import Backend
 from clawmini_cli.client import Client, route
 from clawmini_cli.commands.server import up
 from clawmini_cli.output import say, warn

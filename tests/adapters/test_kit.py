@@ -17,8 +17,8 @@ from clawmini.core import events as e
 from clawmini.core.commands import COMMANDS
 from clawmini.core.content import Message, ToolCall
 from clawmini.core.streams import SYSTEM, chat_stream
-from clawmini.service import transcript
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import transcript
 from clawmini.store.connection import Connection
 from clawmini.store.identity import load_identity
 from tests.support.redis_server import RedisServer

@@ -4,8 +4,8 @@ from clawmini.core import chats, requests, turns
 from clawmini.core import events as e
 from clawmini.core.content import Action, Message, Output, Result, TurnResult
 from clawmini.core.streams import chat_stream
-from clawmini.service import filing
-from clawmini.service.inquiry import timeline
+from clawmini.service.approvals import filing
+from clawmini.service.auditing.inquiry import timeline
 
 USER = e.Actor("user", "cli")
 AGENT = e.Actor("agent", "proxy", "main")

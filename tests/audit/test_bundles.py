@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from clawmini.core.content import File
 from clawmini.core.errors import Conflict, Damaged, Refused
-from clawmini.service import audit, erasing
-from clawmini.service.bundles import checking, export, layout, signing
-from clawmini.service.inquiry import replay
+from clawmini.service.auditing import audit, erasing
+from clawmini.service.auditing.bundles import checking, export, layout, signing
+from clawmini.service.auditing.inquiry import replay
 from tests.audit.past import USER, quietly
 from tests.chats.shared import Chat
 

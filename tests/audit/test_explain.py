@@ -5,9 +5,9 @@ import pytest
 from clawmini.core import events as e
 from clawmini.core.errors import NotFound
 from clawmini.core.streams import adapter_stream
-from clawmini.service import erasing
-from clawmini.service.inquiry import moment
-from clawmini.service.inquiry.explain import explain
+from clawmini.service.auditing import erasing
+from clawmini.service.auditing.inquiry import moment
+from clawmini.service.auditing.inquiry.explain import explain
 from clawmini.store import log
 from clawmini.store.mover import Mover
 from tests.audit.past import USER, quietly

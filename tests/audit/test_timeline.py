@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clawmini.core import events as e
 from clawmini.core.errors import Refused
 from clawmini.core.streams import chat_stream
-from clawmini.service.inquiry import moment, replay, timeline, wording
+from clawmini.service.auditing.inquiry import moment, replay, timeline, wording
 from clawmini.store.mover import Mover
 from tests.audit.past import HOUR, USER, quietly
 from tests.chats.shared import Chat

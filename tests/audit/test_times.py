@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from clawmini.core.errors import Refused
-from clawmini.service.inquiry.times import local_time, parse_time
+from clawmini.service.auditing.inquiry.times import local_time, parse_time
 
 BERLIN = ZoneInfo("Europe/Berlin")
 NOW = int(datetime.fromisoformat("2026-03-30T00:30+02:00").timestamp()) * 1000  # The clocks went on the day before.

@@ -6,8 +6,8 @@ from clawmini.agents.drivers import DRIVERS
 from clawmini.core import events as e
 from clawmini.core.content import HttpRequest
 from clawmini.core.errors import SettingsError
-from clawmini.service import filing
-from clawmini.service.inquiry import what_if
+from clawmini.service.approvals import filing
+from clawmini.service.auditing.inquiry import what_if
 from tests.audit.past import AGENT, quietly
 from tests.chats.shared import Chat
 from tests.network.conftest import site, sites  # noqa: F401

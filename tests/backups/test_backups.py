@@ -14,9 +14,9 @@ from clawmini.core.streams import adapter_stream
 from clawmini.service.backups.gathering import Gathering
 from clawmini.service.backups.making import make_backup
 from clawmini.service.backups.restoring import restore_backup, verify_backup
-from clawmini.service.job_definitions import Definition, When
-from clawmini.service.jobs import Jobs
 from clawmini.service.runtime import wall_clock
+from clawmini.service.scheduling.job_definitions import Definition, When
+from clawmini.service.scheduling.jobs import Jobs
 from clawmini.service.standalone import standalone
 from tests.support.installation import Installation
 from tests.support.processes import eventually, kill

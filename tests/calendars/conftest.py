@@ -6,7 +6,8 @@ import json
 import pytest
 from aiohttp import web
 
-from clawmini.service import account_admin, calendars, gateway, observers, polling
+from clawmini.service.observing import observers, polling
+from clawmini.service.tools import account_admin, calendars, gateway
 from tests.jobs.conftest import USER, World, redis_url
 
 __all__ = ["redis_url"]

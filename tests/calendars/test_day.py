@@ -4,8 +4,9 @@ import asyncio
 
 from clawmini.core import events as e
 from clawmini.core.content import Text
-from clawmini.service import calendars, routine_admin
-from clawmini.service.reminders import Reminders
+from clawmini.service.observing.reminders import Reminders
+from clawmini.service.scheduling import routine_admin
+from clawmini.service.tools import calendars
 from tests.calendars.conftest import event, feed
 from tests.jobs.conftest import STREAM, USER
 from tests.support.processes import eventually

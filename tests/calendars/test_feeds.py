@@ -8,8 +8,8 @@ from aiohttp import web
 from clawmini.core import limits
 from clawmini.core.errors import Refused
 from clawmini.integrations.calendar import parser
-from clawmini.service import account_admin, calendars
 from clawmini.service.known_secrets import known_secrets
+from clawmini.service.tools import account_admin, calendars
 from tests.calendars.conftest import event, feed
 from tests.jobs.conftest import USER
 

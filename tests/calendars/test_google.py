@@ -2,7 +2,7 @@ import pytest
 
 from clawmini.core.errors import Refused
 from clawmini.integrations.calendar import oauth
-from clawmini.service import account_admin, calendars
+from clawmini.service.tools import account_admin, calendars
 from tests.calendars.fake_google import FakeGoogle, item
 from tests.jobs.conftest import USER
 

@@ -10,8 +10,8 @@ from clawmini.core.errors import Refused
 from clawmini.core.integration import Interrupted
 from clawmini.core.streams import OBSERVATIONS
 from clawmini.integrations.calendar import web
-from clawmini.service import calendars
-from clawmini.service.reminders import Reminders
+from clawmini.service.observing.reminders import Reminders
+from clawmini.service.tools import calendars
 from tests.calendars.conftest import event, feed
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from clawmini.agents.drivers.wiring import Wiring
 from clawmini.config.source import SettingsSource
-from clawmini.service.doctor import guard
+from clawmini.service.monitoring.doctor import guard
 from tests.support.processes import eventually
 
 # The brief before a task is not Python, so this CLI runs only the task.

@@ -15,7 +15,7 @@ from clawmini.core.streams import (
     chat_stream,
     directory_stream,
 )
-from clawmini.service import erasing
+from clawmini.service.auditing import erasing
 from clawmini.store.mover import Mover
 
 USER, AGENT = e.Actor("user", "cli"), e.Actor("agent", "agent-api", "main")

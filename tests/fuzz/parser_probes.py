@@ -17,7 +17,7 @@ from clawmini.integrations.mail.letter import Letter, Writing
 from clawmini.integrations.mail.mime import Mail
 from clawmini.sandbox.capture import Lines
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service.bundles import layout
+from clawmini.service.auditing.bundles import layout
 from clawmini.service.importing.run import run_import
 from clawmini.web.markdown import as_html
 from tests.fuzz.limit_rig import probe, succeeds

@@ -11,7 +11,7 @@ from clawmini.config.permissions import Permissions, RuleEntry, rule_of
 from clawmini.core import limits
 from clawmini.core.errors import SettingsError
 from clawmini.integrations.mail.mime import Mail
-from clawmini.service.permissions import check
+from clawmini.service.guard.permissions import check
 from tests.requests.bench import running
 from tests.support.redis_server import free_port
 

@@ -12,10 +12,11 @@ from clawmini.core.content import Text
 from clawmini.core.errors import Damaged
 from clawmini.core.roles import ALL_ROLES
 from clawmini.core.streams import SYSTEM, adapter_stream
-from clawmini.service import status, transcript
 from clawmini.service.backups.nightly import digest_of_plan
-from clawmini.service.health import Monitor
+from clawmini.service.monitoring import status
+from clawmini.service.monitoring.health import Monitor
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import transcript
 from clawmini.store.connection import Connection
 from clawmini.store.identity import load_identity
 from clawmini.store.roster import Report

@@ -222,7 +222,7 @@ def test_installed_outside_the_checkout_from_a_wheel_or_from_git_it_does_the_mai
             do_the_main_job(
                 lambda lines: run(clawmini, "chat", cwd=claw.root, env=env, stdin=lines), clawmini, claw.root, env
             )
-        searching = "from clawmini.service import manual; print(manual.search('ask mode'))"
+        searching = "from clawmini.service.agent_side import manual; print(manual.search('ask mode'))"
         assert "- skills: " in run(venv / "bin/python", "-c", searching, cwd=tmp_path, env=env).stdout
         ours = {path.name for path in packages.glob("clawmini*") if path.suffix != ".dist-info"}
         assert ours == {"clawmini", "clawmini_cli", "clawmini_workers"}

@@ -12,10 +12,10 @@ from clawmini.core import events as e
 from clawmini.core import turns
 from clawmini.core.content import TurnResult
 from clawmini.core.streams import chat_stream
-from clawmini.service import transcript
-from clawmini.service.job_definitions import Definition
-from clawmini.service.jobs import Jobs
 from clawmini.service.runtime import Runtime
+from clawmini.service.scheduling.job_definitions import Definition
+from clawmini.service.scheduling.jobs import Jobs
+from clawmini.service.talk import transcript
 from clawmini.store.connection import Connection
 from clawmini.store.identity import load_identity
 from clawmini_workers.timer import Timer

@@ -7,11 +7,12 @@ from clawmini.core.errors import Conflict, Forbidden, Full, Refused, SettingsErr
 from clawmini.core.state import Turn
 from clawmini.core.streams import OBSERVATIONS
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import job_firing, outcomes
-from clawmini.service.agent_calls import Caller
-from clawmini.service.job_definitions import Definition, When
-from clawmini.service.jobs import Jobs
-from clawmini.service.session_timeout import with_summary
+from clawmini.service.agent_side.agent_calls import Caller
+from clawmini.service.scheduling import job_firing
+from clawmini.service.scheduling.job_definitions import Definition, When
+from clawmini.service.scheduling.jobs import Jobs
+from clawmini.service.scheduling.session_timeout import with_summary
+from clawmini.service.talk import outcomes
 from tests.jobs.conftest import STREAM, instant
 
 

@@ -8,7 +8,7 @@ from clawmini.config import timing
 from clawmini.config.schema import WorkspaceFile
 from clawmini.core.errors import Refused
 from clawmini.core.events import Schedule
-from clawmini.service import schedules
+from clawmini.service.scheduling import schedules
 from tests.jobs.conftest import instant
 
 NOW = instant("2026-06-01T12:07:10+02:00")

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from clawmini.service import lite as shipping
+from clawmini.service.running import lite as shipping
 from clawmini_cli import lite
 from tests.requests.bench import Desk, gate, running
 from tests.support.processes import eventually

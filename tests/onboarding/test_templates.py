@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from clawmini.config.source import SettingsSource
-from clawmini.service import agent_admin, setup
+from clawmini.service.admin import agent_admin, setup
 
 PERSONA = {"AGENTS.md", "CLAUDE.md", "GEMINI.md", "MEMORY.md", "USER.md"}
 

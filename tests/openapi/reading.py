@@ -7,7 +7,7 @@ import textwrap
 import typing
 from typing import Any, TypedDict
 
-from clawmini.service.jobs import Jobs
+from clawmini.service.scheduling.jobs import Jobs
 
 _WRAPPERS = ("asyncio.shield", "asyncio.to_thread")
 _TEXT = {"type": "string"}

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 from clawmini.config.source import SettingsSource
 from clawmini.sandbox.confinement import Confinement
-from clawmini.service.doctor import storage
-from clawmini.service.doctor.agents import Examiner
+from clawmini.service.monitoring.doctor import storage
+from clawmini.service.monitoring.doctor.agents import Examiner
 from clawmini.store.private_redis import PrivateRedis
 from tests.operations.shared import examined, faults, stand_in
 from tests.support.processes import eventually

@@ -11,7 +11,7 @@ import pytest
 
 from clawmini.core import limits
 from clawmini.core.errors import Refused
-from clawmini.service import systemd
+from clawmini.service.admin import systemd
 from tests.support.installation import Installation
 
 KEY = 'dummy "key" $with `all` \\ sorts\nOF=things'

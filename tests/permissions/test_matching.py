@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from clawmini.config.permissions import STRICTNESS, Permissions, RuleEntry, rule_of
 from clawmini.core import limits
 from clawmini.guard import shell
-from clawmini.service.permissions import check
+from clawmini.service.guard.permissions import check
 
 
 def rules(*entries, dynamic="allow"):

@@ -7,7 +7,7 @@ import pytest
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import SettingsError
-from clawmini.service.permissions import check
+from clawmini.service.guard.permissions import check
 from tests.chats.shared import Chat
 
 DENY = {"command": "rm", "action": "deny"}

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from clawmini.service.interpreters import script_positions
+from clawmini.service.approvals.interpreters import script_positions
 from tests.requests.bench import Desk
 
 

@@ -11,7 +11,8 @@ from clawmini.config.skills import read_skill, shipped_skills
 from clawmini.config.source import SettingsSource
 from clawmini.core import allowed_tools
 from clawmini.core.errors import SettingsError
-from clawmini.service import manual, setup
+from clawmini.service.admin import setup
+from clawmini.service.agent_side import manual
 from tests.chats.shared import Chat
 from tests.subagents.shared import Family
 

@@ -4,7 +4,7 @@ from clawmini.core import chats, requests, turns
 from clawmini.core.content import Action, Message
 from clawmini.core.events import Actor, MessageReceived, RequestOpened
 from clawmini.core.streams import chat_stream
-from clawmini.service import audit
+from clawmini.service.auditing import audit
 
 USER = Actor("user", "cli")
 MAIN = chat_stream("main")

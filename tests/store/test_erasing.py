@@ -10,7 +10,8 @@ from clawmini.core.content import Action, File, JobOrders, Message, OldLine, Out
 from clawmini.core.erasure import erase as erase_rule
 from clawmini.core.errors import NotFound, Unavailable
 from clawmini.core.events import JobAdded, MessageReceived, Schedule
-from clawmini.service import erasing, requests
+from clawmini.service.approvals import requests
+from clawmini.service.auditing import erasing
 from clawmini.service.backups import places
 from clawmini.store import erasure, snapshot
 from clawmini.store.blobs import Blobs

@@ -10,8 +10,9 @@ import pytest
 from clawmini.core import chats, limits, requests, turns
 from clawmini.core.content import Message, Result
 from clawmini.core.events import Actor, MessageReceived
-from clawmini.service import actions, claims
-from clawmini.service import turns as turn_service
+from clawmini.service.approvals import actions
+from clawmini.service.running import claims
+from clawmini.service.running import turns as turn_service
 from clawmini_workers.reaper import Reaper
 from tests.store.story import MAIN, USER, approve, ask, claim
 from tests.support.installation import Installation

@@ -9,7 +9,8 @@ from clawmini.adapters.kit.ledger import Ledger
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.errors import Unavailable
-from clawmini.service import filing, status
+from clawmini.service.approvals import filing
+from clawmini.service.monitoring import status
 from clawmini.store.roster import Report
 from tests.store.story import ACTION, MAIN, USER, ask, say
 

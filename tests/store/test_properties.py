@@ -7,7 +7,7 @@ import pytest
 
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Refused
-from clawmini.service import audit
+from clawmini.service.auditing import audit
 from clawmini.store import snapshot
 from clawmini.store.verification import Verification
 from tests.store.histories import STREAMS, archive, happen, readings, shrink, views

@@ -8,7 +8,7 @@ import pytest
 
 from clawmini.core import limits
 from clawmini.core.errors import Unavailable
-from clawmini.service import runs
+from clawmini.service.running import runs
 from clawmini.store.heartbeats import Heartbeat
 from clawmini_workers.reaper import Reaper
 from tests.store.story import MAIN, approve, ask, claim

@@ -4,8 +4,9 @@ from datetime import date, datetime
 from clawmini.core import chats, limits
 from clawmini.core import events as e
 from clawmini.core.content import Message
-from clawmini.service import audit, usage
+from clawmini.service.auditing import audit
 from clawmini.service.runtime import Runtime
+from clawmini.service.spending import usage
 from tests.store.story import MAIN, USER
 
 FREE, PRICED = e.Usage(100, 10), e.Usage(200, 20, 50, 0.25)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from clawmini.config.workspace import Workspace
-from clawmini.service.doctor import storage
+from clawmini.service.monitoring.doctor import storage
 from clawmini.store import identity, migration
 
 

@@ -3,7 +3,7 @@ import random
 
 from clawmini.core import chats, requests
 from clawmini.core.streams import chat_stream
-from clawmini.service import audit
+from clawmini.service.auditing import audit
 from tests.store.story import MAIN, OTHER, USER, approve, ask, say
 
 

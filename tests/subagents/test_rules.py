@@ -9,7 +9,7 @@ from clawmini.core import jobs, limits, requests, subagents, turns
 from clawmini.core.content import JobOrders, Message, TurnResult
 from clawmini.core.errors import Forbidden, Full
 from clawmini.core.restrictions import RESEARCH, combined
-from clawmini.service.subagent_results import Result, notification
+from clawmini.service.subagents.subagent_results import Result, notification
 from tests.core.story import ACTION, AGENT, WORKER, Given, opened, queued, started
 
 FEW_TOOLS = e.Restrictions(tools=("read", "bash"))

@@ -14,7 +14,7 @@ import redis
 
 from clawmini.config.environments import BUBBLEWRAP
 from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
-from clawmini.service import setup
+from clawmini.service.admin import setup
 from clawmini.store.presence import Presence
 from clawmini_cli import daemon
 from clawmini_cli.client import Client

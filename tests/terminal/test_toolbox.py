@@ -9,7 +9,7 @@ import pytest
 from clawmini.core import limits
 from clawmini.sandbox import programs
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service.shell_output import ShellRun, in_words
+from clawmini.service.talk.shell_output import ShellRun, in_words
 from clawmini_cli.terminal import status_line
 from tests.chats.shared import SERVER_SECRET, Chat
 from tests.commits.test_commit import git, offer, repository

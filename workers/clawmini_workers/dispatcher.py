@@ -12,8 +12,8 @@ from clawmini.core import subagents, turns
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat, Turn
 from clawmini.core.streams import chat_of, chat_stream, is_chat
+from clawmini.service.monitoring.status import DISPATCHER
 from clawmini.service.runtime import Runtime
-from clawmini.service.status import DISPATCHER
 from clawmini.store.connection import RETRY_SECONDS
 from clawmini_workers.queue import Job, enqueue
 

@@ -18,7 +18,7 @@ from clawmini.core.errors import Damaged, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.runner import kill_marked
-from clawmini.service import pinning
+from clawmini.service.approvals import pinning
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry
 from clawmini.store.heartbeats import Heartbeat

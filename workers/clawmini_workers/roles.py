@@ -77,7 +77,7 @@ async def workers(runtime: Runtime, spawn: Spawn, roles: list[str]) -> AsyncIter
         running = []
         if "turns" in roles:
             from clawmini.api.agent import AgentApi
-            from clawmini.service.turns import run_turn
+            from clawmini.service.running.turns import run_turn
 
             door = AgentApi(runtime)
             stack.push_async_callback(door.close)
@@ -85,7 +85,7 @@ async def workers(runtime: Runtime, spawn: Spawn, roles: list[str]) -> AsyncIter
             turn = _one_at_a_time("turn", lambda chat, run: run_turn(runtime, door, chat, int(run)))
             running.append(Worker(runtime.redis, "turns", turn))
         if "policies" in roles:
-            from clawmini.service.actions import run_action
+            from clawmini.service.approvals.actions import run_action
 
             action = _one_at_a_time("request", lambda chat, run: run_action(runtime, chat, run))
             running.append(Worker(runtime.redis, "policies", action))
@@ -107,7 +107,7 @@ async def _observe(runtime: Runtime) -> None:
     while True:
         runtime.polls.called.clear()
         if runtime.settings.current().watched:
-            from clawmini.service.polling import keep_polling
+            from clawmini.service.observing.polling import keep_polling
 
             await keep_polling(runtime)
         with contextlib.suppress(TimeoutError):

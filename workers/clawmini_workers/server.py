@@ -20,12 +20,13 @@ from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.roles import ADAPTERS, ROLES
 from clawmini.sandbox import seatbelt
-from clawmini.service import enforcement, environment_admin, setup
-from clawmini.service.health import Monitor
+from clawmini.service.admin import environment_admin, setup
+from clawmini.service.guard import enforcement
 from clawmini.service.importing import old_files
 from clawmini.service.known_secrets import secrets_now
+from clawmini.service.monitoring.health import Monitor
+from clawmini.service.monitoring.status import unconfined_warning
 from clawmini.service.runtime import Runtime, wall_clock
-from clawmini.service.status import unconfined_warning
 from clawmini.store.connection import URL_VARIABLE, Connection, OutOfRoom
 from clawmini.store.identity import load_identity
 from clawmini.store.locks import locked

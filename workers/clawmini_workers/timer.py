@@ -14,8 +14,8 @@ from clawmini.config.settings import Settings
 from clawmini.core import jobs
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.core.state import Chat
-from clawmini.service import session_timeout as sessions
 from clawmini.service.runtime import Runtime
+from clawmini.service.scheduling import session_timeout as sessions
 
 _TICK_SECONDS = 0.5
 _BREATH_SECONDS = 0.01
@@ -82,7 +82,7 @@ class Timer:
             if (wake := jobs.wake_time(chat, job)) is not None
         }
         if due := sorted((name for name, wake in wakes.items() if wake <= now), key=wakes.__getitem__):
-            from clawmini.service.job_firing import Round
+            from clawmini.service.scheduling.job_firing import Round
 
             firing = Round(self._runtime, self._since)
             await firing.run(chat_id, due[:_JOBS_AT_ONCE])

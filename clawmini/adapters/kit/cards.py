@@ -11,9 +11,10 @@ from clawmini.core.events import Actor
 from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of
-from clawmini.service import cards, outcomes
-from clawmini.service.kinds import pinned_at
+from clawmini.service.approvals import cards
+from clawmini.service.approvals.kinds import pinned_at
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import outcomes
 
 _DOORS = {"cli": "the terminal", "web": "the web app", "token": "a script"}
 _FILE_ROOM_BYTES = limits.KIB

@@ -11,7 +11,7 @@ from clawmini.adapters.platform import COMMANDS
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.adapters import Adapter
-from clawmini.service import chats, transcript
+from clawmini.service.talk import chats, transcript
 
 _COMMAND = re.compile(r"\s*/(chat|agent|show|hide|debug|help)(?:\s+(.*))?", re.DOTALL)
 _DEBUG_LINES, _MOST_DEBUG_LINES, _LINES_SEARCHED, _DEBUG_CHARACTERS = 5, 50, 1000, 1500

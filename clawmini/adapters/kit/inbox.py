@@ -19,7 +19,8 @@ from clawmini.core.adapters import Adapter
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, Damaged, Full, Refused, Unavailable
 from clawmini.core.streams import chat_stream
-from clawmini.service import messages, requests
+from clawmini.service.approvals import requests
+from clawmini.service.talk import messages
 from clawmini.store.journal import Transaction
 
 _ROOM_SECONDS = 10

@@ -12,8 +12,9 @@ from clawmini.core.content import Text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Damaged
 from clawmini.core.streams import adapter_stream
-from clawmini.service import once, runs
+from clawmini.service import once
 from clawmini.service.known_secrets import known_secrets
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 
 Outcome = TypeVar("Outcome")

@@ -20,7 +20,9 @@ from clawmini.core.content import File, Message, Text
 from clawmini.core.errors import Damaged, NotFound, Unavailable
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_of, is_chat
-from clawmini.service import requests, runs, transcript
+from clawmini.service.approvals import requests
+from clawmini.service.running import runs
+from clawmini.service.talk import transcript
 from clawmini.store.entries import Entry
 from clawmini.store.log import PAGE, Link
 

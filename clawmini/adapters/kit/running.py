@@ -22,7 +22,8 @@ from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.adapters import Adapter
 from clawmini.core.decision import Decision
-from clawmini.service import runs, status
+from clawmini.service.monitoring import status
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 from clawmini.store.locks import is_locked
 

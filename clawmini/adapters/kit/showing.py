@@ -4,7 +4,7 @@ from typing import Literal
 
 from clawmini.adapters.platform import Platform, Post, Style, Upload
 from clawmini.core import limits, text
-from clawmini.service.transcript import Line
+from clawmini.service.talk.transcript import Line
 
 Placement = Literal["channel", "activity", "nowhere"]
 

@@ -11,7 +11,7 @@ from clawmini.core import limits
 from clawmini.core.errors import Refused
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
-from clawmini.service import runs
+from clawmini.service.running import runs
 
 _WAIT_SECONDS = 30
 _LATE_SECONDS = 2

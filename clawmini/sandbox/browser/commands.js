@@ -1,5 +1,5 @@
 // What `clawmini-lite rendered-fetch` and `clawmini-lite browser` become. It runs in the agent's sandbox, on the Node
-// that comes with Playwright. Its argument is the order that service/browsing.py has written.
+// that comes with Playwright. Its argument is the order that service/running/browsing.py has written.
 //
 // A fetch starts a browser and ends it. A driven browser is held by a copy of this program, which takes one order on
 // each connection to its socket, and which dies with the turn as all of the agent's processes do.

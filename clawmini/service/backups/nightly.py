@@ -20,10 +20,11 @@ from clawmini.core.content import Text
 from clawmini.core.errors import NotFound, Refused
 from clawmini.core.events import BackupEnded, BackupStarted
 from clawmini.core.streams import SYSTEM
-from clawmini.service import once, runs
+from clawmini.service import once
 from clawmini.service.backups.places import PASSPHRASE_VARIABLE, lock_file, work_folder
-from clawmini.service.outcomes import timestamp
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk.outcomes import timestamp
 from clawmini.store.blobs import digest_of
 from clawmini.store.locks import is_locked, try_lock
 

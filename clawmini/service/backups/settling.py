@@ -12,8 +12,8 @@ from clawmini.core.decision import Decision
 from clawmini.core.roles import ADAPTERS
 from clawmini.core.state import Chat
 from clawmini.core.streams import ACCESS, OBSERVATIONS, SYSTEM, adapter_stream, chat_of, chat_stream, is_chat
-from clawmini.service import schedules
 from clawmini.service.runtime import Runtime
+from clawmini.service.scheduling import schedules
 
 _RESTORER = e.Actor("user", "restore")
 _CUT_OFF = "This was running when the backup was made that the workspace has been restored from."

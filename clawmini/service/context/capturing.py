@@ -18,12 +18,12 @@ from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.egress.tap import Copy, Tap
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service import runs
-from clawmini.service.agent_calls import Caller
+from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.context import bodies, files, report
 from clawmini.service.context.anatomy import TOOLS, dissect
 from clawmini.service.context.command import without_proxy
 from clawmini.service.known_secrets import known_secrets
+from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 
 _LOGIN_HOST = re.compile(

@@ -6,8 +6,8 @@ from clawmini.config.agents import Agent
 from clawmini.core.decision import Decision
 from clawmini.core.events import CaptureSwitched
 from clawmini.core.state import Chat
+from clawmini.service.commands.handling import Handling, saying
 from clawmini.service.context import files
-from clawmini.service.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 
 _ARMED = "The next turn's request to the model will be saved, with a report. Send a message, or /capture-request off."

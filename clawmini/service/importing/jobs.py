@@ -14,8 +14,8 @@ from clawmini.core.events import ItemImported
 from clawmini.core.state import Chat
 from clawmini.service.importing.intake import Intake
 from clawmini.service.importing.lines import milliseconds
-from clawmini.service.job_definitions import Definition, Prepared, prepare
-from clawmini.service.outcomes import timestamp
+from clawmini.service.scheduling.job_definitions import Definition, Prepared, prepare
+from clawmini.service.talk.outcomes import timestamp
 
 _TIMEOUT_JOB = "__session_timeout__"
 _KEYS = {field.encode_name for field in msgspec.structs.fields(Definition)}

@@ -18,10 +18,10 @@ from clawmini.core.events import ItemImported, RequestOpened
 from clawmini.core.state import Chat
 from clawmini.sandbox import prefix
 from clawmini.sandbox.files import Confined
-from clawmini.service import filing
+from clawmini.service.approvals import filing
+from clawmini.service.approvals.pinning import Pinner
 from clawmini.service.importing import old_files
 from clawmini.service.importing.intake import Intake
-from clawmini.service.pinning import Pinner
 from clawmini.store.blobs import digest_of
 from clawmini.store.log import RequestIdTaken
 

@@ -10,7 +10,7 @@ from clawmini.config.accounts import CalendarAccount, Login
 from clawmini.config.versions import check_unchanged
 from clawmini.core.mail_providers import PROVIDERS, provider_of
 from clawmini.core.tools import StarterKind
-from clawmini.service import account_admin
+from clawmini.service.tools import account_admin
 from clawmini.web import forms, rendering
 
 
@@ -66,7 +66,7 @@ async def begin_google(request: web.Request) -> web.Response:
 
 async def _google_login(posted: _Posted) -> Login:
     from clawmini.integrations.calendar import oauth
-    from clawmini.service import calendars
+    from clawmini.service.tools import calendars
 
     client, attempt = _google_client(posted), oauth.Attempt("", posted.typed("state"), posted.typed("verifier"))
     if not attempt.verifier:

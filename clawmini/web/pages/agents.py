@@ -17,18 +17,12 @@ from clawmini.config.permissions import STRICTNESS, RuleEntry
 from clawmini.config.versions import check_unchanged, version_of
 from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core.errors import Damaged, SettingsError
-from clawmini.service import (
-    agent_admin,
-    chats,
-    grants_command,
-    messages,
-    permissions,
-    receipts,
-    sandbox_command,
-    skills,
-)
+from clawmini.service.admin import agent_admin, skills
+from clawmini.service.commands import grants_command, sandbox_command
+from clawmini.service.guard import permissions
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
+from clawmini.service.talk import chats, messages, receipts
 from clawmini.web import forms, rendering
 
 Choice = TypeVar("Choice")

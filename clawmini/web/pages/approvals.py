@@ -11,7 +11,7 @@ from clawmini.core import limits
 from clawmini.core.errors import Conflict, Damaged
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_stream
-from clawmini.service import requests
+from clawmini.service.approvals import requests
 from clawmini.web import cards, edits, files, forms, rendering
 
 _CARDS_AT_FIRST = 8  # The page asks for the others itself.

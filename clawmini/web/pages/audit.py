@@ -11,10 +11,11 @@ from clawmini.config import timing
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits, text
 from clawmini.core.errors import Conflict, NotFound, Refused, Unavailable
-from clawmini.service import audit, chats
-from clawmini.service.inquiry import replay, timeline
-from clawmini.service.inquiry.places import is_event_id
-from clawmini.service.inquiry.reading import Reading
+from clawmini.service.auditing import audit
+from clawmini.service.auditing.inquiry import replay, timeline
+from clawmini.service.auditing.inquiry.places import is_event_id
+from clawmini.service.auditing.inquiry.reading import Reading
+from clawmini.service.talk import chats
 from clawmini.web import forms, rendering, work
 
 routes = web.RouteTableDef()
@@ -58,7 +59,7 @@ async def show_timeline(request: web.Request) -> web.Response:
 
 @routes.get("/audit/receipt")
 async def show_receipt(request: web.Request) -> web.Response:
-    from clawmini.service.inquiry.explain import explain
+    from clawmini.service.auditing.inquiry.explain import explain
 
     typed, receipt, mistake = request.query.get("id", "").strip(), None, None
     try:
@@ -88,7 +89,7 @@ async def show_steps(request: web.Request) -> web.Response:
 
 @routes.get("/audit/what-if")
 async def show_rules(request: web.Request) -> web.Response:
-    from clawmini.service.inquiry import editable
+    from clawmini.service.auditing.inquiry import editable
 
     runtime, name = request.app[RUNTIME], request.query.get("file", "policies")
     if name not in (files := editable.files(runtime.workspace)):
@@ -99,7 +100,7 @@ async def show_rules(request: web.Request) -> web.Response:
 
 @routes.post("/audit/what-if")
 async def try_rules(request: web.Request) -> web.Response:
-    from clawmini.service.inquiry import editable, what_if
+    from clawmini.service.auditing.inquiry import editable, what_if
 
     runtime, form = request.app[RUNTIME], await forms.read(request, 4 * limits.MIB)
     given = {name: form.get(name, "").strip() for name in ("chat", "since", "until")}
@@ -147,7 +148,7 @@ async def verify(request: web.Request) -> web.Response:
 @routes.post("/audit/export")
 async def export(request: web.Request) -> web.Response:
     """The bundle is written into the download that the page then asks for, so the server keeps no copy."""
-    from clawmini.service.bundles.export import prepare
+    from clawmini.service.auditing.bundles.export import prepare
 
     runtime, form = request.app[RUNTIME], await forms.read(request)
     with forms.about("chat"):

@@ -8,9 +8,12 @@ from clawmini.api.http import RUNTIME, actor_of, chosen_chat
 from clawmini.config import timing
 from clawmini.config.workspace import check_chat_id
 from clawmini.core.errors import Damaged, NotFound
-from clawmini.service import chats, observers, routine_admin, subagent_views
-from clawmini.service.job_definitions import Definition, When, check_job_id
-from clawmini.service.jobs import Jobs
+from clawmini.service.observing import observers
+from clawmini.service.scheduling import routine_admin
+from clawmini.service.scheduling.job_definitions import Definition, When, check_job_id
+from clawmini.service.scheduling.jobs import Jobs
+from clawmini.service.subagents import subagent_views
+from clawmini.service.talk import chats
 from clawmini.web import forms, rendering
 
 routes = web.RouteTableDef()

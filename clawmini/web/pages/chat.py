@@ -12,7 +12,7 @@ from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import Conflict, NotFound, Refused
 from clawmini.core.streams import chat_stream
-from clawmini.service import chats, messages
+from clawmini.service.talk import chats, messages
 from clawmini.store.log import Duplicate
 from clawmini.web import conversation, files, forms, rendering, rooms
 

@@ -20,7 +20,10 @@ from clawmini.core.errors import NotFound
 from clawmini.core.mail_providers import PROVIDERS
 from clawmini.core.roles import ADAPTERS
 from clawmini.core.tools import check_key, starter_list
-from clawmini.service import accounts, adapter_admin, adapter_health, gateway, integration_admin, observers, status
+from clawmini.service.admin import adapter_admin
+from clawmini.service.monitoring import adapter_health, status
+from clawmini.service.observing import observers
+from clawmini.service.tools import accounts, gateway, integration_admin
 from clawmini.web import forms, rendering, work
 from clawmini.web.pages import account_forms
 

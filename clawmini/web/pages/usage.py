@@ -8,8 +8,9 @@ from aiohttp import web
 
 from clawmini.api.http import RUNTIME, number
 from clawmini.core import usage_wording
-from clawmini.service import status, usage
-from clawmini.service.usage import Report, Row
+from clawmini.service.monitoring import status
+from clawmini.service.spending import usage
+from clawmini.service.spending.usage import Report, Row
 from clawmini.store.usage import Tally
 from clawmini.web import charts, rendering, work
 
@@ -59,7 +60,7 @@ async def show_health(request: web.Request) -> web.Response:
 
 @routes.post("/usage/doctor")
 async def run_doctor(request: web.Request) -> web.Response:
-    from clawmini.service.doctor.checkup import examine
+    from clawmini.service.monitoring.doctor.checkup import examine
 
     runtime = request.app[RUNTIME]
 

@@ -10,7 +10,7 @@ from clawmini.config.workspace import Workspace, find_workspace
 from clawmini.core import limits
 from clawmini.core.errors import Refused
 from clawmini.core.roles import ADAPTERS
-from clawmini.service import adapter_admin
+from clawmini.service.admin import adapter_admin
 from clawmini_cli.client import Client, NotRunning
 from clawmini_cli.output import json_option, say, show_list
 

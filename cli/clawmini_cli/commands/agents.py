@@ -7,7 +7,7 @@ import msgspec
 
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
-from clawmini.service import agent_admin
+from clawmini.service.admin import agent_admin
 from clawmini_cli import completions, new_agents
 from clawmini_cli.client import Client, route
 from clawmini_cli.output import json_option, say, show_list, warn

@@ -34,7 +34,7 @@ def doctor(as_json: bool) -> int:
     """Try Redis, the sandbox and each agent's program, and check settings, files and disk. Exits 1 on a fault."""
     import msgspec
 
-    from clawmini.service.doctor.checkup import examine
+    from clawmini.service.monitoring.doctor.checkup import examine
 
     workspace, findings = find_workspace(), []
     for finding in examine(workspace, lambda: _status(workspace)):

@@ -6,7 +6,7 @@ import click
 
 from clawmini.config.environments import NONE
 from clawmini.config.workspace import find_workspace
-from clawmini.service import environment_admin
+from clawmini.service.admin import environment_admin
 from clawmini_cli.output import json_option, say, show_list, warn
 
 _path = click.option("-p", "--path", default="./", help="The directory that it covers. By default, all: ./")

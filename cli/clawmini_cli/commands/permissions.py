@@ -9,7 +9,7 @@ from clawmini.config.permissions import Permissions
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
 from clawmini.core import text
-from clawmini.service import permissions as use_cases
+from clawmini.service.guard import permissions as use_cases
 from clawmini_cli.output import json_option, say, show_json, warn
 
 _AGENT_HELP = "By default, the agent that works here, or that of the default chat."

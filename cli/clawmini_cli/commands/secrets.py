@@ -9,7 +9,7 @@ from clawmini.config.credentials import read_credentials
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
 from clawmini.core.errors import NotFound
-from clawmini.service import secret_admin
+from clawmini.service.admin import secret_admin
 from clawmini_cli import completions
 from clawmini_cli.output import json_option, say, show_list, warn
 

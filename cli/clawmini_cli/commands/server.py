@@ -22,7 +22,7 @@ def up(dry_run: bool) -> int:
     """Start clawmini in the background."""
     client = Client()
     if dry_run or client.is_running():
-        from clawmini.service import setup
+        from clawmini.service.admin import setup
 
         steps = setup.refresh(client.workspace, dry_run=dry_run)
         if dry_run:
@@ -34,7 +34,7 @@ def up(dry_run: bool) -> int:
         question = "Go without a sandbox? Agents would have all of your rights."
         if not (failure.lacks_sandbox and sys.stdin.isatty() and click.confirm(question, err=True)):
             return 1
-        from clawmini.service.environment_admin import go_without_sandbox
+        from clawmini.service.admin.environment_admin import go_without_sandbox
 
         go_without_sandbox(client.workspace)
         daemon.start(client)

@@ -5,7 +5,7 @@ import sys
 import click
 
 from clawmini.config.workspace import find_workspace
-from clawmini.service import systemd
+from clawmini.service.admin import systemd
 from clawmini.store.presence import Presence
 from clawmini_cli.output import say
 

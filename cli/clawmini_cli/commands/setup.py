@@ -11,7 +11,8 @@ from clawmini.config.policies import Policy
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, find_workspace
 from clawmini.sandbox.files import Confined
-from clawmini.service import lite, setup
+from clawmini.service.admin import setup
+from clawmini.service.running import lite
 from clawmini_cli import new_agents
 from clawmini_cli.output import json_option, say, show_list, warn
 

@@ -7,7 +7,7 @@ import msgspec
 
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
-from clawmini.service import skills as use_cases
+from clawmini.service.admin import skills as use_cases
 from clawmini_cli import completions
 from clawmini_cli.output import json_option, say, show_list, warn
 

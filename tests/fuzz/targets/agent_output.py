@@ -11,7 +11,7 @@ from clawmini.agents.drivers import DRIVERS
 from clawmini.agents.drivers.reading import Session
 from clawmini.core.events import Usage
 from clawmini.sandbox.secrets import Secrets
-from clawmini.service.listening import Listener
+from clawmini.service.running.listening import Listener
 
 _TEXT = [{"type": "text", "text": "hello"}]
 _RUNS = {

@@ -6,7 +6,7 @@ import json
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from clawmini.service.bundles import checking, layout, signing
+from clawmini.service.auditing.bundles import checking, layout, signing
 from clawmini.store.blobs import digest_of
 from tests.formats.stored import VERSION_1
 from tests.fuzz.oracles import may_be_refused

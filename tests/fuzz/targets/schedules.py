@@ -3,8 +3,8 @@
 from zoneinfo import ZoneInfo
 
 from clawmini.core.events import Schedule
-from clawmini.service import schedules
-from clawmini.service.inquiry.times import parse_time
+from clawmini.service.auditing.inquiry.times import parse_time
+from clawmini.service.scheduling import schedules
 from tests.fuzz.oracles import may_be_refused
 
 SEEDS = ["cron */5 2-4 L jan,3 *", "cron @daily", "cron 0 9 * * mon#2", "every 90m", "every 1w", "at 2h", "at 02:30"]

@@ -27,7 +27,7 @@ _KEY_FILE_BYTES = 4096
 
 def _public_key(given: str) -> "Ed25519PublicKey":
     from clawmini.config.documents import decode
-    from clawmini.service.bundles.signing import parse_public_key
+    from clawmini.service.auditing.bundles.signing import parse_public_key
 
     try:
         return parse_public_key(given)
@@ -41,7 +41,7 @@ def _public_key(given: str) -> "Ed25519PublicKey":
 def verify(path: Path, public_key: str | None, as_json: bool) -> int:
     import msgspec
 
-    from clawmini.service.bundles.checking import opened
+    from clawmini.service.auditing.bundles.checking import opened
 
     if public_key is None:
         raise click.UsageError(
@@ -70,7 +70,7 @@ def verify(path: Path, public_key: str | None, as_json: bool) -> int:
 
 def steps(path: Path, public_key: str | None, chat: str | None, since: str | None, until: str | None) -> Iterator[Json]:
     """The whole bundle is verified before the first."""
-    from clawmini.service.bundles.checking import opened
+    from clawmini.service.auditing.bundles.checking import opened
 
     key = _public_key(public_key) if public_key else None
     with opened(path) as bundle:

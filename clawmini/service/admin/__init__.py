@@ -1,0 +1,1 @@
+"""Setting up a workspace and changing its files. None of this needs a running server."""

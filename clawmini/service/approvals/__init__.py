@@ -1,0 +1,1 @@
+"""Requests: filing, showing, answering and running them."""

@@ -1,0 +1,1 @@
+"""The guard's decision, wherever a running turn meets it."""

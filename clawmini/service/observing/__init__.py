@@ -1,0 +1,1 @@
+"""Polling repositories, calendars and mail, and what follows from it."""

@@ -1,0 +1,1 @@
+"""Running an agent: a turn, its attempts, and all that it is given."""

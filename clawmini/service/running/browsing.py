@@ -1,0 +1,116 @@
+"""/playwright, and the check of each browser command. The browser itself runs on the agent's side."""
+
+import hashlib
+from collections.abc import Callable
+
+import msgspec
+
+from clawmini.config.agents import Agent
+from clawmini.core import browsing, limits, text
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Refused, TooLarge
+from clawmini.core.state import Chat
+from clawmini.core.streams import chat_stream
+from clawmini.sandbox import bundles
+from clawmini.sandbox.browser import parts
+from clawmini.sandbox.confinement import Shown
+from clawmini.service.agent_side.agent_calls import Caller
+from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.guard import guarding
+from clawmini.service.running import lite
+from clawmini.service.runtime import Runtime
+
+_USAGE = "/playwright on|off|status   Let the agent drive a browser in this session: open, click, type and screenshot"
+_ON = (
+    "The browser is on: {agent} can drive one in this session, with `clawmini-lite browser`. "
+    "It has none of your logins, reaches only what {agent} may reach, and ends with each turn."
+)
+_OFF = "The browser is off: {agent} can read a page with `rendered-fetch`, but not click or type."
+
+
+class Command(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    action: browsing.Action
+    url: str = ""
+    target: str = ""
+    text: str = ""
+    path: str = ""
+    submit: bool = False
+    accept: bool = False
+    full: bool = False
+    offset: int = 0
+    settle: int = limits.BROWSER_SETTLE_SECONDS
+    timeout: int = limits.BROWSER_SECONDS
+
+
+def _usable_parts(agent: Agent) -> parts.Parts:
+    if agent.environment.kind not in ("bubblewrap", "none", "prefix"):
+        raise Refused(f"Chromium cannot start in the environment {agent.environment.name}. Use curl to read a page.")
+    return parts.find()
+
+
+def handling(runtime: Runtime, agent_id: str, session_of: Callable[[Chat], str], argument: str) -> Handling:
+    word = argument.lower() or "status"
+    if word not in ("on", "off", "status"):
+        return saying(_USAGE)
+    agent, trouble = runtime.settings.current().agent(agent_id), ""
+    try:
+        _usable_parts(agent)
+    except Refused as refusal:
+        trouble = str(refusal)
+    if trouble and word == "on":
+        return saying(f"Nothing was changed. {trouble}")
+
+    def decide(chat: Decision[Chat], message: int) -> str:
+        session = session_of(chat.state)
+        if word != "status":
+            browsing.switch(chat, agent.id, session, on=word == "on", cause=message)
+        is_on = chat.state.grants_of(agent.id, session).drives_browser
+        if trouble:
+            return f"The browser is {'on' if is_on else 'off'}. {trouble}"
+        if not is_on:
+            return _OFF.format(agent=agent.id) + (" /playwright on allows that." if word == "status" else "")
+        return _ON.format(agent=agent.id) + (" In ask mode it only opens and reads." if chat.state.ask_mode else "")
+
+    return Handling(decide)
+
+
+def _checked(command: Command) -> Command:
+    for name, least in (("settle", 0), ("timeout", 1)):
+        if not least <= getattr(command, name) <= limits.BROWSER_SECONDS:
+            raise Refused(f"--{name} must be from {least} to {limits.BROWSER_SECONDS} seconds.")
+    if command.offset < 0:
+        raise Refused("--offset must not be negative.")
+    if command.path and not command.path.lower().endswith(".png"):
+        raise Refused("A screenshot is a PNG. Give it a name that ends in .png.")
+    if len(msgspec.json.encode(command)) > limits.BROWSER_COMMAND_BYTES:
+        raise TooLarge(f"A browser command may have {text.size(limits.BROWSER_COMMAND_BYTES)}. Make it shorter.")
+    url = browsing.address(command.url) if command.action in ("fetch", "open") else ""
+    return msgspec.structs.replace(command, url=url)
+
+
+async def words_to_run(runtime: Runtime, caller: Caller, command: Command) -> list[str]:
+    """The program that carries the command out, as the agent sees it, and its arguments. The last is the order."""
+    agent, command = caller.agent, _checked(command)
+    browsing.check(await runtime.journal.state(chat_stream(caller.chat)), caller.turn, command.action)
+    found = _usable_parts(agent)
+    await guarding.note_reading(runtime, caller, f"browser {command.action}", "Autonomous")
+    driver = found.driver.inside(agent)
+    folder = found.chromium.path if found.is_among_the_system else found.chromium.inside(agent)
+    order = {
+        **msgspec.to_builtins(command),
+        "driver": driver,
+        "chromium": f"{folder}/{found.program}",
+        "python": bundles.python(),
+        "directory": str(agent.directory),
+        "isConfined": agent.environment.kind == "bubblewrap",
+        "turnKey": hashlib.sha256(f"{runtime.worker}/{caller.chat}/{caller.turn.id}".encode()).hexdigest()[:12],
+        "limits": {
+            "characters": limits.BROWSER_PAGE_CHARACTERS,
+            "links": limits.BROWSER_LINKS,
+            "heapMib": limits.BROWSER_HEAP_BYTES // limits.MIB,
+            "screenshotPixels": limits.SCREENSHOT_PIXELS,
+            "idleSeconds": limits.BROWSER_IDLE_SECONDS,
+        },
+    }
+    tools = Shown("bin", lite.tools_folder(runtime.workspace)).inside(agent)
+    return [f"{driver}/node", f"{tools}/{parts.SCRIPT}", msgspec.json.encode(order).decode()]

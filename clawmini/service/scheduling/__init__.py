@@ -1,0 +1,1 @@
+"""What starts by the clock: jobs, routines and the session timeout."""

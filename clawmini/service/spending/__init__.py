@@ -1,0 +1,1 @@
+"""What agents have used, and the budgets that bound it."""

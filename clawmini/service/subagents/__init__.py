@@ -1,0 +1,1 @@
+"""Subagents, from the agent's side and the user's."""

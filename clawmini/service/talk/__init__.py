@@ -1,0 +1,1 @@
+"""Chats and their messages: how one arrives, and how a chat reads."""

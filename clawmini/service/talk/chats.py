@@ -1,0 +1,82 @@
+"""Listing, making and deleting chats. A chat is known if it has a folder of settings, or lives in the log."""
+
+import contextlib
+
+import msgspec
+
+from clawmini.config import chat_files
+from clawmini.config.agents import DEFAULT
+from clawmini.core import chats, grants
+from clawmini.core.decision import Decision
+from clawmini.core.errors import Damaged, NotFound, SettingsError
+from clawmini.core.events import Actor, SessionLinked
+from clawmini.core.state import Chat
+from clawmini.core.streams import chat_stream
+from clawmini.service.runtime import Runtime
+from clawmini.service.talk.outcomes import timestamp
+
+
+class ChatInfo(msgspec.Struct, rename="camel"):
+    id: str
+    agent: str | None
+    is_default: bool
+    messages: int
+    last_message_at: str | None
+
+
+async def listing(runtime: Runtime) -> list[ChatInfo]:
+    await runtime.views.catch_up()
+    summaries = await runtime.views.chats()
+    default = runtime.settings.current().default_chat
+    found = []
+    for chat_id in sorted({default, *summaries, *chat_files.chat_ids(runtime.workspace)}):
+        try:
+            agent = runtime.settings.chat(chat_id).agent
+        except SettingsError:
+            agent = None
+        summary = summaries.get(chat_id)
+        last = timestamp(summary.last_message_at) if summary and summary.last_message_at else None
+        found.append(ChatInfo(chat_id, agent, chat_id == default, summary.messages if summary else 0, last))
+    return found
+
+
+async def require(runtime: Runtime, chat_id: str) -> None:
+    if runtime.workspace.chat_file(chat_id).parent.is_dir():
+        return
+    if chat_id in (DEFAULT, runtime.settings.current().default_chat):
+        return
+    if not (await runtime.journal.state(chat_stream(chat_id))).exists:
+        raise NotFound(f"There is no chat {chat_id!r}. `clawmini chats list` shows those that there are.")
+
+
+async def create(runtime: Runtime, actor: Actor, chat_id: str, agent: str | None) -> None:
+    runtime.workspace.chat_file(chat_id)
+    if agent:
+        runtime.settings.current().agent(agent)
+    await runtime.journal.decide(chat_stream(chat_id), actor, chats.create)
+    chat_files.add(runtime.workspace, chat_id, agent)
+
+
+async def forget_sessions(runtime: Runtime, actor: Actor, agent_id: str) -> None:
+    """Unlink the agent's sessions in every chat, so that a later namesake does not try to resume them."""
+
+    def unlink(chat: Decision[Chat]) -> None:
+        for link in chat.state.links.values():
+            if link.agent == agent_id:
+                chat.emit(SessionLinked(agent_id, link.session, "", link.driver))
+        for key, granted in chat.state.grants.items():
+            agent, _, session = key.partition("/")
+            if agent == agent_id:
+                grants.revoke(chat, agent, session, granted.allowed, cause=None)
+                grants.switch_sandbox(chat, agent, session, on=True, cause=None)
+
+    await runtime.views.catch_up()
+    for chat_id in await runtime.views.chats():
+        with contextlib.suppress(Damaged):
+            await runtime.journal.decide(chat_stream(chat_id), actor, unlink)
+
+
+async def delete(runtime: Runtime, actor: Actor, chat_id: str) -> None:
+    runtime.workspace.chat_file(chat_id)
+    await runtime.journal.decide(chat_stream(chat_id), actor, chats.delete)
+    chat_files.remove(runtime.workspace, chat_id)

@@ -1,0 +1,190 @@
+"""Putting what happened into words: a request's outcome, a cut in some output, and the prompt of a turn."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from clawmini.config.agents import Agent
+from clawmini.config.schema import resolved
+from clawmini.core import events as e
+from clawmini.core import limits, text
+from clawmini.core.content import Edits, File, JobOrders, Message, Output, Result, Text
+from clawmini.core.errors import Refused
+from clawmini.core.request_kinds import LASTING
+from clawmini.core.state import Turn
+from clawmini.sandbox.files import Confined
+from clawmini.service.runtime import Runtime
+from clawmini.store.entries import Entry
+
+_CANCELLED = {
+    "withdrawn": "the agent withdrew it",
+    "chat_deleted": "its chat was deleted",
+    "restored": "the workspace was restored from a backup, and it may have run since that was made",
+    "log_damaged": "the log was damaged",
+    "erased": "what it would run was erased",
+    "turn_ended": "the turn that waited for it has ended",
+    "subagent_stopped": "its subagent was stopped",
+    "needless": "the budget has room again",
+}
+
+
+class Outcome(msgspec.Struct, rename="camel"):
+    """How a request ended. `message` says all of it, in the form that agents are given."""
+
+    id: str
+    status: str
+    verdict: str
+    message: str
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int | None = None
+    error: str = ""
+    edited: bool = False
+
+
+class Prompt(NamedTuple):
+    """`voice` has its voice notes. A `source` is more exact than the turn's own."""
+
+    text: str
+    env: dict[str, str]
+    voice: tuple[File, ...] = ()
+    source: e.Source | Literal["shell"] | None = None
+
+
+def timestamp(milliseconds: int) -> str:
+    seconds, fraction = divmod(milliseconds, 1000)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{fraction:03}Z"
+
+
+def users_time(runtime: Runtime, instant: int, form: str = "%Y-%m-%d %H:%M") -> str:
+    from clawmini.config import timing
+
+    return timing.local(instant, timing.user_zone(runtime.settings.last().file)).strftime(f"{form} %Z")
+
+
+def lasting(runtime: Runtime, scope: e.Scope | None, until: int | None) -> str:
+    return f"until {users_time(runtime, until)}" if until else LASTING[scope or "once"]
+
+
+def cut_note(size: int, shown: int, blob: str | None) -> str:
+    """A last line for output of which only `shown` bytes are shown, or nothing if that is all of it."""
+    if size <= shown:
+        return ""
+    kept = "all of it" if size <= limits.OUTPUT_BYTES else f"the first {text.size(limits.OUTPUT_BYTES)}"
+    rest = f" `clawmini audit blob {blob}` prints {kept}." if blob else ""
+    return f"\n[Output cut: this is the first {text.size(shown)} of {text.size(size)}.{rest}]"
+
+
+def in_full(output: Output) -> str:
+    return output.text + cut_note(output.size, limits.OUTPUT_IN_LOG_BYTES, output.blob)
+
+
+def _for_agent(runtime: Runtime, agent: Agent, output: Output, file_name: str) -> str:
+    if len(output.text) <= limits.INLINE_RESULT_CHARACTERS:
+        return output.text
+    length = f"The output is {output.size:,} bytes long"
+    try:
+        data = runtime.blobs.get(output.blob) if output.blob else output.text.encode()
+        Confined(agent.directory).write(f"tmp/{file_name}", data)
+    except Refused as refusal:
+        return (
+            f"{output.text[: limits.INLINE_RESULT_CHARACTERS]}\n[{length} and was cut. It was not saved: {refusal}]\n"
+        )
+    saved = "It is" if len(data) >= output.size else f"It was cut, and the first {text.size(len(data))} are"
+    return f"{length}. {saved} in ./tmp/{file_name}\n"
+
+
+def _element(tag: str, content: str) -> str:
+    return f"<{tag}>\n{content.strip()}\n</{tag}>" if content.strip() else f"<{tag}></{tag}>"
+
+
+async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = None) -> Outcome:
+    """With a `reader`, long output is saved in that agent's directory, and a note takes its place."""
+    event = closing.record.event
+    assert isinstance(event, e.RequestEvent)
+    subject = f"Request {event.request}"
+    if not isinstance(event, e.ActionEnded):
+        if isinstance(event, e.RequestRejected):
+            reason = runtime.log.content(closing, Text).text or "No reason was given."
+            status, verdict = "rejected", f"{subject} rejected. Reason: {reason}"
+        elif isinstance(event, e.RequestApproved):
+            status, verdict = (
+                "approved",
+                f"{subject} approved. That holds {lasting(runtime, event.scope, event.until)}.",
+            )
+            if resources := [key.removeprefix("read:") for key in event.grants if key.startswith("read:")]:
+                verdict += f"\nIt was for reading: {', '.join(resources)}"
+        elif isinstance(event, e.RequestCancelled):
+            ending = "It will not run now." if event.reason == "restored" else "Nothing ran."
+            status, verdict = "cancelled", f"{subject} cancelled, because {_CANCELLED[event.reason]}. {ending}"
+        else:
+            status, verdict = "expired", f"{subject} expired before it was answered. Nothing ran."
+        # The proxy files a request for the network, so its id means nothing to the agent.
+        if isinstance(event, e.RequestApproved | e.RequestRejected | e.RequestExpired) and event.destinations:
+            verdict += f"\nIt was for network access to: {', '.join(event.destinations)}"
+        return Outcome(event.request, status, verdict, verdict)
+
+    result = runtime.log.content(closing, Result)
+    action = await runtime.log.content_at(closing.record.stream, event.pinned, Edits)
+    remarks = [f"{subject} approved."]
+    if action.changes:
+        remarks.append(f"The user edited it first: {'; '.join(action.changes)}.")
+    if event.outcome == "unknown":
+        remarks.append("Outcome unknown: it may or may not have taken effect, and will not be run again.")
+    verdict = " ".join(filter(None, [*remarks, result.error]))
+    stdout, stderr = in_full(result.stdout), in_full(result.stderr)
+    if reader:
+        stdout = await asyncio.to_thread(_for_agent, runtime, reader, result.stdout, f"stdout-{event.request}.txt")
+        stderr = await asyncio.to_thread(_for_agent, runtime, reader, result.stderr, f"stderr-{event.request}.txt")
+    code = "unknown" if event.exit_code is None else event.exit_code
+    message = "\n\n".join([verdict, _element("stdout", stdout), _element("stderr", stderr), f"Exit Code: {code}"])
+    if event.kind != "policy" and event.exit_code is None:  # It was no process.
+        message = "\n\n".join(filter(None, [verdict, stdout, stderr]))
+    return Outcome(
+        event.request,
+        event.outcome,
+        verdict,
+        message,
+        stdout,
+        stderr,
+        event.exit_code,
+        result.error,
+        bool(action.changes),
+    )
+
+
+def as_blocks(messages: list[str]) -> str:
+    return "\n\n".join(f"<message>\n{message}\n</message>" for message in messages)
+
+
+async def _job_prompt(runtime: Runtime, entry: Entry, fired: e.JobFired) -> Prompt:
+    orders = await runtime.log.content_at(entry.record.stream, fired.added, JobOrders)
+    gathered = runtime.log.content(entry, Text).text if entry.envelope.content else ""
+    env = {**resolved(orders.env, runtime.host_variables), "CLAW_JOB_ID": fired.job}
+    return Prompt("\n\n".join(filter(None, [orders.message, gathered])), env, source="observer" if gathered else None)
+
+
+async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) -> list[Prompt]:
+    prompts = []
+    for seq in turn.prompts:
+        entry = await runtime.log.entry(stream, seq)
+        if isinstance(entry.record.event, e.RequestEvent):
+            outcome = await outcome_of(runtime, entry, agent)
+            env = {"CLAW_REQUEST_ID": outcome.id, "CLAW_REQUEST_STATUS": outcome.status}
+            if outcome.exit_code is not None:
+                env["CLAW_REQUEST_EXIT_CODE"] = str(outcome.exit_code)
+            prompts.append(Prompt(outcome.message, env))
+        elif isinstance(entry.record.event, e.SubagentEnded):
+            from clawmini.service.subagents import subagent_results
+
+            prompts.append(await subagent_results.prompt_of(runtime, entry))
+        elif isinstance(entry.record.event, e.JobFired):
+            prompts.append(await _job_prompt(runtime, entry, entry.record.event))
+        else:
+            message = runtime.log.content(entry, Message)
+            voice = tuple(message.files[at] for at in message.voice)
+            said = message.text if message.prompt is None else message.prompt
+            prompts.append(Prompt(said, message.env, voice, "shell" if message.is_shell_output else None))
+    return prompts

@@ -1,0 +1,1 @@
+"""Integrations and accounts, and an agent's calls of their tools."""
