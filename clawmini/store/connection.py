@@ -39,7 +39,7 @@ class Script:
 class _Pool(ConnectionPool):
     async def get_connection(self, *_: Any, **__: Any) -> AbstractConnection:
         """The library would try a read first, which costs more than most commands. The loop has seen any close."""
-        connection: AbstractConnection = self.get_available_connection()
+        connection: AbstractConnection = self.get_available_connection()  # type: ignore[no-untyped-call]
         reader = connection._reader
         if reader and (reader.at_eof() or reader.exception()):
             await connection.disconnect(nowait=True)  # This never waits, and sending connects again.
@@ -68,11 +68,12 @@ class Connection:
         return f"{self.prefix}:{name}"
 
     async def call(self, name: str, *arguments: Argument, blocks_for: float = 0) -> Any:
+        packed = hiredis.pack_command((*name.split(), *arguments))  # type: ignore[arg-type]
         try:
             async with asyncio.timeout(limits.REDIS_CALL_SECONDS + blocks_for):
                 connection = await self.pool.get_connection()
                 try:  # The library's `execute_command` would pack it in Python.
-                    await connection.send_packed_command(hiredis.pack_command((*name.split(), *arguments)))
+                    await connection.send_packed_command(packed)
                     return await self._client.parse_response(connection, name)
                 finally:
                     await self.pool.release(connection)
