@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.processes import eventually, kill
 
-EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "matrix_adapter.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/matrix-adapter/matrix_adapter.py"
 USER = "@you:example.com"
 
 
