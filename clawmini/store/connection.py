@@ -10,6 +10,7 @@ import hiredis
 from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import AuthenticationError, NoScriptError, RedisError
+from redis.exceptions import ConnectionError as RedisConnectionError
 
 from clawmini.core import limits, text
 from clawmini.core.errors import SettingsError, Unavailable
@@ -36,7 +37,20 @@ class Script:
         self.digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
+class _OnUvloop(AbstractConnection):
+    async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        """uvloop refuses a write to a connection that has just closed with an error that the library does not know."""
+        try:
+            await super().send_packed_command(command, check_health)
+        except RuntimeError as error:
+            raise RedisConnectionError("the connection was closed") from error
+
+
 class _Pool(ConnectionPool):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.connection_class = type("Connection", (_OnUvloop, self.connection_class), {})
+
     async def get_connection(self, *_: Any, **__: Any) -> AbstractConnection:
         """The library would try a read first, which costs more than most commands. The loop has seen any close."""
         connection: AbstractConnection = self.get_available_connection()  # type: ignore[no-untyped-call]
