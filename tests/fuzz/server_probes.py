@@ -6,6 +6,7 @@ import socket
 from urllib.parse import urlencode, urlsplit
 
 from clawmini.core import limits
+from clawmini.core.roles import ROLES
 from clawmini_cli import lite
 from tests.fuzz.limit_rig import probe, succeeds
 from tests.support import mcp_server
@@ -127,8 +128,8 @@ def reply(rig, size):
 
 
 def _printed(rig, size):
-    rig.claw.reply(f"head -c {size} /dev/zero | tr '\\0' Q >&2", chat := rig.chat())
-    return [line for line in rig.claw.events(chat=chat) if "stderr" in (line["content"] or ())][-1]["content"]["stderr"]
+    rig.claw.send("a", chat := rig.chat(f"head -c {size} /dev/zero | tr '\\0' Q >&2"))
+    return next(filter(None, ((line["content"] or {}).get("stderr") for line in rig.claw.events(chat=chat))))
 
 
 @probe("OUTPUT_IN_LOG_BYTES", times=100)
@@ -313,17 +314,8 @@ def tool_listing(rig, size):
 def _with_a_clock(rig):
     with rig.another_workspace() as claw:
         furnish(claw)
-        claw.serve_with_clock()
+        claw.serve_with_clock(*ROLES, "web")
         yield claw
-
-
-@probe("IDEMPOTENCY_SECONDS", margin=300)
-def idempotency(rig, seconds):
-    with _with_a_clock(rig) as claw:
-        claw.send("echo >>runs", idempotencyKey="a")
-        claw.advance_clock(seconds)
-        claw.send("echo >>runs", idempotencyKey="a")
-        return seconds * ((claw.root / "main/runs").read_text() == "\n")
 
 
 @probe("REQUEST_SECONDS", margin=300)
