@@ -6,7 +6,7 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden
 from clawmini.core.restrictions import ASK
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.commands.handling import Call, Handling, saying
 from clawmini.service.running import placing
 from clawmini.service.runtime import Runtime
 
@@ -37,15 +37,15 @@ def switch(agent: Agent, chat: Decision[Chat], message: int, *, on: bool) -> str
     return _ON + (" A turn that is running can still change things, unless you /stop it." if goes_on else "")
 
 
-def handling(runtime: Runtime, agent_id: str, argument: str) -> Handling:
-    word = ask_mode.word_meant(argument)
-    if argument and word != argument.lower().rstrip("."):
+async def handling(runtime: Runtime, call: Call) -> Handling:
+    word = ask_mode.word_meant(call.argument)
+    if call.argument and word != call.argument.lower().rstrip("."):
         return saying(f"Nothing was changed or sent. Did you mean /ask {word}?")
     if word == "help":
         return saying(_USAGE)
     if word == "status":
         return Handling(lambda chat, _: _ON if chat.state.ask_mode else f"{_OFF} /ask on keeps it to reading.")
-    agent = runtime.settings.current().agent(agent_id)
+    agent = runtime.settings.current().agent(call.agent_id)
 
     def decide(chat: Decision[Chat], message: int) -> str:
         return switch(agent, chat, message, on=not chat.state.ask_mode if word == "toggle" else word == "on")

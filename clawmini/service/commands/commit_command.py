@@ -1,14 +1,13 @@
 """/commit and /commit model."""
 
 import posixpath
-from collections.abc import Callable
 
 from clawmini.config import documents
 from clawmini.core import events as e
 from clawmini.core import text, turns
 from clawmini.core.decision import Decision
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.commands.handling import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 _USAGE = """\
@@ -17,11 +16,11 @@ _USAGE = """\
 /commit model default   Use the agent's own model again"""
 
 
-def handling(runtime: Runtime, agent_id: str, session_of: Callable[[Chat], str], argument: str) -> Handling:
-    words, folder = argument.split(), posixpath.normpath(argument.strip("\"'"))
+async def handling(runtime: Runtime, call: Call) -> Handling:
+    words, folder = call.words, posixpath.normpath(call.argument.strip("\"'"))
     if words[:1] == ["model"] and len(words) <= 2:
-        return _model(runtime, agent_id, "".join(words[1:]))
-    if words[:1] in (["help"], ["model"]) or not argument.isprintable():
+        return _model(runtime, call.agent_id, "".join(words[1:]))
+    if words[:1] in (["help"], ["model"]) or not call.argument.isprintable():
         return saying(_USAGE)
     if folder.partition("/")[0] in ("", ".."):
         return saying(f"{text.quote(folder[:200])} is no folder inside the agent's directory. Name one from there.")
@@ -30,8 +29,8 @@ def handling(runtime: Runtime, agent_id: str, session_of: Callable[[Chat], str],
         if chat.state.ask_mode:
             return "Ask mode is on, so nothing can be staged. Send /ask off first."
         turns.check_room(chat.state)
-        session, no_tools = session_of(chat.state), e.Restrictions(tools=())
-        queued = e.TurnQueued(message, agent_id, session, "user", (message,), None, no_tools, routine=e.COMMIT)
+        session, no_tools = call.session_of(chat.state), e.Restrictions(tools=())
+        queued = e.TurnQueued(message, call.agent_id, session, "user", (message,), None, no_tools, routine=e.COMMIT)
         chat.emit(queued, cause=message)
         return ""
 

@@ -11,7 +11,7 @@ from clawmini.core.errors import NotFound
 from clawmini.core.state import EVERY_SESSION, Chat, Grant
 from clawmini.core.streams import chat_stream
 from clawmini.service.approvals.kinds import kind_of, pinned_at
-from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.commands.handling import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import outcomes
 
@@ -131,11 +131,11 @@ def _revoking(runtime: Runtime, agent: Agent, typed: str) -> Handling:
     return Handling(decide)
 
 
-async def handling(runtime: Runtime, chat_id: str, agent_id: str, words: list[str]) -> Handling:
-    agent = runtime.settings.current().agent(agent_id)
-    match words:
+async def handling(runtime: Runtime, call: Call) -> Handling:
+    agent = runtime.settings.current().agent(call.agent_id)
+    match call.words:
         case [] | ["list"]:
-            return saying(await _listing(runtime, chat_id, agent))
+            return saying(await _listing(runtime, call.chat_id, agent))
         case ["revoke" | "remove", name]:
             return _revoking(runtime, agent, name)
     return saying(_USAGE)

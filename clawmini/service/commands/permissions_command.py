@@ -8,7 +8,7 @@ from clawmini.config.permissions import STRICTNESS, RuleEntry
 from clawmini.config.validation import suggestion
 from clawmini.core import text
 from clawmini.core.errors import Refused
-from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.commands.handling import Call, Handling, saying
 from clawmini.service.guard import enforcement, permissions
 from clawmini.service.runtime import Runtime
 
@@ -24,17 +24,17 @@ _WORDS = re.compile(r"(global(?:\s+|$))?(?:add\s+)?(\S*)\s*(global\s+)?(.*)", re
 _PLAIN_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
 
-def handling(runtime: Runtime, agent_id: str, argument: str) -> Handling:
+async def handling(runtime: Runtime, call: Call) -> Handling:
     """The file is changed at once, and not after the answer is stored: a crash must not lose a denial."""
-    found = _WORDS.fullmatch(argument)
+    found = _WORDS.fullmatch(call.argument)
     assert found is not None
     try:
-        agent = None if found[1] or found[3] else runtime.settings.current().agent(agent_id)
+        agent = None if found[1] or found[3] else runtime.settings.current().agent(call.agent_id)
         with one_change_at_a_time(runtime.workspace.folder):  # A list of rules is read, and written whole.
             answer = _carry_out(runtime, agent, found[2].lower(), found[4])
     except Refused as refusal:
         return saying(f"Nothing was changed. {refusal}")
-    here = runtime.settings.last().agents.get(agent_id)
+    here = runtime.settings.last().agents.get(call.agent_id)
     if here and enforcement.runs_a_command(here):
         answer += f"\nNo rule is enforced for {here.id}: it runs a plain command, which has no hook."
     return saying(answer)

@@ -19,7 +19,7 @@ from clawmini.core import grants, network, text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.commands.handling import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 IS_OFF = (
@@ -38,23 +38,23 @@ _KIND_WORDS = {"domains": "domain", "path": "read", "variable": "env", "var": "e
 _LABELS = {"domain": "reach", "read": "read", "write": "write", "env": "see the variable"}
 
 
-def handling(runtime: Runtime, agent_id: str, session_of: Callable[[Chat], str], argument: str) -> Handling:
-    agent = runtime.settings.current().agent(agent_id)
+async def handling(runtime: Runtime, call: Call) -> Handling:
+    agent = runtime.settings.current().agent(call.agent_id)
     try:
-        words = shlex.split(argument)
+        words = shlex.split(call.argument)
     except ValueError:
         return saying("A quote is not closed. Close it, and send the command again.")
     is_global = "global" in words[:2]
     try:
         match [word for word in words if word != "global"]:
             case [] | ["status"]:
-                return Handling(lambda chat, _: _in_force(runtime, agent, chat.state, session_of(chat.state)))
+                return Handling(lambda chat, _: _in_force(runtime, agent, chat.state, call.session_of(chat.state)))
             case ["on" | "off" | "toggle" as word] if not is_global:
-                return Handling(lambda chat, message: _switch(agent, session_of(chat.state), word, chat, message))
+                return Handling(lambda chat, message: _switch(agent, call.session_of(chat.state), word, chat, message))
             case ["allow", *what] if entries := _entries(runtime, what):
                 return _allow(runtime, agent, None if is_global else agent.directory, entries)
             case ["remove", *what] if entries := _entries(runtime, what):
-                return _remove(runtime, agent, None if is_global else agent.directory, entries, session_of)
+                return _remove(runtime, agent, None if is_global else agent.directory, entries, call.session_of)
     except Refused as refusal:
         return saying(f"Nothing was changed. {refusal}")
     return saying(_USAGE)

@@ -1,31 +1,20 @@
-"""/playwright, and the check of each browser command. The browser itself runs on the agent's side."""
+"""The check of each browser command. The browser itself runs on the agent's side."""
 
 import hashlib
-from collections.abc import Callable
 
 import msgspec
 
 from clawmini.config.agents import Agent
 from clawmini.core import browsing, limits, text
-from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused, TooLarge
-from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox import bundles
 from clawmini.sandbox.browser import parts
 from clawmini.sandbox.confinement import Shown
 from clawmini.service.agent_side.agent_calls import Caller
-from clawmini.service.commands.handling import Handling, saying
 from clawmini.service.guard import guarding
 from clawmini.service.running import lite
 from clawmini.service.runtime import Runtime
-
-_USAGE = "/playwright on|off|status   Let the agent drive a browser in this session: open, click, type and screenshot"
-_ON = (
-    "The browser is on: {agent} can drive one in this session, with `clawmini-lite browser`. "
-    "It has none of your logins, reaches only what {agent} may reach, and ends with each turn."
-)
-_OFF = "The browser is off: {agent} can read a page with `rendered-fetch`, but not click or type."
 
 
 class Command(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -42,36 +31,10 @@ class Command(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     timeout: int = limits.BROWSER_SECONDS
 
 
-def _usable_parts(agent: Agent) -> parts.Parts:
+def usable_parts(agent: Agent) -> parts.Parts:
     if agent.environment.kind not in ("bubblewrap", "none", "prefix"):
         raise Refused(f"Chromium cannot start in the environment {agent.environment.name}. Use curl to read a page.")
     return parts.find()
-
-
-def handling(runtime: Runtime, agent_id: str, session_of: Callable[[Chat], str], argument: str) -> Handling:
-    word = argument.lower() or "status"
-    if word not in ("on", "off", "status"):
-        return saying(_USAGE)
-    agent, trouble = runtime.settings.current().agent(agent_id), ""
-    try:
-        _usable_parts(agent)
-    except Refused as refusal:
-        trouble = str(refusal)
-    if trouble and word == "on":
-        return saying(f"Nothing was changed. {trouble}")
-
-    def decide(chat: Decision[Chat], message: int) -> str:
-        session = session_of(chat.state)
-        if word != "status":
-            browsing.switch(chat, agent.id, session, on=word == "on", cause=message)
-        is_on = chat.state.grants_of(agent.id, session).drives_browser
-        if trouble:
-            return f"The browser is {'on' if is_on else 'off'}. {trouble}"
-        if not is_on:
-            return _OFF.format(agent=agent.id) + (" /playwright on allows that." if word == "status" else "")
-        return _ON.format(agent=agent.id) + (" In ask mode it only opens and reads." if chat.state.ask_mode else "")
-
-    return Handling(decide)
 
 
 def _checked(command: Command) -> Command:
@@ -92,7 +55,7 @@ async def words_to_run(runtime: Runtime, caller: Caller, command: Command) -> li
     """The program that carries the command out, as the agent sees it, and its arguments. The last is the order."""
     agent, command = caller.agent, _checked(command)
     browsing.check(await runtime.journal.state(chat_stream(caller.chat)), caller.turn, command.action)
-    found = _usable_parts(agent)
+    found = usable_parts(agent)
     await guarding.note_reading(runtime, caller, f"browser {command.action}", "Autonomous")
     driver = found.driver.inside(agent)
     folder = found.chromium.path if found.is_among_the_system else found.chromium.inside(agent)

@@ -14,7 +14,7 @@ from clawmini.config.manifest import KINDS
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, usage_wording
 from clawmini.core.budgets import in_force, reached
-from clawmini.core.errors import Damaged, NotFound, Refused, Unavailable
+from clawmini.core.errors import Damaged, NotFound, Refused
 from clawmini.service.runtime import Runtime
 from clawmini.service.spending import budgets
 from clawmini.store.usage import Reading, Tally, Use
@@ -224,19 +224,3 @@ async def overview(runtime: Runtime, day_count: int, only: Only) -> UsageOvervie
         _named(ranked(delegated, lambda row: row.use.delegated)),
         *await allowances(runtime, only.agent),
     )
-
-
-async def for_chat(runtime: Runtime, words: list[str]) -> str:
-    """The answer to `/usage`."""
-    words = [{"today": "1", "week": "7", "month": "30"}.get(word.lower(), word) for word in words]
-    days = [word for word in words if word.isascii() and word.isdigit() and len(word) < 10]
-    agents = [word for word in words if word not in days]
-    if len(days) > 1 or len(agents) > 1 or agents == ["help"]:
-        return "Usage: /usage [DAYS] [AGENT]\nFor example /usage today, or /usage 30 main. It shows 7 days by default."
-    try:
-        found = await overview(runtime, int(days[0]) if days else DEFAULT_DAYS, Only(*agents))
-    except (Unavailable, Damaged):
-        raise
-    except Refused as refusal:
-        return str(refusal)
-    return usage_wording.in_words(msgspec.to_builtins(found), as_tables=False)

@@ -11,14 +11,12 @@ from clawmini.config.settings import Settings
 from clawmini.core import subagents, text, turns
 from clawmini.core.content import Message, ToolCall
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Conflict, Damaged, NotFound, Refused, Unavailable
+from clawmini.core.errors import Conflict, Damaged, NotFound
 from clawmini.core.events import Actor
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.core.subagent_state import Subagent
-from clawmini.core.subagent_wording import in_full, in_short
 from clawmini.sandbox.bubblewrap import SEARCH_PATH
-from clawmini.service.commands.handling import Handling, saying
 from clawmini.service.runtime import Runtime
 from clawmini.service.subagents.subagent_results import result_of, status_of
 from clawmini.service.talk import transcript
@@ -26,13 +24,6 @@ from clawmini.service.talk.outcomes import timestamp
 from clawmini.store.log import Lost
 
 _TASK_CHARACTERS = 80
-_TEXT_IN_A_CHAT = 1500
-_ENDED_IN_A_CHAT = 5
-_STEPS_IN_A_CHAT = 8
-_HELP = """\
-/subagents           List this chat's subagents
-/subagents ID        Open one. The beginning of its id is enough
-/subagents stop ID   Stop one. Its parent is told"""
 
 
 class Summary(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
@@ -178,7 +169,7 @@ async def tail(
     return found[::-1]
 
 
-def _stopping(chat_id: str, typed: str, cause: int | None) -> Callable[[Decision[Chat]], tuple[str, bool]]:
+def stopping(chat_id: str, typed: str, cause: int | None) -> Callable[[Decision[Chat]], tuple[str, bool]]:
     def rule(chat: Decision[Chat]) -> tuple[str, bool]:
         subagent = _named({chat_id: chat.state}, typed)[1]
         return subagent.id, turns.stop_subagent(chat, subagent, cause, tells_parent=True)
@@ -188,7 +179,7 @@ def _stopping(chat_id: str, typed: str, cause: int | None) -> Callable[[Decision
 
 async def stop(runtime: Runtime, actor: Actor, chat_id: str | None, typed: str) -> dict[str, Any]:
     name, _, subagent = await find(runtime, chat_id, typed)
-    subagent_id, stopped = await runtime.journal.decide(chat_stream(name), actor, _stopping(name, subagent.id, None))
+    subagent_id, stopped = await runtime.journal.decide(chat_stream(name), actor, stopping(name, subagent.id, None))
     return {"id": subagent_id, "chatId": name, "stopped": stopped}
 
 
@@ -218,49 +209,3 @@ def profiles(runtime: Runtime) -> dict[str, Any]:
     ]
     problems = [*loaded.broken.values(), *_missing_programs(settings)] if loaded else []
     return {"enabled": bool(loaded), "profiles": listed, "problems": problems}
-
-
-async def _overview(runtime: Runtime, chat_id: str) -> str:
-    found = await listing(runtime, chat_id)
-    left_out = [one for one in found if one.phase in ("completed", "failed", "stopped")][:-_ENDED_IN_A_CHAT]
-    lines = [f"- {in_short(msgspec.to_builtins(one))}\n  {one.task}" for one in found if one not in left_out]
-    if left_out:
-        lines.append(f"{len(left_out)} more have ended: see `clawmini subagents list`.")
-    how = "/subagents ID opens one, and /subagents stop ID stops it."
-    return "\n".join([*lines, how]) if lines else "This chat has no subagents."
-
-
-async def _opened(runtime: Runtime, chat_id: str, typed: str) -> str:
-    found = await find(runtime, chat_id, typed)
-    shown = in_full(msgspec.to_builtins(await details(runtime, *found)), _TEXT_IN_A_CHAT)
-    steps = [
-        "  " + text.shorten(text.visible(" ".join(f"{line['name']} {line['content'][:1000]}".split())), 100)
-        for line in await tail(runtime, chat_id, found[2], _STEPS_IN_A_CHAT)
-        if line["role"] == "tool"
-    ]
-    return "\n".join([shown, "Last steps:", *steps]) if steps else shown
-
-
-async def handling(runtime: Runtime, chat_id: str, words: list[str]) -> Handling:
-    """The chat command."""
-
-    def decide(chat: Decision[Chat], message: int) -> str:
-        try:
-            subagent_id, stopped = _stopping(chat_id, words[1], message)(chat)
-        except (NotFound, Conflict) as refusal:
-            return str(refusal)
-        return f"Stopped the subagent {subagent_id}." if stopped else f"The subagent {subagent_id} is not running."
-
-    match words:
-        case [] | ["list"]:
-            return saying(await _overview(runtime, chat_id))
-        case ["stop" | "cancel", _]:
-            return Handling(decide)
-        case ["show" | "open", typed] | [typed] if typed not in ("help", "stop", "cancel", "show", "open"):
-            try:
-                return saying(await _opened(runtime, chat_id, typed))
-            except (Unavailable, Damaged):
-                raise
-            except Refused as refusal:
-                return saying(str(refusal))
-    return saying(_HELP)

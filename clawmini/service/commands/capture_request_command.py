@@ -1,12 +1,10 @@
 """/capture-request."""
 
-from collections.abc import Callable
-
 from clawmini.config.agents import Agent
 from clawmini.core.decision import Decision
 from clawmini.core.events import CaptureSwitched
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Handling, saying
+from clawmini.service.commands.handling import Call, Handling, saying
 from clawmini.service.context import files
 from clawmini.service.runtime import Runtime
 
@@ -28,14 +26,12 @@ def without_proxy(agent: Agent, *, sandbox_is_off: bool) -> str:
     )
 
 
-def handling(
-    runtime: Runtime, chat_id: str, agent_id: str, session_of: Callable[[Chat], str], argument: str
-) -> Handling:
-    report = files.folder_of(runtime.workspace, chat_id) / files.REPORT
+async def handling(runtime: Runtime, call: Call) -> Handling:
+    report = files.folder_of(runtime.workspace, call.chat_id) / files.REPORT
 
     def arm(chat: Decision[Chat], message: int) -> str:
-        agent, state = runtime.settings.current().agent(agent_id), chat.state
-        is_off = state.grants_of(agent_id, session_of(state)).sandbox_is_off and not state.ask_mode
+        agent, state = runtime.settings.current().agent(call.agent_id), chat.state
+        is_off = state.grants_of(call.agent_id, call.session_of(state)).sandbox_is_off and not state.ask_mode
         if is_off or not agent.environment.has_proxy:
             return f"Nothing can be captured. {without_proxy(agent, sandbox_is_off=agent.environment.has_proxy)}"
         if not state.capture:
@@ -51,7 +47,7 @@ def handling(
         now = _ARMED if chat.state.capture else "No request will be saved. /capture-request saves the next."
         return f"{now}\nThe last report: {report}" if report.exists() else now
 
-    match argument.lower():
+    match call.argument.lower():
         case "" | "on":
             return Handling(arm)
         case "off":
@@ -59,7 +55,7 @@ def handling(
         case "status":
             return Handling(status)
         case "delete" if report.parent.exists():
-            return saying("This chat's capture is deleted.", lambda: files.delete(runtime.workspace, chat_id))
+            return saying("This chat's capture is deleted.", lambda: files.delete(runtime.workspace, call.chat_id))
         case "delete":
             return saying("This chat has no capture.")
     return saying(_USAGE)
