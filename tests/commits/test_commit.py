@@ -34,7 +34,8 @@ def test_the_models_message_is_offered_and_nothing_is_committed_until_the_yes(sh
     git(chat.directory, "config", "user.email", "ada@example.com")
     (chat.directory / "attachments").mkdir()
     (chat.directory / "attachments" / "passport.png").write_text("private")
-    request = offer(chat)
+    (chat.directory / "src").mkdir()
+    request = offer(chat, "/commit src")
     card = shared.request(request)["card"]
     assert "Author:    Ada <ada@example.com>" in card
     assert "a.txt | 2" in card
@@ -74,6 +75,49 @@ def test_changes_that_were_staged_after_the_card_are_not_committed(shared):
     git(chat.directory, "add", "unseen.txt")
     assert "Other changes are staged" in shared.approve(request)["outcome"]["stderr"]
     assert not git(chat.directory, "rev-list", "--all")
+
+
+def with_a_commit(claw):
+    chat = repository(claw)
+    git(chat.directory, "config", "user.name", "Ada")
+    git(chat.directory, "config", "user.email", "ada@example.com")
+    git(chat.directory, "add", "a.txt")
+    git(chat.directory, "commit", "-m", "Begin")
+    return chat
+
+
+@pytest.mark.parametrize("move", [("reset", "--soft", "HEAD~"), ("checkout", "-b", "other")])
+def test_the_same_files_are_not_committed_on_another_parent_or_branch(shared, move):
+    chat = with_a_commit(shared)
+    (chat.directory / "a.txt").write_text("unseen")
+    git(chat.directory, "commit", "-am", "Go on")
+    (chat.directory / "b.txt").touch()
+    request = offer(chat)
+    git(chat.directory, *move)
+    assert "another commit or branch" in shared.approve(request)["outcome"]["stderr"]
+    assert "feat" not in git(chat.directory, "log", "--all")
+
+
+def test_a_conflict_is_staged_only_once_its_markers_are_gone(shared):
+    chat = with_a_commit(shared)
+    for side in ("theirs", "ours"):
+        git(chat.directory, "checkout", "-b", side, *(["HEAD~"] if side == "ours" else []))
+        (chat.directory / "a.txt").write_text(f"{side}\n")
+        git(chat.directory, "commit", "-am", side)
+    subprocess.run(["git", "merge", "theirs"], cwd=chat.directory, check=False, capture_output=True)
+    assert "Resolve the conflicts in these files first:\na.txt" in chat.send("/commit")["error"]
+    assert git(chat.directory, "ls-files", "--unmerged")
+
+    (chat.directory / "a.txt").write_text("both\n")
+    assert shared.approve(offer(chat))["status"] == "succeeded"
+    assert git(chat.directory, "log", "--merges", "--format=%s") == 'feat(a): add "it"\n'
+
+
+def test_a_commit_leaves_an_awaited_capture_to_the_conversation(shared):
+    chat = repository(shared)
+    chat.reply("/capture-request")
+    offer(chat)
+    assert "request to the model will be saved" in chat.reply("/capture-request status")
 
 
 def test_a_shell_agent_runs_nothing_of_the_diff_and_a_stand_in_is_offered(shared):

@@ -103,6 +103,9 @@ function askTheProxyWhy(proxy, address) {
   });
 }
 
+// A failure in our own words.
+class Refusal extends Error {}
+
 class Tab {
   #pages = [];
   #loading = new Set();
@@ -140,11 +143,13 @@ class Tab {
       if (!this.page && !order.url) return { error: "The page has closed itself. Open it again." };
       return await this[order.action](order);
     } catch (error) {
+      if (error instanceof Refusal) return { error: error.message };
       if (/crashed|has been closed/.test(error.message)) {
         const most = `A page's scripts may use ${this.limits.heapMib} MiB.`;
         return { error: `The page crashed, so the browser was ended. ${most}`, isLast: true };
       }
-      return { error: causeOf(error) };
+      // A page's scripts can make a look at it throw, with any words.
+      return { output: untrusted([causeOf(error)]), error: "The command failed: see above." };
     }
   }
 
@@ -256,7 +261,7 @@ class Tab {
     try {
       return await this.page.goto(order.url, { waitUntil: "commit", timeout: 0 });
     } catch (error) {
-      throw new Error(`${order.url} cannot be opened: ${await this.#whyNot(error, order)}`);
+      throw new Refusal(`${order.url} cannot be opened: ${await this.#whyNot(error, order)}`);
     }
   }
 
@@ -318,13 +323,13 @@ class Tab {
   async #act(order, action) {
     const isReference = /^(f\d+)?e\d+$/.test(order.target);
     const element = this.page.locator(isReference ? `aria-ref=${order.target}` : order.target);
-    if (!(await element.count())) throw new Error(`${order.target} is not on the page. Take a new snapshot.`);
+    if (!(await element.count())) throw new Refusal(`${order.target} is not on the page. Take a new snapshot.`);
     try {
       await action(element, { timeout: thirdOf(order) });
     } catch (error) {
       if (error.name !== "TimeoutError") throw error;
       if (!error.message.includes("action done")) {
-        throw new Error(`${order.target} is hidden, covered or disabled, or has no such option.`);
+        throw new Refusal(`${order.target} is hidden, covered or disabled, or has no such option.`);
       }
     }
     return this.snapshot(order);

@@ -1,10 +1,11 @@
 """A copied request's body, unpacked and with its credentials covered. Headers and the query are not kept at all."""
 
+import contextlib
 import ctypes
-import ctypes.util
 import json
 import mmap
 import re
+import sys
 import zlib
 from collections.abc import Iterable
 from urllib.parse import parse_qsl
@@ -31,12 +32,18 @@ _TOKEN_FIELD = re.compile(
 )
 
 
+def _zstd_library() -> ctypes.CDLL:
+    """Not by ctypes' own search, which runs whatever gcc and ld it finds on PATH."""
+    on_a_mac = [f"{prefix}/lib/libzstd.1.dylib" for prefix in ("/opt/homebrew", "/usr/local", "/opt/local")]
+    for name in on_a_mac if sys.platform == "darwin" else ["libzstd.so.1"]:
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(name)
+    raise Refused(f"The request is packed with zstd, {_UNCHECKED}. Install zstd on the server.")
+
+
 def _unzstd(packed: bytes) -> bytes:
     """By the system's library, since Python has its own only from 3.14 on."""
-    try:
-        library = ctypes.CDLL(ctypes.util.find_library("zstd") or "libzstd.so.1")
-    except OSError:
-        raise Refused(f"The request is packed with zstd, {_UNCHECKED}. Install zstd on the server.") from None
+    library = _zstd_library()
     library.ZSTD_decompress.restype = ctypes.c_size_t
     library.ZSTD_decompress.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_size_t)
     with mmap.mmap(-1, limits.CAPTURE_BYTES) as room:  # Only the pages that are written take memory.

@@ -19,19 +19,23 @@ from clawmini.service.approvals.kinds import commit
 from clawmini.service.running import attempts
 from clawmini.service.running.stage import Attempt, Stage
 
-_NO_REPOSITORY = 3
+_NO_REPOSITORY, _CONFLICTS = 3, 4
 _COMPLAINT_BYTES = 1000
 _DIFF = "git -c core.quotePath=false diff --cached --no-color --no-ext-diff --no-textconv --find-renames"
 # Git may not look above the agent's directory, where the user's own repository can lie.
-_ENTER = f'export GIT_CEILING_DIRECTORIES="${{PWD%/*}}"\ncd -- {{folder}} || exit {_NO_REPOSITORY}\n'
+_ENTER = f'own=$(pwd -P); export GIT_CEILING_DIRECTORIES="${{own%/*}}"\ncd -- {{folder}} || exit {_NO_REPOSITORY}\n'
+# The arguments leave out what clawmini has put into the agent's directory. Staging would mark a conflict as resolved.
 _STAGE = f"""\
 command -v git >/dev/null || {{ echo "Git is not installed where the agent runs." >&2; exit 1; }}
 top=$(git rev-parse --show-toplevel) && cd "$top" || exit {_NO_REPOSITORY}
+[ "$(pwd -P)" = "$own" ] || set --
+git diff --name-only -z --diff-filter=U | xargs -0 grep -lsE '^(<{{7}}|>{{7}}) ' -- /dev/null |
+    grep . >&2 && exit {_CONFLICTS}
 set -e
 git add --update
 git ls-files -z --others --exclude-standard "$@" | git update-index --add -z --stdin
 git diff --cached --quiet && exit
-git write-tree
+{commit.STATE} || exit
 {commit.AUTHOR}
 git var GIT_AUTHOR_IDENT
 {_DIFF} --stat=100 --stat-graph-width=10 --stat-count={limits.COMMIT_FILES_SHOWN}
@@ -44,7 +48,7 @@ _PATCH = (
 
 
 class _Staged(NamedTuple):
-    tree: str
+    state: str
     author: str
     stat: str
 
@@ -97,19 +101,21 @@ async def _offer(stage: Stage, folder: str, staged: _Staged, message: str) -> st
 
 async def draft(stage: Stage, chat: Chat, folder: str) -> Attempt:
     turns.check_may_file(chat, stage.caller.turn.id)
-    own = _ours(stage) if folder == "." else []
-    staging = await _git(stage, folder, f"set -- {shlex.join(own)}\n{_STAGE}")
+    staging = await _git(stage, folder, f"set -- {shlex.join(_ours(stage))}\n{_STAGE}")
     if staging.how != "exited":
         return _answer(stage, staging, "")
     if not staging.succeeded:
         complaint = text.harmless(staging.stderr.text(_COMPLAINT_BYTES).strip())
         place = "The agent's directory" if folder == "." else text.quote(folder)
-        no_repository = f"{place} is no Git repository. Name one with /commit FOLDER, or have the agent make one."
-        raise Refused(f"{no_repository if staging.code == _NO_REPOSITORY else 'Git failed.'}\n{complaint}")
+        causes = {
+            _NO_REPOSITORY: f"{place} is no Git repository. Name one with /commit FOLDER, or have the agent make one.",
+            _CONFLICTS: "Nothing was staged. Resolve the conflicts in these files first:",
+        }
+        raise Refused(f"{causes.get(staging.code or 0, 'Git failed.')}\n{complaint}")
     if not staging.stdout.size:
         return _answer(stage, staging, "There is nothing to commit.")
-    tree, ident, *stat = staging.stdout.text(limits.OUTPUT_IN_LOG_BYTES).splitlines()
-    staged = _Staged(tree, ident.rsplit(" ", 2)[0], "\n".join(stat))
+    state, ident, *stat = staging.stdout.text(limits.OUTPUT_IN_LOG_BYTES).splitlines()
+    staged = _Staged(state, ident.rsplit(" ", 2)[0], "\n".join(stat))
 
     patch = await _git(stage, folder, _PATCH)
     asked = await _ask_model(stage, commit_message.prompt(staged.stat, patch.stdout.text()))

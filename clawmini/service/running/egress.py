@@ -248,7 +248,7 @@ async def _behind(
 
 
 def _capturing(runtime: Runtime, caller: Caller, armed: int) -> contextlib.AbstractAsyncContextManager["Tap | None"]:
-    if not armed or caller.turn.subagent or caller.turn.callback:
+    if not armed or caller.turn.subagent or not caller.turn.converses:
         return contextlib.nullcontext()
     from clawmini.service.context.capturing import capturing
 

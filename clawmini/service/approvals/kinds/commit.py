@@ -15,20 +15,26 @@ AUTHOR = (
     'git -c user.useConfigOnly=true var GIT_AUTHOR_IDENT >/dev/null 2>&1 || [ -z "$GIT_COMMITTER_NAME" ] || '
     'export GIT_AUTHOR_NAME="$GIT_COMMITTER_NAME" GIT_AUTHOR_EMAIL="$GIT_COMMITTER_EMAIL"'
 )
+# On another parent, the same tree is other changes. The branch is hashed, since its name may be any bytes.
+STATE = (
+    "tree=$(git write-tree) && "
+    'echo "$tree $(git rev-parse -q --verify HEAD) $(git symbolic-ref -q HEAD | git hash-object --stdin)"'
+)
 _IF_AS_SHOWN = f"""\
-[ "$(git write-tree)" = "$1" ] || {{ echo "Other changes are staged now. Send /commit again." >&2; exit 1; }}
+[ "$({STATE})" = "$1" ] ||
+    {{ echo "Other changes are staged now, or on another commit or branch. Send /commit again." >&2; exit 1; }}
 {AUTHOR}
 eval "$2"\
 """
 
 
-def pin(runtime: Runtime, caller: Caller, folder: str, tree: str, author: str, stat: str, command: str) -> Action:
-    """This waits for the disk."""
+def pin(runtime: Runtime, caller: Caller, folder: str, state: str, author: str, stat: str, command: str) -> Action:
+    """`state` is what STATE printed. This waits for the disk."""
     policy = Policy(
         name="commit",
         description=f"{author}\n{stat}",
         command="sh",
-        args=("-c", _IF_AS_SHOWN, "commit", tree),
+        args=("-c", _IF_AS_SHOWN, "commit", state),
         environment="sandbox",
         allow_help=False,
         auto_approve=False,
