@@ -17,13 +17,11 @@ from clawmini.config.adapters import AdapterFile, AdapterSettings, resolve_token
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Refused
+from clawmini.core.roles import ADAPTERS
 from clawmini.store.locks import try_lock
 
-WHERE_TOKENS_COME_FROM = {
-    "discord": "Make an application at https://discord.com/developers/applications.\n"
-    "On its Bot page, turn on Message Content Intent, and press Reset Token.",
-    "telegram": "Open https://t.me/BotFather and send /newbot. It answers with a token.",
-}
+_PACKAGES = {name: importlib.import_module(f"clawmini.adapters.{name}") for name in ADAPTERS}
+WHERE_TOKENS_COME_FROM: dict[str, str] = {name: package.TOKEN_SOURCE for name, package in _PACKAGES.items()}
 
 
 def is_user_id(written: str) -> bool:
@@ -57,6 +55,11 @@ class Enrolment:
         except Trouble as trouble:
             raise Refused(str(trouble)) from None
         return bot, link
+
+    def link_that_sends(self, link: str, code: str) -> str | None:
+        """Where the platform has one, a link that sends the bot the code."""
+        query = _PACKAGES[self.name].PAIRING_QUERY
+        return f"{link}{query}{code}" if query else None
 
     @contextlib.contextmanager
     def only_listener(self) -> Iterator[None]:

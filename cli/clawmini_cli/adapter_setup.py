@@ -93,8 +93,8 @@ def _pair(enrolment: Enrolment, token: str, link: str, seconds: float) -> str:
     code, told = pairing.new_code(), set[str]()
 
     def invite() -> None:
-        if enrolment.name == "telegram":
-            say(f"\nOpen this link and press Start:\n\n  {link}?start={code}\n\nOr send the bot this code:")
+        if sending := enrolment.link_that_sends(link, code):
+            say(f"\nOpen this link and press Start:\n\n  {sending}\n\nOr send the bot this code:")
         else:
             say(f"\nInvite the bot to a server of yours:\n\n  {link}\n\nThen send it this code in a direct message:")
         say(f"\n  {code}\n\nWhoever sends it controls your assistant. Waiting for up to {text.duration(seconds)}…")

@@ -15,7 +15,7 @@ from clawmini.adapters.kit.ledger import Ledger, Superseded
 from clawmini.adapters.platform import Declined, Fatal, Platform, Post, Upload
 from clawmini.core import events as e
 from clawmini.core import text
-from clawmini.core.adapters import Posted
+from clawmini.core.adapters import Adapter, Posted
 from clawmini.core.content import File, Message, Text
 from clawmini.core.errors import Damaged, NotFound, Unavailable
 from clawmini.core.state import Request
@@ -29,6 +29,7 @@ from clawmini.store.log import PAGE, Link
 _IDLE_SECONDS = 30
 _BATCH_SECONDS = 0.05  # A turn's appends come close together, and one look at them all costs the turn less.
 _UNRECORDED_LINKS = 1000
+_FROM = "From the chat"
 
 logger = structlog.get_logger()
 
@@ -98,12 +99,15 @@ class Outbox:
             await self._ledger.record(e.NoticeQueued(), said)
         await self._ledger.record(e.DeliveryEnded(position, record.id, 0, "", "skipped", last=True))
 
+    def _needs_label(self, adapter: Adapter, chat: str, channel: str) -> bool:
+        """Outside its chat's channel, a post says which chat it is from, unless no other chat is shown anywhere."""
+        is_alone = chat == self._ledger.home and not any(binding.chat for binding in adapter.channels.values())
+        return not is_alone and adapter.channel_of(chat) != channel
+
     async def _deliver(self, position: int, source: str, channel: str, posts: list[Post], chat: str) -> Posted | None:
-        """In the direct messages, a post says which chat it is from, unless that is plain."""
         await self._activity.flush()
-        adapter, label = await self._ledger.state(), f"From the chat {chat}" if chat else ""
-        is_plain = bool(channel) or (chat == self._ledger.home and not any(b.chat for b in adapter.channels.values()))
-        if not is_plain:
+        label = f"{_FROM} {chat}" if chat else ""
+        if self._needs_label(await self._ledger.state(), chat, channel):
             posts = [replace(post, note=label) if at == 0 or post.card else post for at, post in enumerate(posts)]
         return await self._courier.deliver(position, source, channel, posts, label)
 
@@ -130,8 +134,8 @@ class Outbox:
         if request.last != record.seq:  # A later event will show more.
             return
         post = (await cards.posts_of_request(self._runtime, self._platform, request))[-1]
-        if adapter.channel_of(chat) != posted.channel and chat != self._ledger.home:
-            post = replace(post, note=f"From the chat {chat}")
+        if self._needs_label(adapter, chat, posted.channel):
+            post = replace(post, note=f"{_FROM} {chat}")
         with contextlib.suppress(Declined):  # The user has deleted it.
             await self._courier.insist(functools.partial(self._platform.edit, posted.channel, posted.message, post))
         await self._ledger.record(e.CardUpdated(request_id, closed=not request.is_open))

@@ -97,7 +97,7 @@ async def add_adapter(request: web.Request) -> web.Response:
         code, values = pairing.new_code(), pairing_up.values
 
         def invite() -> None:
-            values.update(name=name, bot=bot, link=link, code=code)
+            values.update(bot=bot, link=link, code=code, sending=enrolment.link_that_sends(link, code))
 
         with enrolment.only_listener():
             sender = await enrolment.pair(
