@@ -36,12 +36,13 @@ def test_every_event_stands_in_the_table_with_its_fields():
     }
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    pages = sorted((ROOT / "docs").glob("*.md"))
+def test_links_lead_somewhere_and_the_index_lists_every_page():
+    index, pages = ROOT / "docs/README.md", sorted((ROOT / "docs").glob("*.md"))
     linked = {
         page: {(page.parent / target).resolve() for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())}
-        for page in (ROOT / "README.md", *pages)
+        for page in (*ROOT.glob("*.md"), ROOT / "examples/README.md", *pages)
     }
 
     assert [target for targets in linked.values() for target in targets if not target.exists()] == []
-    assert linked[ROOT / "README.md"] >= set(pages)
+    assert linked[index] >= set(pages) - {index}
+    assert index in linked[ROOT / "README.md"]

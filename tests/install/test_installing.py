@@ -124,9 +124,8 @@ def do_the_main_job(chat, clawmini, workspace, env):
 
 
 def follow_the_readmes_quick_start(copy, env):
-    quick_start = (copy / "README.md").read_text().partition("## Quick start")[2]
-    start, typed, afterwards = re.findall(r"```\w+\n(.*?)```", quick_start, re.DOTALL)[:3]
-    with Terminal(["sh", "-c", start], copy, env) as terminal:
+    commands, typed, afterwards = re.findall(r"```\w+\n(.*?)```", (copy / "README.md").read_text(), re.DOTALL)[:3]
+    with Terminal(["sh", "-c", commands.splitlines()[0]], copy, env) as terminal:
         # A CLI in /usr/local/bin is found whatever the PATH. It is offered then, but never started.
         if terminal.expect(r"Made a workspace|(?=Which of these)", seconds=600)[0] == "":
             terminal.answer_menu("Which of these", "shell")
