@@ -4,12 +4,42 @@ A key begins with the kind of request that grants it, as `read:mail` does. It is
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from clawmini.core import limits
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden
-from clawmini.core.events import GrantsRevoked, SandboxSwitched
+from clawmini.core.events import BrowserSwitched, GrantsRevoked, SandboxSwitched
 from clawmini.core.state import EVERY_SESSION, Chat, Grant
+
+SANDBOX_OFF = "sandbox-off"
+BROWSER = "playwright"
+
+
+class Granted(NamedTuple):
+    """`name` is what the user revokes it by, and `ending` the event that does that."""
+
+    name: str
+    agent: str
+    session: str
+    ending: GrantsRevoked | SandboxSwitched | BrowserSwitched
+    grant: Grant | None = None
+
+
+def all_in(chat: Chat, now: int) -> list[Granted]:
+    found = []
+    for place, grants in chat.grants.items():
+        agent, _, session = place.partition("/")
+        if grants.sandbox_is_off:
+            found.append(Granted(SANDBOX_OFF, agent, session, SandboxSwitched(agent, session, on=True)))
+        if grants.drives_browser:
+            found.append(Granted(BROWSER, agent, session, BrowserSwitched(agent, session, on=False)))
+        found += [Granted(name, agent, session, GrantsRevoked(agent, session, (name,))) for name in grants.allowed]
+        for key, grant in grants.by_key.items():
+            if grant.until is None or grant.until > now:
+                name = key if key.startswith("read:") else grant.request
+                found.append(Granted(name, agent, session, GrantsRevoked(agent, session, grants=(key,)), grant))
+    return found
 
 
 def held(chat: Chat, agent: str, session: str, now: int) -> dict[str, Grant]:

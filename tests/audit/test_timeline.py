@@ -13,6 +13,7 @@ from clawmini.core import events as e
 from clawmini.core.errors import Refused
 from clawmini.core.streams import chat_stream
 from clawmini.service.auditing.inquiry import moment, replay, timeline, wording
+from clawmini.service.talk import chats
 from clawmini.store.mover import Mover
 from tests.audit.past import HOUR, USER, quietly
 from tests.chats.shared import Chat
@@ -145,6 +146,36 @@ async def test_the_state_at_an_event_or_a_time_is_what_the_system_had_then(past)
     assert (await moment.state_at(past.runtime, "yesterday", None)).chats == []
     with pytest.raises(Refused, match="lies in the future"):
         await moment.state_at(past.runtime, "2030-01-01", None)
+
+
+async def grant_all_that_can_be(past):
+    turn = await past.begin()
+    await past.ask(turn, "DOMAIN", destinations=("example.com:443",))
+    await past.approve("DOMAIN")
+    await past.emit(e.SandboxSwitched("main", "default", on=False))
+    await past.emit(e.BrowserSwitched("main", "side", on=True))
+    for request, scope, until in (("READS1", "session", None), ("READS2", "timed", past.now + HOUR)):
+        keys, expiry = ("read:mail",), past.now + HOUR
+        await past.emit(
+            e.RequestOpened(request, "read", "mail", "main", "default", turn, expiry, "ask", "", grants=keys)
+        )
+        await past.emit(e.RequestApproved(request, 0, "ask", scope, grants=keys, until=until))
+
+
+async def test_the_state_has_every_sort_of_grant_and_a_deleted_agent_leaves_none(past):
+    await grant_all_that_can_be(past)
+    await past.emit(e.BrowserSwitched("other", "default", on=True))
+
+    [before] = (await moment.state_at(past.runtime, "now", "main")).chats
+    await chats.forget_sessions(past.runtime, USER, "main")
+    [after] = (await moment.state_at(past.runtime, "now", "main")).chats
+
+    assert {it.session: (it.allowed, it.sandbox_is_off, it.keys, it.drives_browser) for it in before.grants[:-1]} == {
+        "default": (("example.com:443",), True, ["read:mail"], False),
+        "side": ((), False, [], True),
+        "": ((), False, ["read:mail"], False),
+    }
+    assert [(it.agent, it.drives_browser) for it in after.grants] == [("other", True)]
 
 
 async def test_a_replay_from_the_middle_has_the_state_of_the_whole(past):

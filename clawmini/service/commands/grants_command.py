@@ -5,10 +5,10 @@ from typing import NamedTuple
 from clawmini.config import access_edits, documents
 from clawmini.config.agents import Agent
 from clawmini.core import events as e
-from clawmini.core import text
+from clawmini.core import grants, text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import NotFound
-from clawmini.core.state import EVERY_SESSION, Chat, Grant
+from clawmini.core.state import EVERY_SESSION, Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.approvals.kinds import kind_of, pinned_at
 from clawmini.service.commands.handling import Call, Handling, saying
@@ -19,39 +19,11 @@ _USAGE = """\
 /grants               List what has been granted
 /grants revoke NAME   Take one back, by the name that the list gives
 /grants revoke all    Take back all that was granted in this chat. The settings stay"""
-_SANDBOX_OFF = "sandbox-off"
-_BROWSER = "playwright"
-_SWITCHES = {_SANDBOX_OFF: "runs with no sandbox", _BROWSER: "may drive a browser"}
+_SWITCHES = {grants.SANDBOX_OFF: "runs with no sandbox", grants.BROWSER: "may drive a browser"}
 _WORDS_CHARACTERS = 200
 
 
-class _Granted(NamedTuple):
-    """`ending` is the event that takes it back."""
-
-    name: str
-    agent: str
-    session: str
-    ending: e.GrantsRevoked | e.SandboxSwitched | e.BrowserSwitched
-    grant: Grant | None = None
-
-
-def _in_the_chat(chat: Chat, now: int) -> list[_Granted]:
-    found = []
-    for place, grants in chat.grants.items():
-        agent, _, session = place.partition("/")
-        if grants.sandbox_is_off:
-            found.append(_Granted(_SANDBOX_OFF, agent, session, e.SandboxSwitched(agent, session, on=True)))
-        if grants.drives_browser:
-            found.append(_Granted(_BROWSER, agent, session, e.BrowserSwitched(agent, session, on=False)))
-        found += [_Granted(name, agent, session, e.GrantsRevoked(agent, session, (name,))) for name in grants.allowed]
-        for key, grant in grants.by_key.items():
-            if grant.until is None or grant.until > now:
-                name = key if key.startswith("read:") else grant.request
-                found.append(_Granted(name, agent, session, e.GrantsRevoked(agent, session, grants=(key,)), grant))
-    return found
-
-
-async def _right(runtime: Runtime, stream: str, granted: _Granted) -> str:
+async def _right(runtime: Runtime, stream: str, granted: grants.Granted) -> str:
     if granted.grant is None:
         return _SWITCHES.get(granted.name, "may reach it")
     if granted.name != granted.grant.request:
@@ -77,7 +49,7 @@ class Listed(NamedTuple):
 async def granted_in(runtime: Runtime, chat_id: str) -> list[Listed]:
     stream, rows = chat_stream(chat_id), list[Listed]()
     chat = await runtime.journal.state(stream)
-    for granted in _in_the_chat(chat, runtime.clock()):
+    for granted in grants.all_in(chat, runtime.clock()):
         if granted.grant and granted.session == EVERY_SESSION:
             lasting = outcomes.lasting(runtime, "timed", granted.grant.until)
         elif granted.session == chat.session_of(granted.agent):
@@ -116,7 +88,7 @@ def _revoking(runtime: Runtime, agent: Agent, typed: str) -> Handling:
     is_for_all = name in agent.access.domains and name in access_edits.listed(runtime.workspace, None, "domain")
 
     def decide(chat: Decision[Chat], message: int) -> str:
-        found = _in_the_chat(chat.state, chat.now)
+        found = grants.all_in(chat.state, chat.now)
         found = [it for it in found if name in ("all", it.name.lower(), it.name.lower().removeprefix("read:"))]
         for granted in found:
             chat.emit(granted.ending, cause=message)

@@ -58,17 +58,15 @@ async def create(runtime: Runtime, actor: Actor, chat_id: str, agent: str | None
 
 
 async def forget_sessions(runtime: Runtime, actor: Actor, agent_id: str) -> None:
-    """Unlink the agent's sessions in every chat, so that a later namesake does not try to resume them."""
+    """Unlink the agent's sessions and end its grants in every chat, so that a later namesake inherits neither."""
 
     def unlink(chat: Decision[Chat]) -> None:
         for link in chat.state.links.values():
             if link.agent == agent_id:
                 chat.emit(SessionLinked(agent_id, link.session, "", link.driver))
-        for key, granted in chat.state.grants.items():
-            agent, _, session = key.partition("/")
-            if agent == agent_id:
-                grants.revoke(chat, agent, session, granted.allowed, cause=None)
-                grants.switch_sandbox(chat, agent, session, on=True, cause=None)
+        for granted in grants.all_in(chat.state, chat.now):
+            if granted.agent == agent_id:
+                chat.emit(granted.ending)
 
     await runtime.views.catch_up()
     for chat_id in await runtime.views.chats():

@@ -47,6 +47,7 @@ class GrantsThen(msgspec.Struct, rename="camel"):
     rejected: tuple[str, ...]
     sandbox_is_off: bool
     keys: list[str]
+    drives_browser: bool
 
 
 class ChatThen(msgspec.Struct, rename="camel"):
@@ -96,8 +97,9 @@ def _grants(chat: Chat, now: int) -> list[GrantsThen]:
     for key, grants in chat.grants.items():
         agent, _, session = key.partition("/")
         keys = [key for key, grant in grants.by_key.items() if grant.until is None or grant.until > now]
-        if grants.allowed or grants.rejected or grants.sandbox_is_off or keys:
-            found.append(GrantsThen(agent, session, grants.allowed, grants.rejected, grants.sandbox_is_off, keys))
+        parts = (grants.allowed, grants.rejected, grants.sandbox_is_off, keys, grants.drives_browser)
+        if any(parts):
+            found.append(GrantsThen(agent, session, *parts))
     return found
 
 

@@ -26,6 +26,8 @@ def _rows(chat: Json) -> Iterator[tuple[str, str]]:
         whose = text.visible(f"{grants['agent']}, in session {grants['session']}")
         if grants["sandboxIsOff"]:
             yield "Grant", f"{whose}, has its sandbox OFF"
+        if grants["drivesBrowser"]:
+            yield "Grant", f"{whose}, may drive a browser"
         if grants["allowed"]:
             yield "Grant", f"{whose}, may reach {', '.join(grants['allowed'])}"
         if grants["keys"]:
