@@ -39,6 +39,7 @@ def test_the_models_message_is_offered_and_nothing_is_committed_until_the_yes(sh
     card = shared.request(request)["card"]
     assert "Author:    Ada <ada@example.com>" in card
     assert "a.txt | 2" in card
+    assert "to make a commit: git commit -m 'feat(a)" in shared.events("RequestOpened", chat.id)[0]["summary"]
     assert "+$(touch ran)" in (chat.directory / ".git/prompt").read_text()
     assert not git(chat.directory, "rev-list", "--all")
 

@@ -89,10 +89,11 @@ def test_a_tunnelled_request_is_saved_with_roles_apart_and_stays_out_of_log_back
     assert modes == {0o700, 0o600}
     assert "No such file" in stopped.reply(f"cat {shlex.quote(str(capture.folder))}/* 2>&1; true")
     assert "own words" not in json.dumps(stopped.events())
+    (stopped.workspace.state / "chat-history").write_text("+!!echo in private\n")
     stopped.run("backup", "--out", tmp_path / "backup")
     with tarfile.open(tmp_path / "backup") as backup:
         assert any("chats" in name for name in backup.getnames())
-        assert not any("captures" in name for name in backup.getnames())
+        assert not any("captures" in name or "chat-history" in name for name in backup.getnames())
     (stopped.folder / ".gitignore").unlink()
     listing = "git init -q && git ls-files --others --exclude-standard .clawmini/captures .clawmini/settings.json"
     assert subprocess.check_output(listing, shell=True, cwd=stopped.root).split() == [b".clawmini/settings.json"]

@@ -109,6 +109,14 @@ def test_a_delegated_run_needs_the_turns_read_grant_and_is_refused_in_ask_mode(s
     assert "This turn may change nothing" in agent.reply("Go.")
 
 
+def test_no_further_run_is_delegated_once_the_budget_is_used_up(agent, delegate, tmp_path):
+    agent.configure(program=str(tmp_path / "claude"), commands={"new": "sh"}, budget={"tokensPerDay": 100})
+
+    said = delegate("answer('one', usage={'input_tokens': 120})", then="; clawmini-lite integrations exec mail x 2>&1")
+
+    assert said.startswith("one\nError: No task is delegated, because the agent has used 120 of 100 tokens")
+
+
 def test_a_delegated_run_ends_with_its_turn(shared, delegate):
     home = shared.workspace.connector_home("mail")
     code = "import fcntl; file = open('/home/agent/lock', 'w'); fcntl.flock(file, fcntl.LOCK_EX); "

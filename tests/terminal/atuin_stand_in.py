@@ -34,6 +34,7 @@ def parse():
     search.add_argument("query", nargs="*")
     search.add_argument("--search-mode", choices=["prefix", "full-text", "fuzzy", "skim"], default="fuzzy")
     search.add_argument("--filter-mode", choices=["global", "host", "session", "directory", "workspace"])
+    search.add_argument("--author", choices=["$all-user", "$all-agent"])
     search.add_argument("--limit", type=int)
     search.add_argument("--cmd-only", action="store_true")
     search.add_argument("--print0", action="store_true")
@@ -62,7 +63,8 @@ def search(given):
         sys.exit("Error: Failed to find $ATUIN_SESSION in the environment.")
     pattern = re.sub(r"\\\*|%", ".*", re.escape(" ".join(given.query))).replace("_", ".")
     matches = re.match if given.search_mode == "prefix" else re.search
-    newest = dict.fromkeys(it["command"] for it in entries()[::-1] if matches(pattern, it["command"], re.IGNORECASE))
+    among = [it for it in entries() if given.author in (None, f"$all-{it['kind'] or 'user'}")]
+    newest = dict.fromkeys(it["command"] for it in among[::-1] if matches(pattern, it["command"], re.IGNORECASE))
     if not (found := list(newest)[: given.limit]):
         sys.exit(1)
     for command in reversed(found):

@@ -22,7 +22,7 @@ _LOG_FOLDERS = ("archive", "blobs", "checkpoints")
 _VITAL = (*_LOG_FOLDERS, "identity.json", "secrets.json", "logins.json")
 _NEVER = {
     *((FOLDER, name) for name in ("run", "logs", "tmp", "captures")),
-    *((*_STATE, name) for name in ("redis", "cache", "outside-redis", WORK_FOLDER)),
+    *((*_STATE, name) for name in ("redis", "cache", "outside-redis", "chat-history", WORK_FOLDER)),
 }
 _READ_WHOLE_BYTES = 4 * limits.MIB
 _HOLLOW_BYTES = 1024 * limits.MIB

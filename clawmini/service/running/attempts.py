@@ -41,8 +41,9 @@ async def _is_over_budget(stage: Stage) -> bool:
     from clawmini.service.spending import budgets
 
     runtime, caller = stage.runtime, stage.caller
-    if objection := await runs.persistently(lambda: budgets.objection_to_fallback(runtime, caller.agent)):
-        await _announce(stage, NoticePosted(caller.turn.id, caller.turn.subagent), Text(objection))
+    if objection := await runs.persistently(lambda: budgets.objection_to_a_run(runtime, caller.agent)):
+        notice = Text(f"It is not tried again, because {objection}.")
+        await _announce(stage, NoticePosted(caller.turn.id, caller.turn.subagent), notice)
     return bool(objection)
 
 

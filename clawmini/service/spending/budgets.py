@@ -170,10 +170,10 @@ async def charge(
                 books.cannot_count("no_cost")
 
 
-async def objection_to_fallback(runtime: Runtime, agent: Agent) -> str:
-    """A further attempt belongs to its turn, so only tokens and cost can stand in its way."""
+async def objection_to_a_run(runtime: Runtime, agent: Agent) -> str:
+    """A further attempt or a delegated run belongs to its turn, so only tokens and cost can stand in its way."""
     account = await account_now(runtime, agent)
     limits = budgets.in_force(budget_of(runtime.settings.last().agents.get(agent.id, agent)), account)
     if full := [it for it in budgets.reached(limits, account.spent) if it != "turns"]:
-        return f"It is not tried again, because the agent has used {_shares(full, account.spent, limits)} today."
+        return f"the agent has used {_shares(full, account.spent, limits)} today"
     return ""

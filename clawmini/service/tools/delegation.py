@@ -33,6 +33,7 @@ from clawmini.service.running.reporting import Aside
 from clawmini.service.running.stage import Attempt, Stage
 from clawmini.service.running.turns import SOCKET_NAME, AgentDoor
 from clawmini.service.runtime import Runtime
+from clawmini.service.spending import budgets
 from clawmini.service.tools import gateway
 
 VIOLATION = "policy_violation"
@@ -200,6 +201,8 @@ async def execute(runtime: Runtime, door: AgentDoor, caller: Caller, key: str, w
         raise Forbidden(f"This turn may change nothing, and any tool of {key} could ({verdict.rule}). Do not retry.")
     if task.entry.sensitive_tools:
         await guarding.require_read(runtime, caller, key)
+    if caller.agent.file.budget and (objection := await budgets.objection_to_a_run(runtime, caller.agent)):
+        raise Forbidden(f"No task is delegated, because {objection}. Do not retry.")
     if len(caller.delegated_runs) >= limits.DELEGATED_AT_ONCE:
         raise Full(f"A turn may have {limits.DELEGATED_AT_ONCE} delegated tasks at once. Wait for one to end.")
     running = asyncio.create_task(_run(runtime, door, caller, task, words))

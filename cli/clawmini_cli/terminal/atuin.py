@@ -1,5 +1,6 @@
 """The user's Atuin history, through Atuin's own commands alone, so that its filters hold."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -71,9 +72,19 @@ class Atuin:
             ending = (f"--exit={status}", f"--duration={max(1, int(entry.seconds * 1e9))}")
             self._call("history", "end", *ending, "--", entry_id, seconds=_RECORD_SECONDS, env=env)
 
-    def search(self, prefix: str) -> list[str]:
-        """Newest first. Atuin ignores case and has wildcards, so some may not begin with the prefix."""
-        how = ("--search-mode", "prefix", "--filter-mode", "global", "--limit", str(_MOST_FOUND))
+    def search(self, prefix: str) -> tuple[list[str], list[str]]:
+        """The user's own commands, and those that only agents ran, each newest first.
+
+        Atuin ignores case and has wildcards, so some may not begin with the prefix.
+        """
+        with contextlib.suppress(Refused):
+            own, agents = (self._search(prefix, "--author", group) for group in ("$all-user", "$all-agent"))
+            if any(own + agents):
+                return own, [command for command in agents if command not in own]
+        return self._search(prefix), []  # An Atuin that knows no authors refuses the option, or searches for it.
+
+    def _search(self, prefix: str, *filters: str) -> list[str]:
+        how = ("--search-mode", "prefix", "--filter-mode", "global", "--limit", str(_MOST_FOUND), *filters)
         query = ("--", prefix.replace("\0", "")) if prefix else ()
         words = ("search", *how, "--cmd-only", "--print0", *query)
         return self._call(*words, seconds=_SEARCH_SECONDS, env={}, may_find_nothing=True).split("\0")[::-1]

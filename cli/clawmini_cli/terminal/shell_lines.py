@@ -41,11 +41,13 @@ class ShellLines:
         self._records: queue.Queue[Entry] = queue.Queue(_RECORDS_WAITING)
         self._has_complained = False
         self._found: list[str] = []
+        self._agents_own: list[str] = []
         self._place = 0
 
     def hint(self, line: str) -> str:
         reader = "The agent gets the output" if split(line)[0] == "!" else "Only you see the output"
-        return f"Runs on the host, as you, in {text.quote(self._directory)}. {reader}."
+        warning = "AN AGENT WROTE THIS. " if self._is_recalled() and split(line)[1] in self._agents_own else ""
+        return f"{warning}Runs on the host, as you, in {text.quote(self._directory)}. {reader}."
 
     def run(self, line: str) -> None:
         """This holds up the event loop, so that whatever comes meanwhile is shown after it, and in order."""
@@ -120,9 +122,11 @@ class ShellLines:
                 conversation.follow_shell_commands(state["since"], take)
 
     def _search(self, prefix: str) -> list[str]:
+        """The user's own come first, so that an agent cannot put its command in the place of their last."""
         if self._atuin:
             try:
-                return self._atuin.search(prefix)
+                own, self._agents_own = self._atuin.search(prefix)
+                return [*own, *self._agents_own]
             except Refused as refusal:
                 self._complain_once(refusal)
         typed = reversed(self._window.buffer.history.get_strings())

@@ -296,14 +296,21 @@ def _output(name: str, output: Json) -> list[str]:
     return [output.get("text", ""), *rest]
 
 
+def _of_an_action(content: Json) -> list[str]:
+    found = [text.command_line([content["command"], *content["policyArgs"], *content["args"]])]
+    if content["args"] and "\n" in "".join(content["policyArgs"]):  # An inline script would fill the summary.
+        found.insert(0, " ".join(content["args"]))
+    found += _files("with the file", list(content.get("files", {}).values()))
+    found += _files("with the script", [script["file"] for script in content.get("scripts", ())])
+    found += [f"edited: {change}" for change in content.get("changes", ())]
+    found += [f"then: {content['callback']}"] if content.get("callback") else []
+    return found
+
+
 def passages(content: Json) -> list[str]:
     """What the content says, the most telling part first. This is other people's text, just as they wrote it."""
     if "place" in content:
-        found = [text.command_line([content["command"], *content["policyArgs"], *content["args"]])]
-        found += _files("with the file", list(content.get("files", {}).values()))
-        found += _files("with the script", [script["file"] for script in content.get("scripts", ())])
-        found += [f"edited: {change}" for change in content.get("changes", ())]
-        found += [f"then: {content['callback']}"] if content.get("callback") else []
+        found = _of_an_action(content)
     elif "method" in content:
         found = [f"{content['method']} {content['path']}"]
     elif "name" in content and ("payload" in content or "output" in content):
