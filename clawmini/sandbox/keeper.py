@@ -89,6 +89,8 @@ class Keeper:
     def _run(self, argv: list[bytes], env: dict[bytes, bytes], is_sandbox: bool, descriptors: list[int]) -> str:
         self._status = None
         try:
+            if self._wait([self._socket.fileno()], 0):  # The worker has died meanwhile, and its run may be closed.
+                return f"exit {-_signal.SIGKILL}"
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
             os.fchdir(descriptors[0])
