@@ -252,6 +252,23 @@ async def captures(runtime):
     await write.end(turn, "Hello.")
 
 
+async def shell_and_commit(runtime):
+    write = await chat_named(runtime, "shell")
+    turn = await write.turn(c.Message("$ make\nExit Code: 2", is_shell_output=True))
+    await write(e.ToolUsed(turn, "default"), c.ToolCall("Bash", {"command": "make"}, "call-1"), AGENT)
+    await write(e.ToolReturned(turn, "default"), c.ToolResult("Bash", "No rule", True, "call-1", 2), AGENT)
+    await write.end(turn, "It has no rule.")
+    turn = await write(e.MessageReceived("main", "default"), c.Message("/commit", "."), USER)
+    no_tools = e.Restrictions(tools=())
+    await write(e.TurnQueued(turn, "main", "default", "user", (turn,), None, no_tools, routine=e.COMMIT), actor=USER)
+    await write(e.TurnStarted(turn, "w1", "main", "bubblewrap"))
+    script, command = ("-c", 'cd .\neval "$2"', "commit", "ab" * 20), "git commit -m 'fix: add the rule'"
+    shown = "Ada <ada@example.com>\n Makefile | 2 ++"
+    action = c.Action("sh", script, (command,), "bubblewrap", "bubblewrap", "main", 60, shown)
+    await write.ask("MMMMMM", turn, action, "commit", "commit")
+    await write.end(turn, "Request MMMMMM has the commit.")
+
+
 CHAPTERS = [
     turns,
     requests,
@@ -266,4 +283,5 @@ CHAPTERS = [
     browser,
     budgets,
     captures,
+    shell_and_commit,
 ]

@@ -50,6 +50,8 @@ def test_its_chats_requests_and_jobs_are_there_and_it_goes_on(claw):
     assert [line for line in said if "lost" in line] == []
     assert claw.request("AAAAAA")["outcome"]["stdout"] == "Copied"
     assert "│ The report" in claw.request("FFFFFF")["card"]
+    assert "Author:    Ada <ada@example.com>" in claw.request("MMMMMM")["card"]
+    assert claw.transcript("shell", "user")[0]["isShellOutput"]
     assert [job["id"] for job in claw.api("GET", "/api/chats/work/cron")] == ["tea"]
     assert "discord" in claw.run("audit", "explain", "AAAAAA").stdout.lower()
 
