@@ -9,6 +9,7 @@ from aiohttp import web
 from clawmini.api.http import RUNTIME, actor_of, answer
 from clawmini.core import limits
 from clawmini.core.errors import Conflict, Damaged
+from clawmini.core.request_kinds import KINDS
 from clawmini.core.state import Request
 from clawmini.core.streams import chat_stream
 from clawmini.service.approvals import requests
@@ -61,7 +62,8 @@ async def one_card(request: web.Request) -> web.Response:
 async def editor(request: web.Request) -> web.Response:
     asked = await _named(request)
     editable = await edits.editable(request.app[RUNTIME], asked)
-    return rendering.fragment("editor.html", asked=asked, editable=editable, most=limits.REQUEST_FILE_BYTES)
+    is_command, most = KINDS[asked.filed.kind].is_command, limits.REQUEST_FILE_BYTES
+    return rendering.fragment("editor.html", asked=asked, editable=editable, is_command=is_command, most=most)
 
 
 async def _answered(request: web.Request, give: Callable[[], Awaitable[object]]) -> web.Response:

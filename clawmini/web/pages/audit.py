@@ -89,10 +89,10 @@ async def show_steps(request: web.Request) -> web.Response:
 
 @routes.get("/audit/what-if")
 async def show_rules(request: web.Request) -> web.Response:
-    from clawmini.service.auditing.inquiry import editable
+    from clawmini.service.auditing.inquiry import editable, what_if
 
     runtime, name = request.app[RUNTIME], request.query.get("file", "policies")
-    if name not in (files := editable.files(runtime.workspace)):
+    if name not in (files := what_if.files(runtime.workspace)):
         raise NotFound(f"There are no such rules. Choose from: {', '.join(files)}.")
     values = {"files": list(files), "file": name, "rules": editable.text_of(runtime, files[name])}
     return await rendering.page(request, "audit-what-if.html", status=200, chats=await _chat_ids(request), **values)
@@ -104,7 +104,7 @@ async def try_rules(request: web.Request) -> web.Response:
 
     runtime, form = request.app[RUNTIME], await forms.read(request, 4 * limits.MIB)
     given = {name: form.get(name, "").strip() for name in ("chat", "since", "until")}
-    if (path := editable.files(runtime.workspace).get(name := form.get("file", ""))) is None:
+    if (path := what_if.files(runtime.workspace).get(name := form.get("file", ""))) is None:
         raise NotFound("There are no such rules. Load the page again.")
     await _check_span(request, given)
     with forms.about("rules"):

@@ -5,20 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from clawmini.config import amending, documents
-from clawmini.config.workspace import Workspace
 from clawmini.service.auditing.inquiry.what_if import Draft
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
-
-
-def files(workspace: Workspace) -> dict[str, Path]:
-    """By the names that a what-if's question has for them."""
-    return {
-        "policies": workspace.policies_file,
-        "sandbox": workspace.sandbox_file,
-        "permissions": workspace.permissions_file,
-        "integrations": workspace.integrations_file,
-    }
 
 
 def _both(runtime: Runtime, path: Path) -> tuple[Any, Any]:

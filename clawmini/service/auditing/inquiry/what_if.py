@@ -16,6 +16,7 @@ from clawmini.core.errors import NotFound, Refused, SettingsError
 from clawmini.core.events import GuardDecided, RequestOpened, ToolUsed, TurnEnded
 from clawmini.core.state import Chat, evolve
 from clawmini.core.streams import INTEGRATIONS, chat_of, chat_stream, is_chat
+from clawmini.core.what_if_wording import then_and_now
 from clawmini.service.auditing.inquiry.guard_judges import GUARD_JUDGES, bare
 from clawmini.service.auditing.inquiry.judges import ALLOWED, JUDGES, UNASKED, UNKNOWN, Case, Lacking, Ruling, Trial
 from clawmini.service.auditing.inquiry.reading import Reading
@@ -63,6 +64,10 @@ class Difference(msgspec.Struct, rename="camel"):
     args: list[str] | None = None
     answer: str | None = None
 
+    @property
+    def in_words(self) -> str:
+        return then_and_now(self.before, self.answer, self.after, self.note)
+
 
 class Findings(msgspec.Struct, rename="camel"):
     """`rejected_but_unasked` is what the user said no to, and would now go ahead. `unknown` lacks a fact."""
@@ -73,6 +78,16 @@ class Findings(msgspec.Struct, rename="camel"):
     unknown: list[Difference] = []
     not_listed: int = 0
     unreadable: int = 0
+
+
+def files(workspace: Workspace) -> dict[str, Path]:
+    """By the names that a question has for them."""
+    return {
+        "policies": workspace.policies_file,
+        "sandbox": workspace.sandbox_file,
+        "permissions": workspace.permissions_file,
+        "integrations": workspace.integrations_file,
+    }
 
 
 def _settings_with(workspace: Workspace, drafts: dict[Path, Draft]) -> Settings:
@@ -189,13 +204,7 @@ class WhatIf:
 async def prepare(runtime: Runtime, question: Question) -> WhatIf:
     """Load the files as the server would, were they in place, and refuse what it would refuse."""
     workspace = runtime.workspace
-    offered = {
-        "policies": (workspace.policies_file, question.policies),
-        "sandbox": (workspace.sandbox_file, question.sandbox),
-        "permissions": (workspace.permissions_file, question.permissions),
-        "integrations": (workspace.integrations_file, question.integrations),
-    }
-    given = {name: (place, draft) for name, (place, draft) in offered.items() if draft}
+    given = {name: (place, draft) for name, place in files(workspace).items() if (draft := getattr(question, name))}
     if not given:
         raise Refused("There are no rules to try. Give a file for policies, sandbox, permissions or integrations.")
     trial = Trial(runtime, _settings_with(workspace, dict(given.values())), await runtime.journal.state(INTEGRATIONS))

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from clawmini.core import limits, text
+from clawmini.core.what_if_wording import then_and_now
 from clawmini_cli.client import Client
 from clawmini_cli.commands.audit.client import AuditClient
 from clawmini_cli.commands.audit.options import only_chat, since_option, until_option
@@ -15,22 +16,6 @@ from clawmini_cli.progress import with_progress
 
 _REJECTED_WOULD_RUN = 2
 _FILE = click.Path(path_type=Path)
-_BEFORE = {
-    "ask": "you were asked",
-    "unasked": "it ran unasked",
-    "allowed": "it was allowed",
-    "staged": "it was handed to you",
-    "refused": "it was refused",
-}
-_AFTER = {
-    "ask": "you would be asked",
-    "unasked": "it would go ahead unasked",
-    "no_such_policy": "there would be no such policy",
-    "allowed": "it would be allowed",
-    "staged": "it would be handed to you",
-    "refused": "it would be refused",
-}
-_ANSWERS = {"approved": " and approved it", "edited": " and edited it first", "rejected": " and REJECTED it"}
 
 
 def _draft(client: Client, path: Path | None) -> Json | None:
@@ -46,11 +31,8 @@ def _lines(found: Json) -> str:
     name = f"request {found['request']}" if found["request"] else found["kind"]
     subject = text.shorten(" ".join([text.visible(found["subject"]), *map(text.quote, found["args"] or ())]), 200)
     again = f" ({found['count']:,} times)" if found["count"] > 1 else ""
-    before = _BEFORE.get(found["before"], str(found["before"]))
-    before += _ANSWERS.get(found["answer"], "") if found["before"] in ("ask", "staged") else ""
-    after = "" if found["after"] == "unknown" else f" Now {_AFTER.get(found['after'], found['after'])}."
-    note = f" {found['note'][0].upper()}{found['note'][1:]}." if found["note"] else ""
-    return f"  {when(found['time'])}  {found['event']}  {name}: {subject}{again}\n      Then {before}.{after}{note}"
+    change = then_and_now(found["before"], found["answer"], found["after"], found["note"])
+    return f"  {when(found['time'])}  {found['event']}  {name}: {subject}{again}\n      {change}"
 
 
 def _show(findings: Json) -> None:
