@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from clawmini.core.content import Content
-from clawmini.core.events import Actor, AnyEvent, Record, event_id
+from clawmini.core.events import Actor, Event, Record, event_id
 
 State = TypeVar("State")
 
@@ -29,7 +29,7 @@ class Decision(Generic[State]):
         self.emitted: list[tuple[Record, Content | None]] = []
 
     def emit(
-        self, event: AnyEvent, content: Content | None = None, *, cause: int | None = None, actor: Actor | None = None
+        self, event: Event, content: Content | None = None, *, cause: int | None = None, actor: Actor | None = None
     ) -> int:
         """Add an event and return its sequence number. `cause` is that of an earlier event in this stream."""
         self.seq += 1

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from clawmini.core import events as e
 from clawmini.core.errors import Refused
 from clawmini.core.streams import chat_stream
-from clawmini.service.auditing.inquiry import moment, replay, timeline, wording
+from clawmini.service.auditing.inquiry import moment, replay, timeline
+from clawmini.service.auditing.inquiry.headlines import headline
 from clawmini.service.talk import chats
 from clawmini.store.mover import Mover
 from tests.audit.past import HOUR, USER, quietly
@@ -103,7 +104,7 @@ async def test_a_query_that_makes_no_sense_is_refused(past, query, error):
         await past.log(**query)
 
 
-@pytest.mark.parametrize("kind", typing.get_args(e.AnyEvent), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", e.KINDS, ids=lambda kind: kind.__name__)
 @settings(max_examples=2)
 @given(data=st.data())
 def test_every_kind_of_event_reads_as_one_harmless_line(kind, data):
@@ -114,7 +115,7 @@ def test_every_kind_of_event_reads_as_one_harmless_line(kind, data):
             return typing.get_origin(annotation)()
         return {str: "a\n\x1b[2J", int: 7}.get(annotation) or data.draw(st.from_type(annotation))
 
-    line = wording.headline(e.Record("chat:main", 1, 0, USER, value_for(kind)))
+    line = headline(e.Record("chat:main", 1, 0, USER, value_for(kind)))
 
     assert line.isprintable()
     assert line.strip()

@@ -1,7 +1,6 @@
 """What a release stored opens, whole, in every later one."""
 
 import json
-import typing
 
 import pytest
 
@@ -32,7 +31,7 @@ def is_within(old, new):
 
 
 def test_it_has_every_kind_of_event():
-    missing = {kind.__name__ for kind in typing.get_args(events.AnyEvent)} - {event["type"] for event in PRINTED}
+    missing = {kind.__name__ for kind in events.KINDS} - {event["type"] for event in PRINTED}
 
     assert not missing, "Add a chapter to tests/formats/chapters.py."
 

@@ -37,7 +37,7 @@ def _runs(chat_id: str, chat: Chat) -> Iterator[Heartbeat]:
     yield from (Heartbeat(chat_id, "action", r.id, r.worker) for r in chat.requests.values() if r.worker)
 
 
-def _ends(event: e.AnyEvent) -> str | None:
+def _ends(event: e.Event) -> str | None:
     if isinstance(event, e.TurnEnded):
         return str(event.turn)
     return event.request if isinstance(event, e.ActionEnded) else None

@@ -112,7 +112,7 @@ class Inbox:
         has_content = bool(heard.text.strip() or heard.quotes or heard.attachments)
         return has_content and (heard.is_direct or heard.addresses_bot or not needs_mention)
 
-    def _note(self, heard: Heard, stored: str, said: str, event: e.AnyEvent | None, adapter: Decision[Adapter]) -> bool:
+    def _note(self, heard: Heard, stored: str, said: str, event: e.Event | None, adapter: Decision[Adapter]) -> bool:
         if adapter.state.has_heard(heard.channel, heard.id):
             return False
         cause = adapter.emit(e.MessageHeard(heard.channel, heard.id, stored, heard.in_history))
@@ -122,7 +122,7 @@ class Inbox:
             adapter.emit(e.NoticeQueued(heard.channel), self._ledger.text(said), cause=cause, actor=self._runtime.actor)
         return True
 
-    async def _answer(self, heard: Heard, said: str, event: e.AnyEvent | None = None) -> None:
+    async def _answer(self, heard: Heard, said: str, event: e.Event | None = None) -> None:
         await self._ledger.decide(functools.partial(self._note, heard, "", said, event), self._ledger.user())
 
     async def _pass_on(self, heard: Heard, chat: str, *, binds: bool) -> None:

@@ -65,7 +65,7 @@ class Ledger:
         journal = self.runtime.journal
         return await self.patiently(once.deciding(journal, self.stream, actor or self.runtime.actor, rule))
 
-    async def record(self, event: e.AnyEvent, said: str = "") -> None:
+    async def record(self, event: e.Event, said: str = "") -> None:
         """Append as the adapter's holder, or raise Superseded. That is what keeps two copies from posting twice."""
         await self.decide(functools.partial(self._as_holder, event, said))
 
@@ -73,7 +73,7 @@ class Ledger:
         if (await self.fresh_state()).worker != self.runtime.worker:
             raise Superseded
 
-    def _as_holder(self, event: e.AnyEvent, said: str, adapter: Decision[Adapter]) -> None:
+    def _as_holder(self, event: e.Event, said: str, adapter: Decision[Adapter]) -> None:
         if adapter.state.worker != self.runtime.worker:
             raise Superseded
         adapter.emit(event, self.text(said) if said else None)

@@ -77,7 +77,7 @@ class Caller:
         return await runtime.journal.decide(chat_stream(self.chat), self.actor, rule)
 
 
-async def _post(runtime: Runtime, caller: Caller, event: e.AnyEvent, content: Content) -> None:
+async def _post(runtime: Runtime, caller: Caller, event: e.Event, content: Content) -> None:
     def rule(chat: Decision[Chat]) -> None:
         turns.speaking(chat.state, caller.turn.id)
         chat.emit(event, content, cause=caller.turn.id)

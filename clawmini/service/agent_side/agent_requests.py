@@ -11,7 +11,7 @@ from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, requests, turns
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, NotFound, Refused
-from clawmini.core.events import Actor, RequestOpened, Rule
+from clawmini.core.events import RequestOpened, Rule
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.files import Confined
@@ -112,7 +112,7 @@ async def ask(runtime: Runtime, caller: Caller, asking: Asking) -> Filed:
             has_callback=asking.then is not None,
         )
 
-    event = await filing.file(runtime, Actor("agent", "agent-api", caller.agent.id), caller.chat, draft, action)
+    event = await filing.file(runtime, caller.actor, caller.chat, draft, action)
     assert event is not None
     return Filed(event.request, unasked=rule != "ask")
 

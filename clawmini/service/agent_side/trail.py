@@ -13,6 +13,7 @@ from clawmini.sandbox.secrets import Secrets
 from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.approvals import requests
 from clawmini.service.auditing.inquiry import wording
+from clawmini.service.auditing.inquiry.headlines import headline
 from clawmini.service.auditing.inquiry.reading import Reading
 from clawmini.service.auditing.inquiry.times import local_time
 from clawmini.service.known_secrets import known_secrets
@@ -78,7 +79,7 @@ async def _step(reading: Reading, caller: Caller, entry: Entry, kind: str) -> St
     runtime, record = reading.runtime, entry.record
     content, problem = reading.content(entry)
     secrets = _with_named_secrets(known_secrets(runtime, runtime.settings.current()), content)
-    summary, said = wording.headline(record), wording.passages(secrets.redact_within(content or {}))
+    summary, said = headline(record), wording.passages(secrets.redact_within(content or {}))
     if isinstance(record.event, e.RequestOpened):
         with contextlib.suppress(NotFound):
             summary += f" ({(await requests.find_request(runtime, record.event.request, caller.chat)).status})"

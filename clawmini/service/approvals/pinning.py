@@ -18,6 +18,7 @@ from clawmini.core import actions, limits, text
 from clawmini.core.content import Action, File, Script
 from clawmini.core.errors import NotFound, Refused, TooLarge
 from clawmini.core.events import Rule
+from clawmini.core.requests import ID_LENGTH
 from clawmini.sandbox import bubblewrap, prefix
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.secrets import Secrets
@@ -205,7 +206,7 @@ class Pinner:
         return edited
 
     def _check(self, action: Action) -> None:
-        actions.check_runnable(command_words(self._runtime, "X" * 6, action))
+        actions.check_runnable(command_words(self._runtime, "X" * ID_LENGTH, action))
         if action.callback:
             actions.check_runnable([action.callback])
         self._refuse_secrets("An argument", "\0".join([*action.args, action.callback or ""]).encode())

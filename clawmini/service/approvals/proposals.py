@@ -7,7 +7,7 @@ import msgspec
 from clawmini.core import limits, requests, text, turns
 from clawmini.core.content import Content, Erasure
 from clawmini.core.errors import Forbidden, Refused, TooLarge
-from clawmini.core.events import Actor, RequestKind, RequestOpened, event_id
+from clawmini.core.events import RequestKind, RequestOpened, event_id
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.agent_side.agent_calls import Caller
@@ -15,7 +15,7 @@ from clawmini.service.agent_side.agent_requests import Filed
 from clawmini.service.approvals import filing
 from clawmini.service.approvals.kinds import settings
 from clawmini.service.auditing import erasing
-from clawmini.service.auditing.inquiry.wording import headline
+from clawmini.service.auditing.inquiry.headlines import headline
 from clawmini.service.guard import guarding
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import transcript
@@ -67,6 +67,6 @@ async def propose(runtime: Runtime, caller: Caller, asked: Proposing) -> Filed:
         turn, expiry = caller.turn, runtime.clock() + limits.REQUEST_SECONDS * 1000
         return RequestOpened(request_id, kind, name, agent, turn.session, turn.id, expiry, "ask", rules, asked.wait)
 
-    event = await filing.file(runtime, Actor("agent", "agent-api", agent), caller.chat, draft, pinned)
+    event = await filing.file(runtime, caller.actor, caller.chat, draft, pinned)
     assert event is not None
     return Filed(event.request, unasked=False)

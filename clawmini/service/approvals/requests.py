@@ -78,7 +78,7 @@ async def find_request(runtime: Runtime, request_id: str, chat_id: str) -> Reque
     raise NotFound(f"The chat {chat_id} has no request {request_id}. /pending lists the open ones.")
 
 
-async def words_of(runtime: Runtime, request: Request) -> list[str]:
+async def _words(runtime: Runtime, request: Request) -> list[str]:
     try:
         return kind_of(request.filed.kind).words(request.filed, await pinned_by(runtime, request))
     except Lost:
@@ -94,7 +94,7 @@ async def summary(runtime: Runtime, request: Request) -> Summary:
         subagent_id=filed.subagent.id if filed.subagent else None,
         kind=filed.kind,
         policy=filed.name,
-        args=await words_of(runtime, request),
+        args=await _words(runtime, request),
         status=request.status,
         created_at=timestamp(request.filed_at),
         expires_at=timestamp(filed.expires_at),

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -15,8 +15,9 @@ from clawmini.config.workspace import Workspace
 from clawmini.core import erasure, limits, text
 from clawmini.core.errors import Damaged, NotFound, Refused, Unavailable
 from clawmini.core.events import Actor
-from clawmini.core.streams import chat_stream, stream_named
+from clawmini.core.streams import chat_of, chat_stream, is_chat, stream_named
 from clawmini.service.auditing.inquiry.places import place_of
+from clawmini.service.auditing.inquiry.wording import texts_in
 from clawmini.service.backups import places
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import chats
@@ -70,19 +71,11 @@ async def _entry(runtime: Runtime, typed: str) -> Entry:
     return entry
 
 
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)
-
-
 def _sought(content: dict[str, Any]) -> list[str]:
     """Only in what a person or an agent wrote: our own fields, such as a turn's command, are in every such event."""
     content = content.get("fields", content)
     said = [it.strip() for name in _PROSE if isinstance(it := content.get(name), str)]
-    written = " ".join(_texts([content.get(name) for name in _WRITTEN]))
+    written = " ".join(texts_in([content.get(name) for name in _WRITTEN]))
     words = {word: None for word in _WORD.findall(written) if re.search(r"\d", word) and not word.isdigit()}
     return [*(it for it in said if len(it) >= _SHORTEST_SOUGHT), *list(words)[:_WORDS_SOUGHT]]
 
@@ -178,8 +171,8 @@ async def _erase(
             remains.unreached += await asyncio.to_thread(_clear_backup_work, runtime.workspace)
             done = runtime.log.archive.erasures()
             for name, ranges in wanted.items():
-                if name.startswith("chat:"):  # A captured request quotes its chat.
-                    shutil.rmtree(runtime.workspace.captures / name.removeprefix("chat:"), ignore_errors=True)
+                if is_chat(name):  # A captured request quotes its chat.
+                    shutil.rmtree(runtime.workspace.captures / chat_of(name), ignore_errors=True)
                 due = tuple((a, b) for a, b in ranges if not any(c <= a and b <= d for c, d in done.get(name, ())))
                 if due and (stream := stream_named(name)):
                     closed += await runtime.journal.decide(stream, actor, functools.partial(erasure.erase, ranges=due))

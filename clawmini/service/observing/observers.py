@@ -153,7 +153,7 @@ async def remove(runtime: Runtime, actor: e.Actor, name: str) -> None:
     await forget(runtime, actor, name)
 
 
-def is_readable(event: e.AnyEvent, grants: Container[str] | None) -> bool:
+def is_readable(event: e.Event, grants: Container[str] | None) -> bool:
     """Whether it is an observation that these grants cover. None stands for the user. An account's are personal."""
     if not isinstance(event, e.Observed):
         return False

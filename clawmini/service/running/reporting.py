@@ -30,14 +30,14 @@ class Reporter:
         self.tools = 0
         self._runtime = runtime
         self._caller = caller
-        self._events: list[tuple[e.AnyEvent, Content | None]] = []
+        self._events: list[tuple[e.Event, Content | None]] = []
         self._text = ""
         self._text_room = 0 if caller.turn.subagent else limits.REPLY_BYTES  # Its words are for its parent.
         self._other_session = ""
         self._has_news = asyncio.Event()
         self._is_closing = False
 
-    def _emit(self, event: e.AnyEvent, content: Content | None = None) -> None:
+    def _emit(self, event: e.Event, content: Content | None = None) -> None:
         self._events.append((event, content))
         self._has_news.set()
 
@@ -125,7 +125,7 @@ class Reporter:
                 del self._events[: len(batch)]
                 await self._append(batch)
 
-    async def _append(self, batch: list[tuple[e.AnyEvent, Content | None]]) -> None:
+    async def _append(self, batch: list[tuple[e.Event, Content | None]]) -> None:
         runtime, turn_id, stream = self._runtime, self._caller.turn.id, chat_stream(self._caller.chat)
         used = [event.usage for event, _ in batch if isinstance(event, e.UsageRecorded)]
 
@@ -151,7 +151,7 @@ class Aside(Reporter):
         if isinstance(report, ToolCall | ToolResult):
             super().take(report)
 
-    def _emit(self, event: e.AnyEvent, content: Content | None = None) -> None:
+    def _emit(self, event: e.Event, content: Content | None = None) -> None:
         if isinstance(event, e.UsageRecorded):
             event = msgspec.structs.replace(event, totals=None, delegated=self.delegated)
         super()._emit(event, content)

@@ -72,7 +72,7 @@ async def receipt(runtime: Runtime, chat_id: str, accepted: Accepted, *, wait: b
     return result
 
 
-def _turn_of(event: e.AnyEvent) -> str:
+def _turn_of(event: e.Event) -> str:
     if isinstance(event, e.RequestOpened) and event.subagent:  # The turn may be waiting for that subagent.
         return str(event.subagent.turn)
     return str(event.message if isinstance(event, e.NoticePosted) else getattr(event, "turn", ""))

@@ -119,7 +119,7 @@ async def _write(runtime: Runtime, key: str, old: IntegrationEntry | None, chang
     await asyncio.to_thread(write)
 
 
-async def _log(runtime: Runtime, actor: e.Actor, events: Iterable[e.AnyEvent | None]) -> None:
+async def _log(runtime: Runtime, actor: e.Actor, events: Iterable[e.Event | None]) -> None:
     def rule(log: Decision[Integrations]) -> None:
         for event in filter(None, events):
             log.emit(event)

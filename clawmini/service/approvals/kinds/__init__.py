@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from clawmini.core.content import Content, File, Result
+from clawmini.core.content import Content, File, Output, Result
 from clawmini.core.events import ActionOutcome, RequestKind, RequestOpened, Scope
 from clawmini.core.state import Request
 from clawmini.service.runtime import Runtime
@@ -20,6 +20,11 @@ class Ending(NamedTuple):
     outcome: ActionOutcome
     result: Result
     exit_code: int | None = None
+
+    @classmethod
+    def saying(cls, said: str) -> "Ending":
+        """The success of an action that is no process."""
+        return cls("succeeded", Result(Output(said, len(said.encode()))))
 
 
 class Kind(Generic[Pinned]):

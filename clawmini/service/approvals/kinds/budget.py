@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clawmini.core import events as e
 from clawmini.core import text, usage_wording
 from clawmini.core.budgets import MEASURES
-from clawmini.core.content import BudgetOffer, Output, Result
+from clawmini.core.content import BudgetOffer
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
 from clawmini.core.state import Request
@@ -87,8 +87,7 @@ class Raising(Kind[BudgetOffer]):
             directory.emit(e.BudgetRaised(agent.id, pinned.day, request.id, pinned.raised))
 
         await runs.persistently(lambda: runtime.journal.decide(stream, request.answered_by or runtime.actor, rule))
-        said = f"The agent {agent.id} may use {_in_words(pinned.raised)} today."
-        return Ending("succeeded", Result(Output(said, len(said.encode()))))
+        return Ending.saying(f"The agent {agent.id} may use {_in_words(pinned.raised)} today.")
 
 
 KIND = Raising()

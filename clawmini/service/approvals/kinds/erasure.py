@@ -3,7 +3,7 @@
 import asyncio
 
 from clawmini.core import text
-from clawmini.core.content import Erasure, Output, Result
+from clawmini.core.content import Erasure
 from clawmini.core.events import RequestOpened
 from clawmini.core.state import Request
 from clawmini.service.approvals import cards
@@ -31,7 +31,7 @@ class Erasing(Kind[Erasure]):
         repeats = [f"These repeat some of it, and stay: {', '.join(report.repeats)}."] if report.repeats else []
         unreached = ["This does not reach:", *(f"- {place}" for place in report.unreached)]
         said = "\n".join([f"Erased {', '.join(report.events)}.", *report.closed, *repeats, *unreached])
-        return Ending("succeeded", Result(Output(said, len(said.encode()))))
+        return Ending.saying(said)
 
 
 KIND = Erasing()

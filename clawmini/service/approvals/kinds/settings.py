@@ -7,7 +7,7 @@ from clawmini.config import amending, integrations
 from clawmini.config.atomic import one_change_at_a_time, write_atomically
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, text
-from clawmini.core.content import Output, Proposal, Result
+from clawmini.core.content import Proposal
 from clawmini.core.errors import Conflict, NotFound, Refused, TooLarge
 from clawmini.core.events import RequestOpened
 from clawmini.core.state import Request
@@ -132,8 +132,7 @@ class Settings(Kind[Proposal]):
 
     async def run(self, runtime: Runtime, request: Request, pinned: Proposal, stop: asyncio.Future[None]) -> Ending:
         await asyncio.to_thread(_apply, runtime, pinned)
-        said = f"{pinned.file} is changed."
-        return Ending("succeeded", Result(Output(said, len(said.encode()))))
+        return Ending.saying(f"{pinned.file} is changed.")
 
 
 KIND = Settings()

@@ -4,18 +4,17 @@ import contextlib
 import functools
 import re
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
-from typing import Any, get_args
+from collections.abc import AsyncGenerator
 
 import msgspec
 
 from clawmini.config.validation import suggestion
 from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
-from clawmini.core.events import Actor, AnyEvent
+from clawmini.core.events import KINDS, Actor
 from clawmini.core.streams import stream_named
 from clawmini.service.auditing.inquiry.reading import Reading
-from clawmini.service.auditing.inquiry.wording import Json
+from clawmini.service.auditing.inquiry.wording import Json, texts_in
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry, Flaw
@@ -51,12 +50,12 @@ class Page(msgspec.Struct):
 
 
 def families() -> list[str]:
-    return sorted({re.sub(r"(?<=.)[A-Z].*", "", kind.__name__).lower() for kind in get_args(AnyEvent)})
+    return sorted({re.sub(r"(?<=.)[A-Z].*", "", kind.__name__).lower() for kind in KINDS})
 
 
 def _kinds_named(typed: str) -> list[type]:
     """A name, or how some begin: `request` is RequestOpened, RequestApproved and the rest."""
-    kinds = {kind.__name__: kind for kind in get_args(AnyEvent)}
+    kinds = {kind.__name__: kind for kind in KINDS}
     start = re.sub(r"[-_ ]", "", typed).lower()
     for spelling in filter(None, (start, start.removesuffix("s"))):
         if found := [kind for name, kind in kinds.items() if name.lower().startswith(spelling)]:
@@ -69,16 +68,6 @@ def _kinds_named(typed: str) -> list[type]:
 def _names_of(actor: Actor) -> set[str]:
     own = (actor.id, f"{actor.kind}:{actor.id}", f"{actor.door}:{actor.id}") if actor.id else ()
     return {name.lower() for name in (actor.kind, actor.door, f"{actor.kind}:{actor.door}", *own)}
-
-
-def _texts(value: Any) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, str):
-            yield item
-        elif isinstance(item, dict | list | tuple):
-            waiting += item.values() if isinstance(item, dict) else item
 
 
 class _Timeline:
@@ -102,7 +91,7 @@ class _Timeline:
         if self._actors and not self._actors & _names_of(item.record.actor):
             return None
         shown = self._reading.described(item)
-        searched = _texts([shown["summary"], shown["event"], shown["content"]])
+        searched = texts_in([shown["summary"], shown["event"], shown["content"]])
         return shown if not self._wanted or any(self._wanted in said.casefold() for said in searched) else None
 
     def _progress(self, *, printed: bool) -> Json | None:
