@@ -58,6 +58,8 @@ def _ask(question: str, check: Callable[[str], object], *, default: str | None =
 def choose_template(workspace: Workspace, shell: str) -> str:
     found = {name: name for name, driver in DRIVERS.items() if onboarding.find(workspace, driver)}
     if not found:
+        say(f"No agent CLI was found ({', '.join(DRIVERS)}), so the first agent is a plain shell.")
+        say("For an assistant, install one and run `clawmini agents add ID --template NAME`.")
         return shell
     plain = {f"{shell} (no model: it runs what you type, in the sandbox)": shell}
     return _choose("Which of these should be your assistant?", {**found, **plain})
