@@ -3,6 +3,7 @@
 import argparse
 import collections
 import json
+import math
 import os
 import shlex
 import sys
@@ -26,6 +27,7 @@ def _options():
     parser = argparse.ArgumentParser("scripts/chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1, metavar="N", help="decides the faults and the traffic (1)")
     parser.add_argument("--faults", type=_positive, default=100, metavar="N", help="how many (100)")
+    parser.add_argument("--minutes", type=_positive, default=math.inf, metavar="N", help="end the faults by then")
     parser.add_argument("--machines", action="store_true", help="put the workers on two machines made of namespaces")
     parser.add_argument("--lease", type=_positive, metavar="SECONDS", help="in place of the product's 20 s of silence")
     parser.add_argument("--without", choices=_SAFEGUARDS, help="remove a safeguard, so that the run fails")
@@ -43,10 +45,11 @@ def _run(options):
     from tests.chaos.world import World
 
     lease = {"lease": options.lease} if options.lease else {}
+    _say("Starting Redis, the platforms and the roles.")
     with World(without=options.without, has_machines=options.machines, **lease) as world:
         trial, began = Trial(world, options.seed, _say), time.monotonic()
         try:
-            found = trial.run(options.faults)
+            found = trial.run(options.faults, options.minutes)
         finally:
             if options.keep:
                 _keep(world, trial, options.keep)

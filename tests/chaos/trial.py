@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 import random
 import time
 
@@ -31,16 +32,20 @@ class Trial:
         self._faults = Faults(world, self._clients)
         self._began = time.monotonic()
 
-    def run(self, count):
-        """Return the objections."""
+    def run(self, count, minutes=math.inf):
+        """Return the objections. The faults end with their count, or else when the time is up."""
+
+        def is_over():
+            return self.done.total() == count or time.monotonic() - self._began > 60 * minutes
+
         self._clients.start_answering()
         self._clients.add_repeating_jobs()
         try:
             for number in itertools.count():
-                self._round(number, count)
+                self._round(number, count, is_over)
                 if found := self._check(checker.ALWAYS):
                     return found
-                if self.done.total() >= count:
+                if is_over():
                     return self._heal() or aftermath.objections(self._world, self._clients)
         finally:
             self._clients.close()
@@ -57,7 +62,7 @@ class Trial:
         finally:
             self._clients.close()
 
-    def _round(self, number, count):
+    def _round(self, number, count, is_over):
         """The first round has each fault once. A freeze lasts a lease, so others go on meanwhile."""
         dice, copies = random.Random(f"{self._seed} {number}"), 2 if number else 1
         gentle, harsh = list(GENTLE * copies), list(HARSH * copies + GENTLE * (copies - 1))
@@ -65,7 +70,7 @@ class Trial:
             dice.shuffle(names)
         for phase, names in enumerate(([*FREEZES, *gentle], harsh)):
             for place, name in enumerate(names):
-                if self.done.total() == count:
+                if is_over():
                     break
                 self._clients.stir(dice)
                 time.sleep(dice.uniform(0, 0.5))

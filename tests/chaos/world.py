@@ -22,6 +22,7 @@ WORKERS = ("turns", "policies", "projector", "scheduler")
 PLAIN_CHATS = ("main", "boxed", "bare")
 AIMED_CHATS = ("aim1", "aim2", "aim3", "aim4")  # Faults make their own work there.
 _SANDBOXED = ("main", "boxed", "telegram")
+_START_SECONDS = 300
 _HERE = Path(__file__).parent
 _numbers = itertools.count(1)
 
@@ -92,7 +93,11 @@ class World:
 
     def __enter__(self):
         self.crew.start()
-        eventually(self._is_ready, seconds=300)
+        try:
+            eventually(self._is_ready, seconds=_START_SECONDS)
+        except AssertionError:
+            late = ", ".join(member.name for member in self.crew.members if not member.worker) or "the adapters"
+            raise SystemExit(f"After {_START_SECONDS} s, these were not ready: {late}. Is the machine busy?") from None
         return self
 
     def _is_ready(self):
