@@ -16,7 +16,7 @@ from clawmini.core.events import Actor, CredentialKind
 from clawmini.core.streams import ACCESS
 from clawmini.service import web_address
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.blobs import digest_of
 
 Outcome = TypeVar("Outcome")

@@ -15,6 +15,7 @@ from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import pinned_at
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import outcomes
+from clawmini.service.times import users_time
 
 _DOORS = {"cli": "the terminal", "web": "the web app", "token": "a script"}
 _FILE_ROOM_BYTES = limits.KIB
@@ -61,7 +62,7 @@ def _choices(request: Request) -> tuple[Choice, ...]:
 def _answerer(runtime: Runtime, actor: Actor | None, time: int | None) -> str:
     if actor is None or time is None:
         return ""
-    return f" by you in {_DOORS.get(actor.door, actor.door.title())} at {outcomes.users_time(runtime, time, '%H:%M')}"
+    return f" by you in {_DOORS.get(actor.door, actor.door.title())} at {users_time(runtime, time, '%H:%M')}"
 
 
 async def _status(runtime: Runtime, request: Request) -> str:

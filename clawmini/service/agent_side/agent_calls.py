@@ -22,7 +22,8 @@ from clawmini.sandbox.secrets import Secrets
 from clawmini.service import once
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk import outcomes, transcript
+from clawmini.service.talk import transcript
+from clawmini.service.talk.prompts import Prompt, as_blocks, prompts_of
 
 Outcome = TypeVar("Outcome")
 
@@ -123,11 +124,11 @@ async def fetch_pending(runtime: Runtime, caller: Caller) -> str:
     stream = chat_stream(caller.chat)
     # They are read first, so that a message that cannot be read stays in the queue.
     waiting = turns.waiting_behind(await runtime.journal.state(stream), caller.turn.id)
-    prompts: dict[int, list[outcomes.Prompt]] = {}
+    prompts: dict[int, list[Prompt]] = {}
     room = limits.PAGE_BYTES
     for turn in waiting:
         if room > 0:
-            prompts[turn.id] = await outcomes.prompts_of(runtime, stream.name, turn, caller.agent)
+            prompts[turn.id] = await prompts_of(runtime, stream.name, turn, caller.agent)
             room -= sum(len(prompt.text) for prompt in prompts[turn.id])
 
     def rule(chat: Decision[Chat]) -> list[int]:
@@ -137,7 +138,7 @@ async def fetch_pending(runtime: Runtime, caller: Caller) -> str:
         return taken
 
     taken = await runs.persistently(once.deciding(runtime.journal, stream, caller.actor, rule)) if prompts else []
-    return outcomes.as_blocks([prompt.text for turn_id in taken for prompt in prompts[turn_id]])
+    return as_blocks([prompt.text for turn_id in taken for prompt in prompts[turn_id]])
 
 
 async def history(runtime: Runtime, caller: Caller, limit: int, before: str | None) -> dict[str, Any]:

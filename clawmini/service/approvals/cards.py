@@ -8,7 +8,7 @@ from clawmini.core.request_kinds import KINDS, LASTING
 from clawmini.core.subagent_wording import short_id
 from clawmini.service.approvals.kinds import kind_of
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import users_time
+from clawmini.service.times import users_time
 
 
 def field(label: str, value: str) -> str:

@@ -19,7 +19,7 @@ from clawmini.service.auditing.inquiry.headlines import headline
 from clawmini.service.guard import guarding
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import transcript
-from clawmini.service.talk.outcomes import users_time
+from clawmini.service.times import users_time
 
 
 class Proposing(msgspec.Struct, forbid_unknown_fields=True):

@@ -21,7 +21,8 @@ from clawmini.service.approvals import cards, pinning
 from clawmini.service.approvals.kinds import kind_of, pinned_by
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import Outcome, outcome_of, timestamp
+from clawmini.service.talk.outcomes import Outcome, outcome_of
+from clawmini.service.times import timestamp
 from clawmini.store.log import Erased, Lost
 
 logger = structlog.get_logger()

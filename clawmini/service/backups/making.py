@@ -20,7 +20,7 @@ from clawmini.service.backups.members import Manifest
 from clawmini.service.backups.places import lock_file, partial_of, work_folder
 from clawmini.service.runtime import wall_clock
 from clawmini.service.standalone import standalone
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store import snapshot
 from clawmini.store.blobs import Blobs
 from clawmini.store.identity import load_identity

@@ -24,7 +24,7 @@ from clawmini.service import once
 from clawmini.service.backups.places import PASSPHRASE_VARIABLE, lock_file, work_folder
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.blobs import digest_of
 from clawmini.store.locks import is_locked, try_lock
 

@@ -15,7 +15,7 @@ from clawmini.core.state import Chat
 from clawmini.service.importing.intake import Intake
 from clawmini.service.importing.lines import milliseconds
 from clawmini.service.scheduling.job_definitions import Definition, Prepared, prepare
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 
 _TIMEOUT_JOB = "__session_timeout__"
 _KEYS = {field.encode_name for field in msgspec.structs.fields(Definition)}

@@ -20,7 +20,7 @@ from clawmini.core.errors import Conflict, NotFound, Refused, Unavailable
 from clawmini.core.streams import OBSERVATIONS
 from clawmini.service.monitoring import status
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.entries import Entry
 
 _FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.002, 0.1

@@ -29,7 +29,7 @@ from clawmini.service.running.stage import Attempt, Stage, has_scratch_home
 from clawmini.service.runtime import Runtime
 from clawmini.service.scheduling import session_timeout
 from clawmini.service.talk import outcomes
-from clawmini.service.talk.outcomes import Prompt
+from clawmini.service.talk.prompts import Prompt, as_blocks, prompts_of
 from clawmini.store.heartbeats import Heartbeat
 from clawmini.store.journal import Transaction
 from clawmini.store.log import Lost
@@ -150,7 +150,7 @@ async def _claim(runtime: Runtime, chat_id: str, turn_id: int, cast: _Cast | Ref
 async def _read_prompt(runtime: Runtime, stream: str, turn: Turn, agent: Agent) -> tuple[Prompt, str | None]:
     """The turn's message, and the callback that gets it in place of the agent's command."""
     try:
-        prompts = await outcomes.prompts_of(runtime, stream, turn, agent)
+        prompts = await prompts_of(runtime, stream, turn, agent)
         callback = (await runtime.log.content_at(stream, turn.callback, Action)).callback if turn.callback else None
     except Lost as lost:
         await runtime.journal.states.report(lost.flaw)
@@ -159,7 +159,7 @@ async def _read_prompt(runtime: Runtime, stream: str, turn: Turn, agent: Agent) 
         return prompts[0], callback
     voice = tuple(note for prompt in prompts for note in prompt.voice)
     source = next((prompt.source for prompt in prompts if prompt.source == "shell"), None)
-    return Prompt(outcomes.as_blocks([prompt.text for prompt in prompts]), {}, voice, source), None
+    return Prompt(as_blocks([prompt.text for prompt in prompts]), {}, voice, source), None
 
 
 def _is_in_ask_mode(chat: Chat, caller: Caller) -> bool:

@@ -23,7 +23,7 @@ from clawmini.service.runtime import Runtime
 from clawmini.service.scheduling import job_firing, schedules
 from clawmini.service.scheduling.job_definitions import Definition, as_written, prepare
 from clawmini.service.talk import transcript
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.journal import Transaction
 
 Outcome = TypeVar("Outcome")

@@ -12,7 +12,7 @@ from clawmini.core.streams import OBSERVATIONS, chat_of
 from clawmini.service.observing import observers
 from clawmini.service.runtime import Runtime
 from clawmini.service.scheduling import routines
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.journal import Transaction
 
 _EVENING = time(18)

@@ -15,7 +15,7 @@ from clawmini.config.schema import seconds
 from clawmini.config.timing import instant_of, local, zone_named
 from clawmini.core.errors import Refused
 from clawmini.core.events import Schedule
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 
 _HOUR, _DAY = 3600, 86400
 _YEARS = range(1971, 2200)

@@ -18,7 +18,7 @@ from clawmini.core.streams import chat_stream
 from clawmini.core.timetable import Handover, Spoken
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import transcript
-from clawmini.service.talk.outcomes import Prompt
+from clawmini.service.talk.prompts import Prompt
 
 _CLOSING = """\
 # This session is over, because the user has been away for a while. They will not see your answer.

@@ -7,7 +7,7 @@ import msgspec
 from clawmini.core import events as e
 from clawmini.core.content import Message, TurnResult
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import Prompt
+from clawmini.service.talk.prompts import Prompt
 from clawmini.service.talk.transcript import NO_REPLY, Line, marks
 from clawmini.store.entries import Entry
 

@@ -20,7 +20,7 @@ from clawmini.sandbox.bubblewrap import SEARCH_PATH
 from clawmini.service.runtime import Runtime
 from clawmini.service.subagents.subagent_results import result_of, status_of
 from clawmini.service.talk import transcript
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.log import Lost
 
 _TASK_CHARACTERS = 80

@@ -13,7 +13,7 @@ from clawmini.core.events import Actor, SessionLinked
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 
 
 class ChatInfo(msgspec.Struct, rename="camel"):

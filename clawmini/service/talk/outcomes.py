@@ -1,21 +1,18 @@
-"""Putting what happened into words: a request's outcome, a cut in some output, and the prompt of a turn."""
+"""Putting what happened into words: a request's outcome, and a cut in some output."""
 
 import asyncio
-from datetime import UTC, datetime
-from typing import Literal, NamedTuple
 
 import msgspec
 
 from clawmini.config.agents import Agent
-from clawmini.config.schema import resolved
 from clawmini.core import events as e
 from clawmini.core import limits, text
-from clawmini.core.content import Edits, File, JobOrders, Message, Output, Result, Text
+from clawmini.core.content import Edits, Output, Result, Text
 from clawmini.core.errors import Refused
 from clawmini.core.request_kinds import LASTING
-from clawmini.core.state import Turn
 from clawmini.sandbox.files import Confined
 from clawmini.service.runtime import Runtime
+from clawmini.service.times import users_time
 from clawmini.store.entries import Entry
 
 _CANCELLED = {
@@ -42,26 +39,6 @@ class Outcome(msgspec.Struct, rename="camel"):
     exit_code: int | None = None
     error: str = ""
     edited: bool = False
-
-
-class Prompt(NamedTuple):
-    """`voice` has its voice notes. A `source` is more exact than the turn's own."""
-
-    text: str
-    env: dict[str, str]
-    voice: tuple[File, ...] = ()
-    source: e.Source | Literal["shell"] | None = None
-
-
-def timestamp(milliseconds: int) -> str:
-    seconds, fraction = divmod(milliseconds, 1000)
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{fraction:03}Z"
-
-
-def users_time(runtime: Runtime, instant: int, form: str = "%Y-%m-%d %H:%M") -> str:
-    from clawmini.config import timing
-
-    return timing.local(instant, timing.user_zone(runtime.settings.last().file)).strftime(f"{form} %Z")
 
 
 def lasting(runtime: Runtime, scope: e.Scope | None, until: int | None) -> str:
@@ -153,38 +130,3 @@ async def outcome_of(runtime: Runtime, closing: Entry, reader: Agent | None = No
         result.error,
         bool(action.changes),
     )
-
-
-def as_blocks(messages: list[str]) -> str:
-    return "\n\n".join(f"<message>\n{message}\n</message>" for message in messages)
-
-
-async def _job_prompt(runtime: Runtime, entry: Entry, fired: e.JobFired) -> Prompt:
-    orders = await runtime.log.content_at(entry.record.stream, fired.added, JobOrders)
-    gathered = runtime.log.content(entry, Text).text if entry.envelope.content else ""
-    env = {**resolved(orders.env, runtime.host_variables), "CLAW_JOB_ID": fired.job}
-    return Prompt("\n\n".join(filter(None, [orders.message, gathered])), env, source="observer" if gathered else None)
-
-
-async def prompts_of(runtime: Runtime, stream: str, turn: Turn, agent: Agent) -> list[Prompt]:
-    prompts = []
-    for seq in turn.prompts:
-        entry = await runtime.log.entry(stream, seq)
-        if isinstance(entry.record.event, e.RequestEvent):
-            outcome = await outcome_of(runtime, entry, agent)
-            env = {"CLAW_REQUEST_ID": outcome.id, "CLAW_REQUEST_STATUS": outcome.status}
-            if outcome.exit_code is not None:
-                env["CLAW_REQUEST_EXIT_CODE"] = str(outcome.exit_code)
-            prompts.append(Prompt(outcome.message, env))
-        elif isinstance(entry.record.event, e.SubagentEnded):
-            from clawmini.service.subagents import subagent_results
-
-            prompts.append(await subagent_results.prompt_of(runtime, entry))
-        elif isinstance(entry.record.event, e.JobFired):
-            prompts.append(await _job_prompt(runtime, entry, entry.record.event))
-        else:
-            message = runtime.log.content(entry, Message)
-            voice = tuple(message.files[at] for at in message.voice)
-            said = message.text if message.prompt is None else message.prompt
-            prompts.append(Prompt(said, message.env, voice, "shell" if message.is_shell_output else None))
-    return prompts

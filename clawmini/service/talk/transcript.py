@@ -19,6 +19,7 @@ from clawmini.service.approvals.kinds import kind_of
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import outcomes
+from clawmini.service.times import timestamp
 from clawmini.store.entries import Entry
 from clawmini.store.log import Lost
 
@@ -186,7 +187,7 @@ async def _lines(runtime: Runtime, entry: Entry) -> list[Line]:
         case e.LineImported():
             from clawmini.service.importing.lines import as_line
 
-            return [{**as_line(content(entry, OldLine).fields), "timestamp": outcomes.timestamp(event.at)}]
+            return [{**as_line(content(entry, OldLine).fields), "timestamp": timestamp(event.at)}]
         case e.JobFired() | e.JobPaused():
             return await _job_lines(runtime, entry, event)
         case e.LossAccepted():
@@ -205,7 +206,7 @@ async def lines_of(runtime: Runtime, entry: Entry) -> list[Line]:
     except Lost as lost:
         speaker = "user" if isinstance(entry.record.event, e.MessageReceived) else "agent"
         lines = [_system("other", str(lost), speaker)]
-    seq, time = entry.record.seq, outcomes.timestamp(entry.record.time)
+    seq, time = entry.record.seq, timestamp(entry.record.time)
     return [
         {"id": f"{seq}.{at}" if at else str(seq), **line, "timestamp": line.get("timestamp", time)}
         for at, line in enumerate(lines)

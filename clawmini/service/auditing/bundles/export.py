@@ -16,7 +16,7 @@ from clawmini.service.auditing.bundles import layout, signing
 from clawmini.service.auditing.bundles.layout import ChatListing, Line, Manifest
 from clawmini.service.auditing.inquiry.reading import Reading
 from clawmini.service.runtime import Runtime
-from clawmini.service.talk.outcomes import timestamp
+from clawmini.service.times import timestamp
 from clawmini.store.checkpoints import Head
 from clawmini.store.entries import Entry, Flaw
 from clawmini.store.states import Loaded
