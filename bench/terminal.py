@@ -20,7 +20,7 @@ def _until_the_prompt(rig: Rig, started: list[subprocess.Popen[bytes]]) -> None:
     command, env, shown = [CLAWMINI, "chat", "-c", "echo"], {**rig.env, "TERM": "xterm-256color"}, b""
     started.append(subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env))
     os.close(theirs)
-    while not _PROMPT.search(shown.partition(b"/help lists")[2]):
+    while not _PROMPT.search(shown):
         shown += os.read(ours, 65536)
     started[-1].kill()
     os.close(ours)

@@ -18,7 +18,7 @@ COMMANDS = {
     "edit": ("ID COMMAND", "Run your own command in place of a staged one, or of a commit"),
     "commit": ("[FOLDER]", "Stage the agent's changes and offer a commit; `/commit help` has more"),
     "grants": ("[revoke NAME]", "List what has been granted, or take it back"),
-    "subagents": ("[ID | stop ID]", "List this chat's subagents, or open or stop one"),
+    "subagents": ("[[stop] ID]", "List this chat's subagents, or open or stop one"),
     "model": ("[NAME]", "Show or change the agent's model; `/model help` has more"),
     "sandbox": ("[...]", "Show or change what the sandbox allows; `/sandbox help` has more"),
     "playwright": ("[on|off]", "Let the agent drive a browser in this session, or show whether it may"),

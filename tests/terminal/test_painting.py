@@ -72,3 +72,15 @@ def test_history_is_bounded_and_keeps_the_newest(tmp_path):
         history.store_string(f"{number}\n{'x' * 100_000}")
     assert path.stat().st_size < 1_200_000
     assert next(iter(history.load_history_strings())) == f"29\n{'x' * 100_000}"
+
+
+def test_in_a_narrow_window_a_list_and_the_help_keep_their_shape(painter):
+    said = (
+        f"/stop{' ' * 19}End this chat's turns and subagents\n- main: 3 runs, 400 tokens in, 40 out, cost at least $1"
+    )
+    assert rows(painter.note(said)) == [
+        "· /stop",
+        "      End this chat's turns and subagents",
+        "  - main: 3 runs, 400 tokens in, 40 out, cost at ",
+        "    least $1",
+    ]

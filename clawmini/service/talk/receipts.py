@@ -5,11 +5,12 @@ import contextlib
 
 import msgspec
 
+from clawmini.core import commands, limits
 from clawmini.core import events as e
-from clawmini.core import limits
-from clawmini.core.content import TurnResult
+from clawmini.core.content import Message, TurnResult
 from clawmini.core.errors import Unavailable
 from clawmini.core.streams import chat_stream
+from clawmini.service.approvals import requests
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import transcript
@@ -28,7 +29,8 @@ _ANSWERS = (e.NoticePosted, e.RequestApproved, e.RequestRejected, e.RequestExpir
 
 class Receipt(msgspec.Struct, rename="camel"):
     """`status` is "answered" if no turn follows, "queued" if one does, and its outcome once that was waited for.
-    The wait ends early with "held" if the agent's budget is used up.
+    The wait ends early with "held" if the agent's budget is used up. An answer to a request is "refused" if it did not
+    count, and one that runs something has that action's outcome once it was waited for.
 
     `messages` holds what the chat was shown before the turn's own `reply`.
     """
@@ -49,11 +51,13 @@ async def receipt(runtime: Runtime, chat_id: str, accepted: Accepted, *, wait: b
     stream = chat_stream(chat_id)
     result = Receipt(chat_id, accepted.is_duplicate, accepted.warnings)
     stopping: set[int] = set()
+    acceptance: list[Entry] = []
     entries = runtime.journal.follow(stream.name, accepted.first - 1, ends_at_damage=True)
     async with contextlib.aclosing(entries):
         async for entry in entries:
             event, seq = entry.record.event, entry.record.seq
             if seq <= accepted.last:
+                acceptance.append(entry)
                 await _note_acceptance(runtime, result, entry)
                 stopping |= {event.turn} if isinstance(event, e.StopRequested) else set()
             elif _turn_of(event) == result.turn_id and await _note_turn(runtime, result, entry):
@@ -61,6 +65,7 @@ async def receipt(runtime: Runtime, chat_id: str, accepted: Accepted, *, wait: b
             if seq >= accepted.last and not (wait and result.turn_id):
                 break
     if result.turn_id is None:
+        await _note_answer(runtime, result, acceptance, wait=wait)
         result.reply = "\n".join(line["content"] for line in result.messages)
         result.messages = []
     if wait and stopping:
@@ -86,6 +91,26 @@ async def _note_acceptance(runtime: Runtime, result: Receipt, entry: Entry) -> N
         result.turn_id, result.status = result.id, "queued"
     elif isinstance(event, _ANSWERS):
         result.messages += await runs.persistently(lambda: transcript.lines_of(runtime, entry))
+
+
+def _is_meant_as_an_answer(runtime: Runtime, entry: Entry) -> bool:
+    if not isinstance(entry.record.event, e.MessageReceived):
+        return False
+    command = commands.parse(runtime.log.content(entry, Message).text, lambda _: None).command
+    return command is not None and command.name in ("approve", "reject", "edit")
+
+
+async def _note_answer(runtime: Runtime, result: Receipt, acceptance: list[Entry], *, wait: bool) -> None:
+    events = (entry.record.event for entry in acceptance)
+    answer = next((event for event in events if isinstance(event, e.RequestApproved | e.RequestRejected)), None)
+    if answer is None and any(_is_meant_as_an_answer(runtime, entry) for entry in acceptance):
+        result.status = "refused"
+    elif wait and isinstance(answer, e.RequestApproved) and not answer.scope:
+        request = await requests.closed(runtime, result.chat_id, answer.request)
+        result.messages = await transcript.lines_of(runtime, await runtime.log.entry(request.stream, request.last))
+        result.status, result.exit_code = "succeeded", result.messages[0].get("exitCode")
+        if request.status != "succeeded":
+            result.status, result.error = "failed", f"Request {request.id} did not succeed."
 
 
 async def _note_turn(runtime: Runtime, result: Receipt, entry: Entry) -> bool:

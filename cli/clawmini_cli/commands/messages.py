@@ -83,7 +83,9 @@ class _Progress:
 def _show_receipt(receipt: dict[str, Any], progress: _Progress) -> None:
     for line in receipt["messages"]:
         progress.show(line)
-    if receipt["reply"]:
+    if receipt["status"] == "refused":
+        warn(receipt["reply"])
+    elif receipt["reply"]:
         say(receipt["reply"])
     elif receipt["status"] == "queued":
         say(f"Sent, as message {receipt['id']} of the chat {receipt['chatId']}.")
@@ -110,7 +112,7 @@ def send(
     idempotency_key: str | None,
     as_json: bool,
 ) -> int:
-    """Send TEXT, or standard input for -, and print the reply. Exits 1 if the turn fails."""
+    """Send TEXT, or standard input for -, and print the reply. Exits 1 if the turn or an approval fails."""
     client = Client()
     message = _from_stdin() if text == "-" else text
     with staged(client.workspace, files) as attached:
@@ -127,7 +129,7 @@ def send(
         _show_receipt(receipt, progress)
     if receipt["error"]:
         warn(receipt["error"])
-    return int(bool(receipt["error"]))
+    return int(bool(receipt["error"]) or receipt["status"] == "refused")
 
 
 def with_files(line: dict[str, Any]) -> str:

@@ -102,10 +102,10 @@ class Conversation:
         ids = [card for card in self.at_start["cardIds"] if _place(card) <= _place(self.at_start["since"])]
         return [line for card in ids for line in self._up_to(card, 1) if is_card(line)]
 
-    def send(self, message: str, **more: Any) -> None:
-        """The key makes it safe to send again when the answer was lost."""
+    def send(self, message: str, **more: Any) -> Any:
+        """Give the receipt. The key makes it safe to send again when that was lost."""
         body = {"message": message, "idempotencyKey": str(uuid.uuid4()), **more}
-        self._persistently(lambda: self.client.post(route("/api/chats/{}/messages", self.id), body))
+        return self._persistently(lambda: self.client.post(route("/api/chats/{}/messages", self.id), body))
 
     def with_outcome(self, line: Line) -> Line:
         """The line that ends an action, with that action's output apart from its wording."""

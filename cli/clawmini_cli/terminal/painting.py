@@ -18,6 +18,8 @@ from clawmini_cli.terminal.conversation import Line, is_answer, is_card
 
 _CARD = "yellow"
 _FIELD = re.compile(r"[A-Z][a-z]+: +| {11}")
+_LABEL = re.compile(r" {0,8}(?:-|\d{1,3}\.) |/[a-z].{0,30}? {2,24}(?=\S)")
+_MARGIN = Text("  ")
 _QUOTATION = "  │ "
 _NARROWEST = 8
 _ROWS_OF_HISTORY = 6
@@ -44,9 +46,8 @@ class Painter:
         """A shell's output is not Markdown, and would lose its stars and backticks."""
         self._is_markdown = state["template"] != "shell"
 
-    def _reply(self, reply: str, *, is_history: bool = False) -> Iterable[Text]:
-        """The first prompt does not wait for the libraries that read Markdown."""
-        return markdown.rows_of(reply) if self._is_markdown and not is_history else map(Text, reply.split("\n"))
+    def _reply(self, reply: str) -> Iterable[Text]:
+        return markdown.rows_of(reply) if self._is_markdown else map(Text, reply.split("\n"))
 
     @property
     def width(self) -> int:
@@ -67,10 +68,22 @@ class Painter:
         """Most rows of a long output have no style, and rich would take seconds over them."""
         return "".join(self._styled(row) if row.spans or row.style else row.plain + "\n" for row in rows)
 
+    def _under_its_label(self, row: Text, first: Text) -> list[Text]:
+        """An item of a list, or a command's purpose, goes on where it began. Without room, it gets rows of its own."""
+        label = _LABEL.match(row.plain)
+        if not label or first.cell_len + row.cell_len <= self.width:
+            return self._wrapped(row, first, _MARGIN)
+        head, rest = row[: label.end()], row[label.end() :]
+        if head.cell_len <= self.width // 3:
+            return self._wrapped(rest, Text.assemble(first, head), _MARGIN + " " * head.cell_len)
+        head.rstrip()
+        below = _MARGIN + "    "
+        return [*self._wrapped(head, first, _MARGIN), *self._wrapped(rest, below, below)]
+
     def _block(self, mark: str, style: str, rows: Iterable[Text], most: int | None = None) -> str:
-        margin, shown = Text("  "), list[Text]()
+        shown = list[Text]()
         for row in rows:
-            shown += self._wrapped(row, margin if shown else Text(f"{mark} ", style), margin)
+            shown += self._under_its_label(row, _MARGIN if shown else Text(f"{mark} ", style))
             if most and len(shown) > most:
                 return self._painted([*shown[:most], Text("  …", "dim")])
         return self._painted(shown)
@@ -145,7 +158,7 @@ class Painter:
             or (line["role"] == "legacy_log" and line.get("displayRole") == "agent")
         ):
             reply = text.harmless(with_files(line)).strip("\n")
-            rows = self._reply(reply, is_history=is_history) if reply else _plain("No output.", "dim")
+            rows = self._reply(reply) if reply else _plain("No output.", "dim")
             return self._block("●", "magenta", rows, most)
         if is_answer(line):
             return self._answer(line, most)

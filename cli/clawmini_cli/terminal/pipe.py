@@ -84,7 +84,8 @@ class Pipe:
             self._has_explained = True
             warn("Warning: from a pipe, a line that begins with ! is a message. It is not run on the host.")
         try:
-            self._conversation.send(message)
+            if self._conversation.send(message)["status"] == "refused":
+                self._has_failed = True
         except ApiError as refusal:
             if refusal.code == "unavailable":
                 raise

@@ -17,6 +17,7 @@ from clawmini_cli.terminal.window import Window
 FRAME_SECONDS = 0.12
 _FLICKER_SECONDS = 1
 _SPINNER = "|/-\\"
+_HELD = "Waiting for the budget"
 _DIM = "ansibrightblack"
 _ROWS_BESIDE_A_DRAFT = 14
 _SUBAGENTS_SHOWN = 4
@@ -46,6 +47,8 @@ class PromptArea:
             return "Working"
         if set(state["requests"].values()) - {"pending"}:
             return "Running the approved action"
+        if state["queued"] and set(state["queued"]) <= set(state["held"]):
+            return _HELD
         return "Waiting to start" if state["queued"] else ""
 
     def activity(self) -> tuple[str, str]:
@@ -55,6 +58,8 @@ class PromptArea:
             return "ansired", f"{text.visible(trouble)} Trying again…{waiting}"
         if not (doing := self.doing()):
             return "", ""
+        if doing == _HELD:
+            return "ansiyellow", f"{doing} · Ctrl-C drops the queue"
         seconds = time.monotonic() - self._busy_since
         if self.state["queued"] and seconds < _FLICKER_SECONDS:
             doing = "Working"  # Nearly every turn is queued for an instant.

@@ -64,26 +64,31 @@ class Screen:
         self._bind(keys)
 
     def run(self) -> int:
+        conversation, loop = self._conversation, self._window.loop
+        recent = [conversation.with_outcome(line) for line in conversation.recent(_RECENT_LINES)]
+        cards, self._area.overview = conversation.waiting_cards(), conversation.overview()
+        self._shell.begin()
+
+        def before_the_prompt() -> None:
+            loop.call_soon(self._begin, recent, cards)
+
+        with contextlib.suppress(EOFError):
+            loop.run_until_complete(self._session.prompt_async(pre_run=before_the_prompt))
+        self._leave()
+        return 0
+
+    def _begin(self, recent: list[Line], cards: list[Line]) -> None:
+        """After the prompt is drawn, since the libraries for Markdown are slow to load, and before any key is read."""
         conversation, window, painter = self._conversation, self._window, self._window.painter
-        recent = conversation.recent(_RECENT_LINES)
-        history = "".join(painter.line(conversation.with_outcome(it), is_history=True) for it in recent)
-        if history:
-            window.write(painter.note("Earlier in this chat:") + history + "\n")
-        self._area.overview = conversation.overview()
-        window.write(painter.welcome(conversation.at_start, self._area.facts()))
-        for card in conversation.waiting_cards():
+        history = "".join(painter.line(line, is_history=True) for line in recent)
+        earlier = history and painter.note("Earlier in this chat:") + history + "\n"
+        window.write(earlier + painter.welcome(conversation.at_start, self._area.facts()))
+        for card in cards:
             self._receive(card)
         conversation.follow(lambda line: window.soon(self._receive, line))
         for work in (self._run_errands, self._watch_state, self._watch_live_text):
             threading.Thread(target=work, daemon=True).start()
-        self._shell.begin()
-        with contextlib.suppress(EOFError):
-            window.loop.run_until_complete(self._session.prompt_async(pre_run=self._begin))
-        self._leave()
-        return 0
-
-    def _begin(self) -> None:
-        self._window.app.create_background_task(self._animate())
+        window.app.create_background_task(self._animate())
 
     async def _animate(self) -> None:
         shown = self._area.activity()
