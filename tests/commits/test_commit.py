@@ -34,9 +34,11 @@ def test_the_models_message_is_offered_and_nothing_is_committed_until_the_yes(sh
     git(chat.directory, "config", "user.email", "ada@example.com")
     (chat.directory / "attachments").mkdir()
     (chat.directory / "attachments" / "passport.png").write_text("private")
+    shared.write(chat.directory / "tmp/screenshot-0a1b2c3d.png", "private")
     (chat.directory / "src").mkdir()
     request = offer(chat, "/commit src")
     card = shared.request(request)["card"]
+    assert "screenshot" not in card
     assert "Author:    Ada <ada@example.com>" in card
     assert "a.txt | 2" in card
     assert "to make a commit: git commit -m 'feat(a)" in shared.events("RequestOpened", chat.id)[0]["summary"]

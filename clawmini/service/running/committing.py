@@ -62,7 +62,8 @@ def _ours(stage: Stage) -> list[str]:
     """What clawmini itself puts into an agent's directory is no change of the agent's, unless Git already tracks it."""
     agent, manifest = stage.caller.agent, stage.runtime.settings.last().manifest
     copies = [f"{folder}/{name}" for folder in skills.folders_of(agent) for name in manifest.skills]
-    places = [*copies, posixpath.normpath(agent.file.files), "tmp/stdout-*.txt", "tmp/stderr-*.txt"]
+    saved = ["tmp/stdout-*.txt", "tmp/stderr-*.txt", "tmp/screenshot-*.png"]
+    places = [*copies, posixpath.normpath(agent.file.files), *saved]
     return [f"--exclude=/{place}" for place in places]
 
 
