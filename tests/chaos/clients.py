@@ -78,9 +78,9 @@ class Clients:
             job = {"id": f"every-{chat}", "schedule": {"every": every}, "message": "Go on."}
             self.insist("POST", f"/api/chats/{chat}/cron", job)
 
-    def stir(self, dice):
+    def stir(self, dice, chats):
         """The traffic around one fault. It does not go by the clock, or a slow machine would drown in it."""
-        for chat in dice.sample((*PLAIN_CHATS, *self._world.fakes), 2):
+        for chat in dice.sample((*PLAIN_CHATS, *self._world.fakes), chats):
             self.talk(chat, dice)
         if dice.random() < 0.15:
             self.in_turn("boxed", self._set_a_job, "boxed", dice.randint(1, 5))

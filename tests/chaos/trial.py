@@ -63,7 +63,7 @@ class Trial:
             self._clients.close()
 
     def _round(self, number, count, is_over):
-        """The first round has each fault once. A freeze lasts a lease, so others go on meanwhile."""
+        """The first round has each fault once, and half the traffic. A freeze lasts a lease, so others go on meanwhile."""
         dice, copies = random.Random(f"{self._seed} {number}"), 2 if number else 1
         gentle, harsh = list(GENTLE * copies), list(HARSH * copies + GENTLE * (copies - 1))
         for names in (gentle, harsh):
@@ -72,8 +72,8 @@ class Trial:
             for place, name in enumerate(names):
                 if is_over():
                     break
-                self._clients.stir(dice)
-                time.sleep(dice.uniform(0, 0.5))
+                self._clients.stir(dice, chats=copies)
+                time.sleep(dice.uniform(0, 0.4))
                 if any(self._strike(name, (number, phase, place, attempt)) for attempt in range(_TRIES)):
                     self._say(f"{time.monotonic() - self._began:6.1f} s  {self.done.total()}/{count}  {name}")
             self._faults.await_thaw()

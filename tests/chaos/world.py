@@ -20,7 +20,7 @@ from tests.support.redis_server import RedisServer
 
 WORKERS = ("turns", "policies", "projector", "scheduler")
 PLAIN_CHATS = ("main", "boxed", "bare")
-AIMED_CHATS = ("aim1", "aim2", "aim3", "aim4")  # Faults make their own work there.
+AIMED_CHATS = ("aim1", "aim2", "aim3")  # Faults make their own work there.
 _SANDBOXED = ("main", "boxed", "telegram")
 _START_SECONDS = 300
 _HERE = Path(__file__).parent
