@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bench import history
 from bench.browser import Browser
-from bench.rig import CLAWMINI, ECHO, SETTLE_SECONDS, medians, memory_mib, process, processor_seconds, running
+from bench.rig import CLAWMINI, ECHO, SETTLE_SECONDS, Rig, medians, memory_mib, process, processor_seconds, running
 from clawmini.sandbox import bubblewrap, programs
 
 _IDLE_SECONDS = 30
@@ -107,18 +107,18 @@ def flood() -> Iterator[Row]:
         yield Row(f"An agent prints 200 MB of {name}", f"+{growth:.1f} MiB", f"RSS {before:.1f} MiB", growth, 30, "MiB")
 
 
+def _restart(*rigs: Rig) -> None:
+    """Nothing may come from a memory that the filling warmed."""
+    for rig in rigs:
+        rig.connect().call("GET", "/api/chats")  # This waits for the projector.
+        rig.run("down")
+        rig.run("up")
+
+
 def long_history() -> Iterator[Row]:
     with running("none", {"echo": ECHO}) as new, running("none", {"echo": ECHO}) as old:
         history.fill(old.workspace, "echo", _EVENTS)
-        sender = old.connect()
-        for number in range(_CHATS - 1):  # Each has had a turn, so each has a session that will time out.
-            sender.call(
-                "POST", f"/api/chats/chat{number}/messages", {"message": "hello", "agent": "echo", "wait": True}
-            )
-        assert len(sender.call("GET", "/api/chats")) >= _CHATS  # This waits for the projector.
-        for rig in (old, new):  # Nothing may come from a memory that the filling warmed.
-            rig.run("down")
-            rig.run("up")
+        _restart(old, new)
         sender = new.connect()
         for _ in range(25):  # A hundred events.
             sender.echo("echo")
@@ -127,6 +127,10 @@ def long_history() -> Iterator[Row]:
             loads = [functools.partial(browser.get, page) for browser in browsers]
             figure, baseline = medians(*loads, rounds=20, block=5)
             yield ratio(f"{page}, {_EVENTS:,} events", figure, "a hundred", baseline, 1.2)
+        sender, first = old.connect(), {"message": "hello", "agent": "echo", "wait": True}
+        for number in range(_CHATS - 1):  # Each has had a turn, so each has a session that will time out.
+            assert sender.call("POST", f"/api/chats/chat{number}/messages", first)["reply"] == "hello"
+        _restart(old, new)
         works = []
         for connection in (old.connect(), new.connect()):
             for _ in range(50):  # So that both have a full tail.
