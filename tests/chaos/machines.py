@@ -1,6 +1,6 @@
 """Other machines, as far as namespaces go. Each has its own network, processes, name, boot id and run-time folder.
 
-Its one cable leads to Redis. Of the files, only the workspace is shared and writable.
+Its one cable leads to Redis. It shares the workspace, and the harness's ledger and clock.
 """
 
 import os

@@ -61,10 +61,10 @@ class World:
         self.redis = _Redis(places["redis"], logfile=self.output / "redis.txt").start()
         self.relay = Relay(self.redis.port)
         self.fakes = {name: kind().start() for name, kind in FAKES.items() if name in roles}
-        self.machines = [Machine(number) for number in (1, 2)] if has_machines else []
         self.claw = Installation(root).init()
         self.claw.env["CLAWMINI_REDIS_URL"] = self.redis.url
-        self._furnish()
+        self._furnish()  # First, since a machine sees only the mounts that were there before it.
+        self.machines = [Machine(number) for number in (1, 2)] if has_machines else []
         members = [self._member(role, copy + 1) for role, copies in roles.items() for copy in range(copies)]
         order = {"clock": str(self.home / "clock"), "lease": lease, "without": without}
         self.crew = Crew(members, self.redis, root, order)
