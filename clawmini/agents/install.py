@@ -12,7 +12,7 @@ import msgspec
 from clawmini.config import documents
 from clawmini.config.atomic import write_atomically
 from clawmini.config.skills import SKILL_FILE
-from clawmini.config.validation import did_you_mean, validate
+from clawmini.config.validation import ALWAYS_ALLOWED, did_you_mean, validate
 from clawmini.core import limits
 from clawmini.core.errors import NotFound, Refused
 from clawmini.sandbox.files import Confined
@@ -26,6 +26,7 @@ Mode = Literal["track", "seed-once"]
 
 class Manifest(msgspec.Struct):
     files: dict[str, Mode] = {}
+    """The mode of each path. The file may also be this map alone."""
 
 
 class Installed(msgspec.Struct):
@@ -52,7 +53,8 @@ def _modes(template: Path) -> dict[str, Mode]:
         return {}
     if isinstance(document.data.get("files"), dict):
         return validate(document, Manifest, warn=lambda _: None).files
-    return validate(document, dict[str, Mode], warn=None)
+    modes = {path: mode for path, mode in document.data.items() if path not in ALWAYS_ALLOWED}
+    return validate(documents.Document(document.path, document.text, modes), dict[str, Mode], warn=None)
 
 
 def _mode(modes: dict[str, Mode], path: str, unlisted: Mode = "seed-once") -> Mode:

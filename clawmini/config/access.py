@@ -30,28 +30,41 @@ _SANDBOXS_OWN = ("/proc", "/dev", "/run/clawmini")
 
 class NetworkSection(Section, frozen=True):
     allowed_domains: list[str] = []
+    """Each is `host` (any port), `host:port`, or `*.host` (all that lies under it, but not itself)."""
 
 
 class FilesystemSection(Section, frozen=True):
     allow_read: list[str] = []
+    """Paths that appear in the sandbox where they lie, for reading. A missing one is passed over."""
     allow_write: list[str] = []
+    """The same, for writing too."""
 
 
 class SandboxSection(Section, frozen=True):
     expose_env: list[str] = []
+    """Names of the server's variables to pass in. `PATH`, `LANG`, `TMPDIR` and `USER` are always set."""
     request_policies: list[RequestPolicy] = []
+    """[Which HTTP requests](network.md#request-policies) a destination may be sent."""
     max_memory_mib: Annotated[int, Meta(ge=16)] | None = field(name="maxMemoryMiB", default=None)
+    """The [most memory](deployment.md#limits-on-memory-and-processes) for an agent. [Limits](limits.md) has the
+    default."""
     max_processes: Annotated[int, Meta(ge=8)] | None = None
+    """The most processes for an agent. [Limits](limits.md) has the default."""
 
 
 class Layer(Section, frozen=True):
     network: NetworkSection = field(default_factory=NetworkSection)
+    """What agents may connect to."""
     filesystem: FilesystemSection = field(default_factory=FilesystemSection)
+    """What agents see besides their own directories."""
     sandbox: SandboxSection = field(default_factory=SandboxSection)
+    """Variables, request policies and limits."""
 
 
 class SandboxFile(Layer, frozen=True):
     projects: dict[str, Layer] = {}
+    """The same keys, for the agents in one directory. Lists combine, and numbers replace. An entry with request
+    policies that matches no agent is an error."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ class Account(Section, frozen=True, kw_only=True):
     kind: ClassVar[StarterKind]
 
     login: str | None = None
+    """An id in `.clawmini/state/logins.json`, which holds the secrets."""
     paused: bool = False
+    """It is not polled."""
 
     @property
     def place(self) -> str:
@@ -47,13 +49,21 @@ class CalendarAccount(Account, frozen=True):
     kind = "calendar"
 
     ics: str | None = None
+    """An iCalendar file or feed. Give one of `ics`, `caldav` and `google`."""
     caldav: str | None = None
+    """The address of a CalDAV server, or of one calendar there."""
     google: str | None = None
+    """The id of a Google calendar."""
     user: str | None = None
+    """For CalDAV: the name to log in with."""
     client_id: str | None = None
+    """For Google: the OAuth client."""
     api_base: str | None = None
+    """For Google: a server that stands in for it."""
     remind_before: Duration | None = None
+    """A reminder is posted this long before each event."""
     remind_in: str | None = None
+    """The chat for reminders, if not the default one."""
 
     @property
     def place(self) -> str:

@@ -26,25 +26,40 @@ _TOKEN = re.compile(r"[\w.:-]+", re.ASCII)
 
 class ThreadLog(Section, frozen=True):
     max_tool_preview: Annotated[int, Meta(ge=1)] = 400
+    """The characters shown of one tool call."""
     max_log_message_chars: Annotated[int, Meta(ge=100)] = 1800
+    """The characters in one message of the activity log."""
     edit_debounce_ms: Annotated[int, Meta(ge=0, le=60_000)] = 1000
+    """How long changes are gathered for one edit of that message."""
 
 
 class Visibility(Section, frozen=True):
     threads: bool = True
+    """`false` drops activity."""
     thread_log: ThreadLog = msgspec.field(default_factory=ThreadLog)
+    """How activity is shown."""
     jobs: Literal["silent", "header"] = "silent"
+    """`header` posts a job's id when it fires, and hangs its activity there."""
 
 
 class AdapterFile(Section, frozen=True):
     bot_token: str
+    """The token, or `"$NAME"` to take it from that variable of the server."""
     authorized_user_id: str | int
+    """Your numeric id. Nobody else is heard, and nothing of theirs is logged."""
     chat_id: str | None = None
+    """The chat that is always shown, and bound by your first message. By default `default` on Discord, and the default
+    chat on Telegram."""
     max_attachment_size_mb: Annotated[float, Meta(gt=0)] = msgspec.field(name="maxAttachmentSizeMB", default=25)
+    """A larger file is left out. You are told, and the text arrives. The default is also the most."""
     require_mention: bool = False
+    """Outside direct messages, act only on a mention, a reply to the bot or a menu command."""
     visibility: Visibility = msgspec.field(default_factory=Visibility)
+    """What is shown besides replies and cards."""
     api_base: str | None = None
+    """Another address for the platform's API."""
     paused: bool = False
+    """The adapter does not run. `clawmini adapters pause NAME` sets it, and `restart` clears it."""
 
 
 @dataclass(frozen=True)
@@ -135,15 +150,22 @@ def load_adapters(reader: Reader) -> tuple[dict[str, AdapterSettings], dict[str,
 
 class _Channel(Section, frozen=True):
     chat_id: str | None = None
+    """The chat that this channel shows."""
     require_mention: bool | None = None
+    """Replaces the adapter's setting in this channel."""
     threads_disabled: bool = False
+    """No activity is shown in this channel."""
 
 
 class _StateFile(Section, frozen=True):
     channel_chat_map: dict[str, _Channel | str] = {}
+    """For each channel's id, its chat's id or its options."""
     filters: dict[str, bool] = {}
+    """For each kind of message, what `/show` (`true`) or `/hide` (`false`) would set."""
     last_synced_message_ids: Any = None
+    """Written by the TypeScript clawmini, and ignored."""
     last_synced_message_id: Any = None
+    """Its older form, also ignored."""
 
 
 def load_channel_maps(reader: Reader, names: list[str]) -> dict[str, ChannelMapRead]:

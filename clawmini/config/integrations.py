@@ -32,29 +32,40 @@ _WAYS: dict[str, tuple[str, ...]] = {
 
 
 class IntegrationEntry(Section, frozen=True):
-    """It has one of `command`, `url` and `delegated_backend`, or an account if it is built in.
-
-    `connector` is the backend's own name for a delegated one, by default its key, and `tools` are that connector's,
-    where the user has named them. A `denied_tools` of None was never set, which is not the same as an empty one.
-    """
-
-    type: Literal["stdio", "http"] | None = None  # It says nothing new, but entries copied from elsewhere have it.
+    type: Literal["stdio", "http"] | None = None
+    """It says nothing new, but entries copied from elsewhere have it."""
     command: str | None = None
+    """The program of a server on standard input and output."""
     args: list[str] = []
+    """That program's arguments."""
     env: EnvMap = {}
+    """That program's variables. `true` takes clawmini's own."""
     url: str | None = None
+    """A server over Streamable HTTP. OAuth and the older SSE transport are not supported."""
     headers: dict[str, str] = {}
+    """Sent to that server with each request."""
     delegated_backend: DriverName | None = None
+    """The CLI whose [own connector](agents.md#delegated-integrations) is used."""
     connector: str | None = None
+    """That CLI's name for the connector. By default the integration's key."""
     tools: list[str] = []
+    """That connector's tools. Without them, no pattern can be checked."""
     calendar: CalendarAccount | None = None
+    """A [calendar](calendar.md) account."""
     mail: MailAccount | None = None
+    """A [mail](mail.md) account."""
     kind: StarterKind | None = None
+    """Which starter deny list."""
     timeout: Duration | None = None
+    """For one call: 2 minutes unless set."""
     paused: bool = False
+    """Its server is ended, and every call is refused."""
     denied_tools: list[str] | None = None
+    """Patterns of the tools that are hidden and refused. A list that was never set is not the same as an empty one."""
     ask_tools: list[str] = []
+    """Patterns of the tools whose calls wait for your approval."""
     sensitive_tools: list[str] = []
+    """Patterns of the tools that need a read grant."""
 
     @property
     def account(self) -> Account | None:
@@ -66,6 +77,7 @@ class IntegrationEntry(Section, frozen=True):
 
 class IntegrationsFile(Section, frozen=True):
     integrations: dict[str, IntegrationEntry] = {}
+    """By key. Each has one of `command`, `url`, `delegatedBackend`, `calendar` and `mail`."""
 
 
 def _faults(key: str, entry: dict[str, Any]) -> list[tuple[KeyPath, str]]:

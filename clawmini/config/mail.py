@@ -49,12 +49,14 @@ class Server(NamedTuple):
 
 
 class Folders(Section, frozen=True):
-    """For a server that marks no folder for a use, and has unusual names."""
-
     trash: str | None = None
+    """Where deleted mail goes."""
     archive: str | None = None
+    """Where archived mail goes."""
     drafts: str | None = None
+    """Where drafts go."""
     sent: str | None = None
+    """Where copies of sent mail go."""
 
 
 class MailAccount(Account, frozen=True):
@@ -63,15 +65,25 @@ class MailAccount(Account, frozen=True):
     kind = "mail"
 
     address: str
+    """Your mail address."""
     imap: str
+    """The server that has your mail, as `HOST[:PORT]`."""
     smtp: str | None = None
-    name: str | None = None
+    """The server that sends, as `HOST[:PORT]`."""
+    sender_name: str | None = None
+    """Your name, as recipients see it."""
     user: str | None = None
+    """The name to log in with, if it is not the address."""
     smtp_user: str | None = None
+    """For an SMTP server with a login of its own."""
     imap_tls: Tls | None = None
+    """How TLS begins. By default, STARTTLS only on port 143."""
     smtp_tls: Tls | None = None
+    """How TLS begins. By default, STARTTLS only on ports 25, 587 and 2525."""
     ca_file: str | None = None
+    """A further authority to trust, as a PEM file."""
     folders: Folders = Folders()
+    """Folders' names, for a server that marks none for a use and has unusual ones."""
 
     @property
     def imap_server(self) -> Server:
@@ -97,6 +109,6 @@ class MailAccount(Account, frozen=True):
                     Server.parse(key.upper(), server, None)
             except ValueError:
                 return key, f"write the server like {key}.example.com, or {key}.example.com:{_PORTS[key.upper()][0]}."
-        lines = {"name": self.name, "user": self.user, "smtpUser": self.smtp_user, "caFile": self.ca_file}
+        lines = {"senderName": self.sender_name, "user": self.user, "smtpUser": self.smtp_user, "caFile": self.ca_file}
         wrong = (key for key, it in lines.items() if it and not _JOINERS.sub("", it).isprintable())
         return next(((key, "write it on one line, with no tab or control character.") for key in wrong), None)

@@ -27,20 +27,29 @@ _SHIPPED_PERSONAS = SHIPPED.with_name("personas")
 
 class _Pick(msgspec.Struct, frozen=True):
     skills: list[str] | UnsetType = UNSET
+    """The names of its skills. `*` is all of them, and `!NAME` leaves one out."""
     persona: str | UnsetType | None = UNSET
+    """The name of its persona, or `null` for none."""
 
 
 class _Picks(msgspec.Struct, frozen=True):
     chat: _Pick = _Pick()
+    """What a chat's own turns have."""
     job: _Pick = _Pick()
+    """The same keys, for a job's turns."""
     morning: _Pick = _Pick()
+    """The same keys, for the morning routine."""
     hourly: _Pick = _Pick()
+    """The same keys, for the hourly routine."""
     subagent: _Pick = _Pick()
+    """The same keys, for a subagent's turns."""
 
 
 class _File(msgspec.Struct, frozen=True):
     turns: _Picks = _Picks()
+    """For each kind of turn. What is left out stays as shipped."""
     agents: dict[str, _Picks] = {}
+    """For each agent, the same keys, which lie over `turns`."""
 
 
 @dataclass(frozen=True)

@@ -39,17 +39,23 @@ _NOT_LITERAL = re.compile(r"[*|;&<>$`]|^\s*\w+=")
 
 class RuleEntry(Section, frozen=True):
     command: str
+    """The first words of an invocation, quoted as in a shell. There are no wildcards, and a `*` gets a warning."""
     action: GuardAction
+    """What becomes of an invocation that matches."""
     passthrough: list[str | list[str]] = []
+    """Runs of words, each as text or a list. One that stands after the prefix and before `--` skips this rule."""
 
 
 class Layer(Section, frozen=True):
     rules: list[RuleEntry] = []
+    """The rules by which [a command is judged](permissions.md#how-a-command-is-judged)."""
     dynamic: GuardAction | None = None
+    """The action for a program that is known only at run time, as in `$tool push`. By default `allow`."""
 
 
 class PermissionsFile(Layer, frozen=True):
     projects: dict[str, Layer] = {}
+    """More `rules`, and a `dynamic`, for the agent whose directory that is: absolute, or from the workspace's root."""
 
 
 class CommandRule(NamedTuple):

@@ -57,7 +57,7 @@ def instant_of(moment: datetime) -> int:
 
 def quiet_until(settings: WorkspaceFile, instant: int) -> int | None:
     """When the quiet hours that `instant` lies in end, or None if it lies in none."""
-    if not settings.quiet_hours:
+    if not settings.quiet_hours or settings.quiet_hours is True:
         return None
     start, end = quiet_minutes(settings.quiet_hours)
     now = local(instant, user_zone(settings))

@@ -18,7 +18,7 @@ from clawmini.core.errors import SettingsError
 
 Schema = TypeVar("Schema")
 
-_ALWAYS_ALLOWED = ("$schema", "$comment")
+ALWAYS_ALLOWED = ("$schema", "$comment")
 _WORDS = {
     "str": "text in quotes",
     "int": "a whole number",
@@ -72,7 +72,7 @@ def _walk(value: Any, schema: Any, key: KeyPath, unknown: Callable[[KeyPath, lis
         for name, member in value.items():
             if name in _fields(shape):
                 members += _walk(member, _fields(shape)[name], (*key, name), unknown)
-            elif name not in _ALWAYS_ALLOWED:
+            elif name not in ALWAYS_ALLOWED:
                 unknown((*key, name), list(_fields(shape)))
     return [*members, (key, value, schema)]
 

@@ -33,17 +33,23 @@ class Destination(NamedTuple):
 
 
 class RequestRule(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Every predicate that is given must hold. `headers` maps a name to its exact allowed values."""
+    """Every predicate that is given must hold."""
 
     methods: list[str] | None = None
+    """Matches one of these methods."""
     paths: list[str] | None = None
+    """Matches one of these paths, exactly."""
     path_prefixes: list[str] | None = None
+    """Matches whole segments: `/v1/items` matches `/v1/items/7`, and not `/v1/itemsets`."""
     headers: dict[str, list[str] | str] | None = None
+    """For each header's name, the exact values that match."""
 
 
 class RequestPolicy(Struct, frozen=True):
     destination: str
+    """The host and port, which must also be allowed."""
     allow: list[RequestRule]
+    """The rules. A request that none matches is refused."""
 
 
 class Rules(Struct, frozen=True, rename="camel"):

@@ -15,7 +15,12 @@ from clawmini_cli.output import json_option, say, show_json, show_list, warn
 _NOBODY = "none"
 
 readers_option = click.option(
-    "--agent", "readers", multiple=True, metavar="ID", help=f"Let this agent read it without asking, or '{_NOBODY}'."
+    "-a",
+    "--agent",
+    "readers",
+    multiple=True,
+    metavar="ID",
+    help=f"Let this agent read it without asking, or '{_NOBODY}'.",
 )
 
 

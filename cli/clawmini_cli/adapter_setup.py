@@ -25,7 +25,7 @@ _MOST_OF_A_TOKEN = 1 << 12
 @dataclass(frozen=True)
 class Options:
     token_stdin: bool
-    token_variable: str | None
+    token_env: str | None
     user_id: str | None
     api_base: str | None
     chat: str | None
@@ -53,10 +53,10 @@ def set_up(workspace: Workspace, name: str, options: Options) -> Iterator[None]:
 
 
 def _check(options: Options) -> None:
-    if options.token_stdin and options.token_variable:
-        raise Refused("Give --token-stdin or --token-variable, and not both.")
-    if options.token_variable and not re.fullmatch(r"\$?[A-Za-z_]\w*", options.token_variable, re.ASCII):
-        raise Refused("--token-variable takes a variable's name, such as BOT_TOKEN, and not the token.")
+    if options.token_stdin and options.token_env:
+        raise Refused("Give --token-stdin or --token-env, and not both.")
+    if options.token_env and not re.fullmatch(r"\$?[A-Za-z_]\w*", options.token_env, re.ASCII):
+        raise Refused("--token-env takes a variable's name, such as BOT_TOKEN, and not the token.")
     if options.user_id is not None and not is_user_id(options.user_id):
         raise Refused("--user-id takes your numeric id, and not a name. Leave it out, and pairing finds the id.")
     if options.api_base and not WEB_ADDRESS.fullmatch(options.api_base):
@@ -72,14 +72,14 @@ def _working_token(enrolment: Enrolment, options: Options) -> tuple[str, str, st
     def checked(token: str) -> tuple[str, str, str]:
         return token, *asyncio.run(enrolment.identify(token))
 
-    if options.token_variable:
-        return checked("$" + options.token_variable.removeprefix("$"))
+    if options.token_env:
+        return checked("$" + options.token_env.removeprefix("$"))
     if options.token_stdin:
         return checked(documents.decode(sys.stdin.buffer.read(_MOST_OF_A_TOKEN)).strip())
     if not can_ask():
         if old:
             return checked(old)
-        raise Refused("There is no terminal to ask for the token in. Give --token-stdin or --token-variable NAME.")
+        raise Refused("There is no terminal to ask for the token in. Give --token-stdin or --token-env VARIABLE.")
     say(WHERE_TOKENS_COME_FROM[enrolment.name])
     question = "The bot's token (hidden; Enter keeps the one you have)" if old else "The bot's token (hidden)"
     while True:

@@ -24,19 +24,25 @@ Usage: clawmini-lite COMMAND
   jobs list                   Print the chat's jobs as JSON
   jobs next ID [--count N] [--from TIME]
                               Print a job's coming slots
-  jobs delete|run|pause|resume ID
-                              For a job that you added. The last two take --all
+  jobs delete|run ID          Delete a job that you added, or run it now
+  jobs pause|resume (ID | --all)
+                              Hold a job that you added, or let it go on
   observations list [-n N] [--new] [--json]
                               Read what the user's observers have seen. Other people wrote it
-  docs search WORD... | docs show PAGE
-                              Search clawmini's manual, or read a page of it
+  docs search WORD...         Search clawmini's manual
+  docs show PAGE              Read a page of it
   rendered-fetch URL          Print the text and links of a page that needs JavaScript. Try curl first
   browser open URL            Drive a browser, once the user has sent /playwright on. It ends with this turn
-  browser snapshot | click TARGET [--accept] | type TARGET TEXT [--submit] | press KEY | close
-                              TARGET is a reference from the snapshot, such as e7, or a selector
-      --offset N              Read on, where a page was cut. These three also serve rendered-fetch
+      --offset N              Read on, where a page was cut. These three serve all of browser, and rendered-fetch
       --settle SECONDS        How long to wait for the page to come to rest
       --timeout SECONDS       When to give up
+  browser snapshot            Print the page, with a reference such as e7 for each thing that can be used
+  browser click TARGET [--accept]
+                              TARGET is such a reference, or a selector. --accept says yes to a dialog
+  browser type TARGET TEXT [--submit]
+                              Fill in a field. --submit then presses Enter
+  browser press KEY           Press a key, such as Escape
+  browser close               End the browser now
   browser screenshot [PATH] [--full]
                               Save a PNG in your directory, to send with `reply --file`
   requests list [--json]      List the policies that you can ask for
@@ -57,9 +63,12 @@ Usage: clawmini-lite COMMAND
                               Hand a task to a fresh session. With a profile (scout), it can only read
   subagents send ID -p PROMPT [--async]
                               Give it more to do, and wait for the result
-  subagents wait|stop|delete ID
+  subagents wait ID           Block until it has ended, and print its result
+  subagents stop|delete ID    End its work. delete also forgets it
   subagents list [--json] [--blocking]
+                              List your subagents, or only those that a subagent must wait for
   subagents tail ID [-n LINES] [--json]
+                              Print the end of its transcript
   subagents profiles [--json] List the research profiles
   hook CLI                    For a CLI's pre-tool hook: read the call as JSON, and exit 0 to allow it or 2 to deny it
 
@@ -193,7 +202,7 @@ class Client:
         return self._subagent(subagent_id, "wait", {})
 
     def tools(self) -> Any:
-        """The `tools` that this turn may call, and the `problems` of integrations that gave none."""
+        """The `tools` that this turn may call, the keys of all `integrations` that were asked, and their `problems`."""
         return self._call("tools")
 
     def call_tool(self, integration: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
@@ -322,7 +331,7 @@ def _fetch_pending(client: Client, words: list[str]) -> int:
 
 
 def _history(client: Client, words: list[str]) -> int:
-    rest, options = _parse(words, {"--limit": "limit", "--before": "before"}, ("--json",))
+    rest, options = _parse(words, {"-n": "limit", "--limit": "limit", "--before": "before"}, ("--json",))
     _expect(rest, 0, "history [--limit N] [--before ID] [--json]")
     found = client.history([20, *options["limit"]][-1], [None, *options["before"]][-1])
     if options["--json"]:
@@ -336,7 +345,8 @@ def _history(client: Client, words: list[str]) -> int:
 
 
 def _actions(client: Client, words: list[str]) -> int:
-    rest, options = _parse(words, {f"--{name}": name for name in ("since", "kind", "limit", "before")}, ("--json",))
+    valued = {"-n": "limit", **{f"--{name}": name for name in ("since", "kind", "limit", "before")}}
+    rest, options = _parse(words, valued, ("--json",))
     _expect(rest, 0, "actions [--since TIME] [--kind KIND] [--limit N] [--before ID] [--json]")
     as_json = options.pop("--json")
     found = client._call("actions?" + "&".join(f"{name}={_escaped(it[-1])}" for name, it in options.items() if it))
@@ -499,7 +509,7 @@ def _jobs(client: Client, words: list[str]) -> int:
     if verb == "add":
         print(_add_job(client, words[1:]))
         return 0
-    rest, options = _parse(words[1:], {"--count": "count", "--from": "from"}, ("--json", "--all"))
+    rest, options = _parse(words[1:], {"-n": "count", "--count": "count", "--from": "from"}, ("--json", "--all"))
     is_for_all = verb == "list" or (verb in ("pause", "resume") and options["--all"])
     _expect(rest, 0 if is_for_all else 1 if verb in ("next", "delete", "run", "pause", "resume") else -1, usage)
     path = "/".join(["jobs", *map(_escaped, rest), verb])
@@ -581,6 +591,9 @@ def _browser(client: Client, words: list[str]) -> int:
 
 def _list_tools(client: Client, keys: list[str], as_json: bool) -> int:
     found = client.tools()
+    if keys and keys[0] not in found["integrations"]:
+        choices = ", ".join(found["integrations"]) or "none yet"
+        raise Error(f"No integration {keys[0]!r} has tools to list. Those that have: {choices}.")
     tools = [tool for tool in found["tools"] if not keys or tool["integration"] in keys]
     lines = [
         f"- {tool['integration']} {tool['name']}: {' '.join(tool['description'].split())}\n"

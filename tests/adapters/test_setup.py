@@ -111,11 +111,11 @@ def test_a_mistake_is_named_and_writes_nothing(stopped, fake):
 
     assert "--token-stdin" in add()
     assert "@BotFather" in add("--token-stdin", token="1:wrong")
-    assert "not the token" in add("--token-variable", fake.token)
+    assert "not the token" in add("--token-env", fake.token)
     assert "numeric" in add("--token-stdin", "--user-id", "@me")
     assert "expired" in add("--token-stdin", "--timeout", "0.1")
     assert not stopped.workspace.adapter_file("telegram").exists()
 
-    add("--token-variable", "BOT_TOKEN", "--user-id", fake.user, "--no-wait", code=0)
+    add("--token-env", "BOT_TOKEN", "--user-id", fake.user, "--no-wait", code=0)
     assert json.loads(stopped.workspace.adapter_file("telegram").read_text()) == fake.config(botToken="$BOT_TOKEN")
     assert "clawmini is not running" in stopped.run("adapters", "list").stdout

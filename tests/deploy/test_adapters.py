@@ -35,7 +35,7 @@ def test_an_adapters_service_takes_its_token_from_the_env_file(empty, tmp_path):
     try:
         stack.start("api")
         eventually(lambda: stack.is_healthy("api"))
-        options = ("--token-variable", "TELEGRAM_BOT_TOKEN", "--user-id", fake.user, "--api-base", fake.api_base)
+        options = ("--token-env", "TELEGRAM_BOT_TOKEN", "--user-id", fake.user, "--api-base", fake.api_base)
         added = stack.execute("api", "clawmini", "adapters", "add", "telegram", *options)
         assert (added.returncode, "COMPOSE_PROFILES" in added.stdout) == (0, True), added.stderr
 

@@ -129,7 +129,7 @@ def mail_text(rig, size):
 
 @probe("MAIL_RECIPIENTS", times=1000)
 def recipients(rig, count):
-    account = types.SimpleNamespace(name="Ann", address="ann@example.com")
+    account = types.SimpleNamespace(sender_name="Ann", address="ann@example.com")
     return count * succeeds(Letter, account, Writing([f"a{n}@example.com" for n in range(count)], "a", "b"))
 
 

@@ -74,6 +74,7 @@ def mail(shared):
 def test_the_sdk_is_not_loaded_until_there_is_an_integration(stopped):
     stopped.run("up", cold=True)
     assert Chat(stopped).reply("clawmini-lite tools list") == "There are no tools."
+    assert "No integration 'nope'" in Chat(stopped).reply("clawmini-lite tools list nope 2>&1 || true")
     assert stopped.api("GET", "/api/integrations") == []
 
     (server,) = stopped.server_pids()

@@ -45,7 +45,7 @@ def test_a_burst_shares_one_card_however_often_it_is_retried_and_a_yes_holds_for
 def test_always_is_written_for_that_agent_alone_and_a_no_is_not_asked_again(claw, sites):
     claw.add_agent("other")
     claw.reply(sites[0].fetch())
-    claw.run("requests", "approve", pending(claw)[0]["id"], "--always")
+    claw.run("requests", "approve", pending(claw)[0]["id"], "--scope", "always")
 
     assert "from now on" in told(claw)
     assert json.loads(claw.workspace.sandbox_file.read_text()) == {

@@ -36,7 +36,7 @@ def odd(tmp_path):
 
 def test_the_units_own_command_serves_the_workspace_whatever_its_path(odd, tmp_path):
     odd.env["PATH"] = f"{tmp_path}/my clis:{odd.root}/main/bin:.:{odd.env['PATH']}"
-    printed = odd.run("service", "install", "--print").stdout
+    printed = odd.run("service", "install", "--stdout").stdout
     assert not (tmp_path / "config").exists()
     unit = settings_of(printed)
     variables = dict(shlex.split(line)[0].split("=", 1) for line in unit["Environment"])

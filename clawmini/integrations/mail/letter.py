@@ -57,7 +57,7 @@ class Letter:
         if writing.in_reply_to and not _MESSAGE_ID.fullmatch(writing.in_reply_to):
             raise Refused("in_reply_to is the Message-ID that read_email showed, such as <1234@example.com>.")
         fields = {"To": writing.to, "Cc": writing.cc, "Bcc": writing.bcc}
-        self.sender = Person(account.name or "", plain_address(account.address))
+        self.sender = Person(account.sender_name or "", plain_address(account.address))
         self._people = {field: list(map(Person.parse, written)) for field, written in fields.items() if written}
         self._subject = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", writing.subject).split())
         self._body = re.sub(r"\r\n?", "\n", writing.body)

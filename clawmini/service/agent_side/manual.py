@@ -24,7 +24,7 @@ class _Section(NamedTuple):
 def _pages() -> dict[str, Path]:
     """A wheel has the manual inside the package, and a checkout beside it."""
     folder = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent / "docs"
-    return {path.stem: path for path in sorted(folder.glob("*.md"))}
+    return {str(path.relative_to(folder).with_suffix("")): path for path in sorted(folder.rglob("*.md"))}
 
 
 def page(name: str) -> str:

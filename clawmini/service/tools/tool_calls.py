@@ -80,11 +80,10 @@ async def listing(runtime: Runtime, caller: Caller) -> Any:
             problems.append(str(problem) or f"The server of {key} is still starting. Try again shortly.")
             return []
 
-    found = await asyncio.gather(
-        *(offered(key) for key, it in settings.integrations.items() if not it.delegated_backend)
-    )
+    keys = [key for key, it in settings.integrations.items() if not it.delegated_backend]
+    found = await asyncio.gather(*map(offered, keys))
     tools = [tool for some in found for tool in some]
-    return known_secrets(runtime, settings).redact_within({"tools": tools, "problems": problems})
+    return known_secrets(runtime, settings).redact_within({"tools": tools, "integrations": keys, "problems": problems})
 
 
 def _saved(file: FileAnswer, agent: Agent, secrets: Secrets) -> Answer:

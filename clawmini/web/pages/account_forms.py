@@ -100,7 +100,7 @@ async def save_mailbox(request: web.Request) -> web.Response:
     settings: dict[str, str] = {}
     if not posted.old:
         settings = {
-            name: posted.typed(name) for name in ("imap", "smtp", "user", "name", "caFile", "imapTls", "smtpTls")
+            name: posted.typed(name) for name in ("imap", "smtp", "user", "senderName", "caFile", "imapTls", "smtpTls")
         }
         with forms.about("address"):
             settings["address"] = address = posted.needed("address")

@@ -29,7 +29,7 @@ def adapters() -> None:
 @adapters.command()
 @_name
 @click.option("--token-stdin", is_flag=True, help="Read the bot's token from standard input.")
-@click.option("--token-variable", metavar="NAME", help="Take the token from this variable, and store only the name.")
+@click.option("--token-env", metavar="VARIABLE", help="Take the token from this variable, and store only the name.")
 @click.option("--user-id", metavar="ID", help="Your numeric id on the platform, in place of pairing.")
 @click.option("--api-base", metavar="URL", help="The address of your own Bot API server.")
 @click.option("-c", "--chat", metavar="ID", help="The chat that your first message goes to.")
@@ -96,7 +96,10 @@ def pause(name: str) -> None:
 @adapters.command()
 @_name
 def remove(name: str) -> None:
-    """Stop an adapter and delete its settings, with the token. The log keeps its channels and its position."""
+    """Stop an adapter and delete its settings, with the token. The log keeps its channels and its position.
+
+    Added again for the same user, it posts what it missed.
+    """
     adapter_admin.remove(find_workspace().require(), name)
     say(f"Removed the {name} adapter. Its token holds until you revoke it on {name.title()}.")
 

@@ -107,7 +107,10 @@ def login(agent_id: str) -> None:
 @click.option("--model", metavar="NAME", help="The model to use.")
 @click.option("--base-url", metavar="URL", help="The server to use, or '' for the provider.")
 def update(agent_id: str, directory: str | None, env: dict[str, Any], model: str | None, base_url: str | None) -> None:
-    """Change an agent's directory, variables, model or server."""
+    """Change an agent's directory, variables, model or server.
+
+    A change that would break the settings is refused.
+    """
     env = {**env, "MODEL": model} if model else env
     agent_admin.update(find_workspace().require(), agent_id, directory=directory, env=env, base_url=base_url)
     say(f"Updated the agent {agent_id}.")

@@ -33,7 +33,7 @@ def list_chats(as_json: bool) -> None:
 @click.argument("chat_id", metavar="ID")
 @click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="The agent that answers in it.")
 def add(chat_id: str, agent: str | None) -> None:
-    """Add a chat."""
+    """Add a chat. So does sending to an unknown one."""
     workspace = find_workspace().require()
     if agent:
         SettingsSource(workspace).current().agent(agent)

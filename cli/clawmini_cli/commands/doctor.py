@@ -31,7 +31,10 @@ def _status(workspace: Workspace) -> dict[str, Any] | None:
 @click.command()
 @json_option
 def doctor(as_json: bool) -> int:
-    """Try Redis, the sandbox and each agent's program, and check settings, files and disk. Exits 1 on a fault."""
+    """Try Redis, the sandbox and each agent's program, and check settings, files and disk. Exits 1 on a fault.
+
+    Each finding comes with its fix.
+    """
     import msgspec
 
     from clawmini.service.monitoring.doctor.checkup import examine

@@ -43,7 +43,10 @@ def enable(name: str, path: str, fork: bool) -> None:
 @environments.command()
 @_path
 def disable(path: str) -> None:
-    """Remove a mapping. Agents that no mapping covers run in bubblewrap."""
+    """Remove a mapping. Agents that no mapping covers run in bubblewrap.
+
+    The path must be written exactly as in the mapping. Otherwise this names the mapped paths.
+    """
     workspace = find_workspace().require()
     if environment_admin.disable(workspace, path):
         say(f"Removed the mapping for {path}. Agents that no mapping covers run in bubblewrap.")

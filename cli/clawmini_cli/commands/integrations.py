@@ -141,7 +141,7 @@ def list_integrations(key: str | None, as_json: bool) -> None:
 @integrations.command()
 @_key
 @click.argument("words", nargs=-1, metavar="[-- ARGUMENTS...]")
-@click.option("--agent", metavar="ID", help="Use this agent's sandbox, and not that of the default chat's.")
+@click.option("-a", "--agent", metavar="ID", help="Use this agent's sandbox, and not that of the default chat's.")
 def login(key: str, words: tuple[str, ...], agent: str | None) -> None:
     """Log in to a delegated integration's backend, in a home of its own. ARGUMENTS replace the CLI's login command."""
     from clawmini.config.workspace import find_workspace

@@ -57,7 +57,7 @@ def list_jobs(chat: str | None, as_json: bool) -> None:
 @click.option("--cron", metavar="FIELDS", help='By a cron schedule: "30 7 * * MON-FRI".')
 @click.option("-m", "--message", default="", metavar="TEXT", help="The prompt for the agent.")
 @click.option("-r", "--reply", metavar="TEXT", help="Text to post as it is. Alone, it starts no agent.")
-@click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="Not the chat's agent, but this.")
+@click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="The agent, if not the chat's.")
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="A variable for its turns. Repeatable.")
 @click.option("-s", "--session", type=click.Choice(["new"]), help="Use a fresh session for each run.")
 @click.option("--tz", metavar="ZONE", help="Such as Europe/Berlin. By default `timezone`, or the machine's.")
@@ -68,7 +68,10 @@ def list_jobs(chat: str | None, as_json: bool) -> None:
 def add(
     job: str, chat: str | None, as_json: bool, env: tuple[str, ...], more_env: tuple[str, ...], **given: str | None
 ) -> None:
-    """Add a job, or replace the one with this ID. Give exactly one of --at, --every and --cron."""
+    """Add a job, or replace the one with this ID. Give exactly one of --at, --every and --cron.
+
+    An unknown chat is made.
+    """
     if stray := [word for word in more_env if not env or "=" not in word]:
         raise Refused(f'{stray[0]!r} belongs to no option. Put quotes around a value with spaces: --cron "0 9 * * *".')
     if not all("=" in pair for pair in env):

@@ -60,7 +60,7 @@ def mail() -> None:
 @click.option("--imap", metavar="HOST[:PORT]", help="The server that has your mail. The usual port is 993.")
 @click.option("--smtp", metavar="HOST[:PORT]", help=f"The server that sends, or '{_NONE}'. The usual port is 465.")
 @click.option("--imap-tls", type=_TLS, help="How TLS begins. By default, STARTTLS only on port 143.")
-@click.option("--smtp-tls", type=_TLS, help="By default, STARTTLS only on ports 25, 587 and 2525.")
+@click.option("--smtp-tls", type=_TLS, help="How TLS begins. By default, STARTTLS only on ports 25, 587 and 2525.")
 @click.option("--ca-file", type=click.Path(exists=True, dir_okay=False), help="Also trust this authority (PEM).")
 @click.option("--user", help="The name to log in with, if it is not the address.")
 @click.option("--smtp-user", help="For an SMTP server with a login of its own.")
@@ -83,7 +83,7 @@ def add(name: str, readers: tuple[str, ...], as_json: bool, **given: Any) -> Non
     smtp = _checked("smtp", smtp, f"Its SMTP server, or '{_NONE}'", f"--smtp (a server, or '{_NONE}')")
     settings = {
         "address": address,
-        "name": given["sender_name"],
+        "senderName": given["sender_name"],
         "imap": imap,
         "imapTls": given["imap_tls"],
         "smtp": None if smtp == _NONE else smtp,

@@ -43,7 +43,7 @@ def add() -> None:
 
 @add.command()
 @click.argument("path", type=click.Path())
-@click.option("--name", help="By default, the folder's.")
+@click.option("--name", help="The observer's name. By default, the folder's.")
 @click.option("--ignore-email", "ignored", multiple=True, metavar="ADDRESS", help="Leave out these commits too.")
 @json_option
 def git(path: str, name: str | None, ignored: tuple[str, ...], as_json: bool) -> None:
@@ -64,14 +64,14 @@ def remove(name: str) -> None:
 @observers.command()
 @click.argument("name")
 def pause(name: str) -> None:
-    """Poll it no more, until it is resumed."""
+    """Poll an observer no more, until it is resumed."""
     say(observer_line(Client().post(route("/api/observers/{}/pause", name))))
 
 
 @observers.command()
 @click.argument("name")
 def resume(name: str) -> None:
-    """Poll it again, from where it was."""
+    """Poll a paused observer again, from where it was."""
     say(observer_line(Client().post(route("/api/observers/{}/resume", name))))
 
 

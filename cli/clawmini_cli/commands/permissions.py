@@ -12,7 +12,7 @@ from clawmini.core import text
 from clawmini.service.guard import permissions as use_cases
 from clawmini_cli.output import json_option, say, show_json, warn
 
-_AGENT_HELP = "By default, the agent that works here, or that of the default chat."
+_AGENT_HELP = "Whose rules. By default, the agent that works here, or that of the default chat."
 _global = click.option("--global", "for_all", is_flag=True, help="Use only the rules that hold for every agent.")
 
 

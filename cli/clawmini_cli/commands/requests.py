@@ -78,7 +78,6 @@ def _changes(client: Client, request_id: str, edit: bool, args: tuple[str, ...],
 @click.option("--arg", "args", multiple=True, metavar="TEXT", help="Replace all its arguments: give one for each.")
 @click.option("-f", "--file", "files", multiple=True, metavar="NAME=PATH", help="Replace one of its files.")
 @click.option("--scope", metavar="SCOPE", help="For a grant: once, session, always, or a time such as 2h.")
-@click.option("--always", is_flag=True, help="The same as --scope always.")
 @click.option("--wait", is_flag=True, help="Wait for the action, print its outcome, and exit 1 unless it succeeded.")
 @_chat
 @json_option
@@ -88,7 +87,6 @@ def approve(
     args: tuple[str, ...],
     files: tuple[str, ...],
     scope: str | None,
-    always: bool,
     wait: bool,
     chat: str | None,
     as_json: bool,
@@ -98,7 +96,7 @@ def approve(
     changes = _changes(client, request_id, edit, args, files) if edit or args or files else {}
     request = client.post(
         route("/api/requests/{}/approve", request_id),
-        {**changes, "wait": wait, "scope": "always" if always else scope, "chatId": chat},
+        {**changes, "wait": wait, "scope": scope, "chatId": chat},
     )
     if as_json:
         show_json(request)

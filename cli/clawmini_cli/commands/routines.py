@@ -31,7 +31,7 @@ def list_routines(as_json: bool) -> None:
 @routines.command()
 @click.argument("name")
 @chat_option
-@click.option("--at", metavar="HH:MM", help="For morning. By default, 07:00 in your time zone.")
+@click.option("--at", metavar="HH:MM", help="The time of the morning routine. By default, 07:00 in your time zone.")
 def enable(name: str, chat: str | None, at: str | None) -> None:
     """Add the routine's job. Its prompt is a file that you can edit."""
     client = Client()

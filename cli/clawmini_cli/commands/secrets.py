@@ -13,7 +13,14 @@ from clawmini.service.admin import secret_admin
 from clawmini_cli import completions
 from clawmini_cli.output import json_option, say, show_list, warn
 
-_agent = click.option("-a", "--agent", required=True, shell_complete=completions.agents, metavar="ID", help="Whose.")
+_agent = click.option(
+    "-a",
+    "--agent",
+    required=True,
+    shell_complete=completions.agents,
+    metavar="ID",
+    help="The agent whose secret it is.",
+)
 
 
 @click.group()

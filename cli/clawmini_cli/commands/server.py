@@ -19,7 +19,10 @@ _WITHOUT_SANDBOX = "To go without a sandbox instead, run `clawmini environments 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Only print what would be done to files.")
 def up(dry_run: bool) -> int:
-    """Start clawmini in the background."""
+    """Start clawmini in the background.
+
+    It first refreshes built-in policies, exported clients and template files.
+    """
     client = Client()
     if dry_run or client.is_running():
         from clawmini.service.admin import setup
@@ -44,7 +47,7 @@ def up(dry_run: bool) -> int:
 
 @click.command()
 def down() -> None:
-    """Stop clawmini, and wait for it."""
+    """Stop clawmini and its private Redis, and wait for them."""
     say("clawmini has stopped." if daemon.stop(find_workspace()) else "clawmini is not running.")
 
 

@@ -19,7 +19,7 @@ def service() -> None:
 
 @service.command()
 @_name
-@click.option("--print", "only_print", is_flag=True, help="Print the unit, and write nothing.")
+@click.option("--stdout", "only_print", is_flag=True, help="Print the unit, and write nothing.")
 def install(name: str, only_print: bool) -> None:
     """Write a unit that runs this workspace's server, with this shell's PATH and the variables that it needs."""
     workspace = find_workspace().require()

@@ -31,7 +31,13 @@ def list_skills(as_json: bool) -> None:
 
 
 @skills.command()
-@click.option("-a", "--agent", metavar="ID", shell_complete=completions.agents, help="By default the default chat's.")
+@click.option(
+    "-a",
+    "--agent",
+    metavar="ID",
+    shell_complete=completions.agents,
+    help="Whose turns. By default, the default chat's agent.",
+)
 @json_option
 def show(agent: str | None, as_json: bool) -> None:
     """Show the persona, the skills and the tools of each kind of turn."""
@@ -52,7 +58,15 @@ def show(agent: str | None, as_json: bool) -> None:
 
 @skills.command()
 @click.argument("name", required=False)
-@click.option("-a", "--agent", metavar="ID", default="default", show_default=True, shell_complete=completions.agents)
+@click.option(
+    "-a",
+    "--agent",
+    metavar="ID",
+    default="default",
+    show_default=True,
+    shell_complete=completions.agents,
+    help="The agent that gets it.",
+)
 def add(name: str | None, agent: str) -> int:
     """Copy a skill, or with no NAME all of them, to an agent. This overwrites its edits."""
     workspace = find_workspace().require()

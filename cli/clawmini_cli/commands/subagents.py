@@ -30,7 +30,7 @@ def _line(subagent: dict[str, Any]) -> str:
 @_chat
 @json_option
 def list_subagents(chat: str | None, as_json: bool) -> None:
-    """List them with their phase, time, counts and usage, oldest first."""
+    """List the subagents with their phase, time, counts and usage, oldest first."""
     show_list(Client().get(route("/api/subagents", chat=chat)), as_json, _line, "There are no subagents.")
 
 
@@ -39,7 +39,7 @@ def list_subagents(chat: str | None, as_json: bool) -> None:
 @_chat
 @json_option
 def show(subagent_id: str, chat: str | None, as_json: bool) -> None:
-    """Show one with its prompt and its result."""
+    """Show a subagent with its prompt and its result."""
     subagent = Client().get(route("/api/subagents/{}", subagent_id, chat=chat))
     if as_json:
         show_json(subagent)
@@ -54,7 +54,7 @@ def show(subagent_id: str, chat: str | None, as_json: bool) -> None:
 @_chat
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
 def tail(subagent_id: str, lines: int, follow: bool, chat: str | None, as_json: bool) -> None:
-    """Print the end of its transcript, oldest first."""
+    """Print the end of a subagent's transcript, oldest first."""
     client, since = Client(), None
     while True:
         subagent = client.get(route("/api/subagents/{}", subagent_id, chat=chat))
@@ -76,7 +76,7 @@ def tail(subagent_id: str, lines: int, follow: bool, chat: str | None, as_json: 
 @_chat
 @json_option
 def stop(subagent_id: str, chat: str | None, as_json: bool) -> None:
-    """Stop one, with its own subagents and its pending requests. Its parent is told."""
+    """Stop a subagent, with its own subagents and its pending requests. Its parent is told."""
     done = Client().post(route("/api/subagents/{}/stop", subagent_id, chat=chat))
     if as_json:
         show_json(done)

@@ -56,7 +56,12 @@ FILES = {
             "remote": {"url": "https://mcp.example.com/mcp", "headers": {"X-User": "ann"}, "timeout": 30},
             "home": {"calendar": {"ics": "/srv/home.ics", "remindBefore": "10m"}},
             "mail": {
-                "mail": {"address": "z@example.com", "name": "Z\u200cë", "imap": "example.com", "smtp": "example.com"}
+                "mail": {
+                    "address": "z@example.com",
+                    "senderName": "Z\u200cë",
+                    "imap": "example.com",
+                    "smtp": "example.com",
+                }
             },
         }
     },

@@ -92,8 +92,22 @@ def _download(client: Client, chats: tuple[str, ...], file: BinaryIO) -> Json:
 
 
 @click.command()
-@click.option("-o", "--out", required=True, type=click.Path(path_type=Path), metavar="FILE", help="Such as chats.tar.")
-@click.option("-c", "--chat", multiple=True, shell_complete=completions.chats, metavar="ID", help="May be repeated.")
+@click.option(
+    "-o",
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The file to write, such as chats.tar.",
+)
+@click.option(
+    "-c",
+    "--chat",
+    multiple=True,
+    shell_complete=completions.chats,
+    metavar="ID",
+    help="A chat to put in. It may be repeated.",
+)
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @json_option
 def export(out: Path, chat: tuple[str, ...], force: bool, as_json: bool) -> None:
