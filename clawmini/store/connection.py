@@ -45,6 +45,10 @@ class _OnUvloop(AbstractConnection):
         except RuntimeError as error:
             raise RedisConnectionError("the connection was closed") from error
 
+    async def disconnect(self, nowait: bool = False) -> None:
+        """Never wait. Two tasks would share that wait, and the cancelling of one would cancel the other."""
+        await super().disconnect(nowait=True)
+
 
 class _Pool(ConnectionPool):
     def __init__(self, **options: Any) -> None:

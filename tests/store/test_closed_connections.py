@@ -1,5 +1,7 @@
 """A connection that closes at the worst moment, on the loop that the server runs. That must not break a role."""
 
+import asyncio
+
 import pytest
 import uvloop
 from redis.exceptions import RedisError
@@ -23,3 +25,18 @@ def test_a_write_to_a_connection_that_has_just_closed_is_an_ordinary_outage(real
         await redis.close()
 
     uvloop.run(run())
+
+
+def test_a_task_that_is_cancelled_while_it_drops_connections_takes_no_other_with_it(real_server):
+    async def run(steps):
+        redis = Connection.to(real_server.url, "test")
+        await redis.call("PING")
+        cancelled, other = (asyncio.create_task(redis.drop_idle_connections()) for _ in range(2))
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        cancelled.cancel()
+        await asyncio.wait([cancelled, other])
+        await redis.close()
+        return other.cancelled()
+
+    assert not any(uvloop.run(run(steps)) for steps in range(5))

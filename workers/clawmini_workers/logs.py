@@ -12,6 +12,7 @@ from typing import Any
 import structlog
 
 from clawmini.core import limits, text
+from clawmini.core.errors import Refused
 from clawmini.sandbox.secrets import Secrets
 
 
@@ -49,6 +50,9 @@ class _Writer:
 
 class _FromLibraries(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and isinstance(record.exc_info[1], Refused):  # Its caller has gone, so only asyncio saw it.
+            structlog.get_logger().warning("refusal_unheard", cause=str(record.exc_info[1]))
+            return
         structlog.get_logger().warning(record.getMessage(), library=record.name, exc_info=record.exc_info)
 
 
