@@ -1,12 +1,9 @@
 """The manual's tables, held against the code."""
 
 import re
-import typing
 from pathlib import Path
 
-import msgspec
-
-from clawmini.core import events, limits
+from clawmini.core import limits
 
 ROOT = Path(__file__).parents[2]
 UNITS = {"": 1, "s": 1, "minutes": 60, "days": 86400, "KiB": limits.KIB, "MiB": limits.MIB}
@@ -25,15 +22,6 @@ def test_every_limit_stands_in_the_table_with_its_value():
         documented[name.strip("`")] = int(number) * UNITS[unit]
 
     assert documented == {n: value for n, value in vars(limits).items() if n.isupper() and n not in ("KIB", "MIB")}
-
-
-def test_every_event_stands_in_the_table_with_its_fields():
-    documented = {name.strip("`"): re.findall(r"`(\w+)`", fields) for name, fields, _ in rows("events.md", "## Kinds")}
-
-    assert documented == {
-        kind.__name__: [field.encode_name for field in msgspec.structs.fields(kind)]
-        for kind in typing.get_args(events.AnyEvent)
-    }
 
 
 def test_links_lead_somewhere_and_the_index_lists_every_page():

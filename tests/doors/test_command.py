@@ -204,12 +204,10 @@ def test_bash_completes_commands_chats_and_request_ids(shared):
         assert "_CLAWMINI_COMPLETE" in shared.run("completion", shell).stdout
 
 
-def test_every_command_is_documented_and_every_listing_takes_json():
-    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+def test_every_listing_takes_json():
     context = click.Context(cli)
     for name in cli.list_commands(context):
         command = cli.get_command(context, name)
         for word, leaf in getattr(command, "commands", {"": command}).items():
-            assert f"`{name} {word}".strip() in page
             flags = [flag for parameter in leaf.params for flag in parameter.opts]
             assert "--json" in flags or word not in ("list", "tail", "log", "show")

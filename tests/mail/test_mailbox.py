@@ -174,7 +174,7 @@ async def test_labels_cannot_delete_and_a_stale_id_changes_nothing(ann):
     "subject", ["Grüße " * 30 + "!", "Hi\r\nBcc: eve@example.com", "=?utf-8?q?a=0D=0ABcc:_eve@example.com?=", "x" * 900]
 )
 async def test_what_the_card_shows_is_what_is_sent(ann, subject):
-    box, body = mailbox(ann, "starttls", sender_name="Ann Ö"), f"Héllo \n.\nFrom me\n{'long' * 400}\n"
+    box, body = mailbox(ann, "starttls", senderName="Ann Ö"), f"Héllo \n.\nFrom me\n{'long' * 400}\n"
     people = {"to": ["Bö, B. <bob@example.com>"], "cc": "cy@bücher.example.com", "bcc": ["di@example.com"]}
     letter, one_line = {**people, "subject": subject, "body": body}, " ".join(subject.split())
 

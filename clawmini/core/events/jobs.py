@@ -10,6 +10,8 @@ PauseReason = Literal["asked", "failing"]
 
 
 class Schedule(Stored, frozen=True):
+    """When a job is due, as it was written, and the time zone to read that in."""
+
     kind: Literal["cron", "every", "at"]
     value: str
     zone: str
