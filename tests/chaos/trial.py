@@ -63,7 +63,7 @@ class Trial:
             self._clients.close()
 
     def _round(self, number, count, is_over):
-        """The first round has each fault once, and half the traffic. A freeze lasts a lease, so others go on meanwhile."""
+        """The first has each fault once, and half the traffic. A freeze lasts a lease, so others go on meanwhile."""
         dice, copies = random.Random(f"{self._seed} {number}"), 2 if number else 1
         gentle, harsh = list(GENTLE * copies), list(HARSH * copies + GENTLE * (copies - 1))
         for names in (gentle, harsh):
