@@ -1,4 +1,4 @@
-# Start with scripts/compose-setup, and talk with `clawmini chat`. See docs/deployment.md.
+# Start with scripts/compose-setup, and talk with `clawmini chat`. See docs/compose.md.
 name: clawmini
 
 x-hardened: &hardened

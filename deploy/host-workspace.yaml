@@ -1,4 +1,4 @@
-# Keep the workspace in a directory of the host's, and run the services as its owner. See docs/deployment.md.
+# Keep the workspace in a directory of the host's, and run the services as its owner. See docs/compose.md.
 x-on-host: &on-host
   user: ${CLAWMINI_USER:?set it to the owner of the workspace, such as 1000:1000}
   volumes:
