@@ -28,7 +28,7 @@ def test_links_lead_somewhere_and_the_index_lists_every_page():
     index, pages = ROOT / "docs/README.md", sorted((ROOT / "docs").glob("*.md"))
     linked = {
         page: {(page.parent / target).resolve() for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())}
-        for page in (*ROOT.glob("*.md"), ROOT / "examples/README.md", *pages)
+        for page in (*ROOT.glob("*.md"), ROOT / "examples/README.md", *pages, *ROOT.glob("docs/reference/*.md"))
     }
 
     assert [target for targets in linked.values() for target in targets if not target.exists()] == []

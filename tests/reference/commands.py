@@ -90,7 +90,7 @@ def _lite_surface():
 
 def _chat_help():
     """What `/NAME help` prints."""
-    texts = (text for text in source.texts() if re.match(r"/[a-z-]+ .*  \w.*\n/", text))
+    texts = (text for text in source.texts(r"\n/[a-z]") if re.match(r"/[a-z-]+ .*  \w.*\n/", text))
     return {text.split()[0][1:]: text for text in texts}
 
 

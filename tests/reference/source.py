@@ -26,9 +26,10 @@ def tree(path):
 
 
 @functools.cache
-def texts():
-    """Every string constant of the product."""
+def texts(hint):
+    """The string constants of the product's files that match `hint`. Parsing them all would take seconds."""
     paths = sorted(path for folder in ("clawmini", "cli", "workers") for path in (ROOT / folder).rglob("*.py"))
+    paths = [path for path in paths if re.search(hint, path.read_text())]
     constants = (node.value for path in paths for node in ast.walk(tree(path)) if isinstance(node, ast.Constant))
     return [value for value in constants if isinstance(value, str)]
 

@@ -40,7 +40,8 @@ def _routes():
 
 
 def _variables():
-    names = {text for text in source.texts() if re.fullmatch(rf"{_VARIABLE}|SESSION_ID|ENV_DIR", text)}
+    ours = rf"{_VARIABLE}|SESSION_ID|ENV_DIR"
+    names = {text for text in source.texts(ours) if re.fullmatch(ours, text)}
     for path in (*source.ROOT.glob("compose*.yaml"), *source.ROOT.glob("deploy/*.yaml")):
         names.update(re.findall(rf"\$\{{({_VARIABLE})", path.read_text()))
     return {f"variable {name}": set() for name in names}
