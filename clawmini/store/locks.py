@@ -3,8 +3,11 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
+
+_INSTANT_SECONDS = 0.001
 
 
 def _open(path: Path) -> int:
@@ -25,12 +28,14 @@ def locked(path: Path) -> Iterator[int]:
 def try_lock(path: Path) -> int | None:
     """A descriptor that holds the lock until it is closed, or None if another has the lock."""
     descriptor = _open(path)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+        if is_locked(path):  # Otherwise somebody was only asking that, which shares the lock for an instant.
+            os.close(descriptor)
+            return None
+        time.sleep(_INSTANT_SECONDS)
 
 
 def is_locked(path: Path) -> bool:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from clawmini.config.workspace import WORKSPACE_VARIABLE, Workspace
 from clawmini.core import limits
@@ -17,7 +18,9 @@ from clawmini_cli.output import warn
 
 READY = "\0ready"
 NO_SANDBOX_CODE = 3
+RUNNING_ALREADY_CODE = 4
 _POLL_SECONDS = 0.02
+_START_SECONDS = 120  # A first start may have to install Redis.
 _STOP_SECONDS = limits.SHUTDOWN_GRACE_SECONDS + 2 * limits.REDIS_CALL_SECONDS
 
 
@@ -25,6 +28,18 @@ class StartFailed(Refused):
     def __init__(self, code: int) -> None:
         super().__init__("clawmini did not start.")
         self.lacks_sandbox = code == NO_SANDBOX_CODE
+
+
+class RunningAlready(Refused):
+    def __init__(self) -> None:
+        super().__init__(
+            "clawmini is running already. Stop it with `clawmini down`, or add a role with `serve --only`."
+        )
+
+
+def serve_lock(workspace: Workspace) -> Path:
+    """A server that has every role holds it, from before its socket answers until after."""
+    return workspace.run / "serve.lock"
 
 
 def detach(workspace: Workspace, options: list[str]) -> int:
@@ -45,20 +60,24 @@ def detach(workspace: Workspace, options: list[str]) -> int:
             if line.rstrip("\n") == READY:
                 return server.pid
             warn(line.rstrip("\n"))
-    raise StartFailed(server.wait())
+    code = server.wait()
+    raise RunningAlready if code == RUNNING_ALREADY_CODE else StartFailed(code)
 
 
 def start(client: Client) -> bool:
     """Have a server answer on the socket. Return whether this call started it."""
     workspace = client.workspace
     with locked(workspace.run / "start.lock"):
-        deadline = time.monotonic() + _STOP_SECONDS
-        while is_locked(workspace.run / "serve.lock") and not client.is_running() and time.monotonic() < deadline:
+        deadline = time.monotonic() + _START_SECONDS
+        while not client.is_running():
+            if not is_locked(serve_lock(workspace)):
+                with contextlib.suppress(RunningAlready):  # A `clawmini serve` has got there first.
+                    detach(workspace, [])
+                    return True
+            if time.monotonic() > deadline:
+                raise Refused("clawmini is running, but does not answer. See `clawmini logs`, or run `clawmini down`.")
             time.sleep(_POLL_SECONDS)  # One is on its way up or down.
-        if client.is_running():
-            return False
-        detach(workspace, [])
-        return True
+        return False
 
 
 def start_on_demand(client: Client) -> None:
@@ -92,6 +111,6 @@ def stop(workspace: Workspace) -> bool:
     if not presence.alive():
         redis.stop()
     deadline = time.monotonic() + limits.KILL_GRACE_SECONDS
-    while ours and is_locked(workspace.run / "serve.lock") and time.monotonic() < deadline:
+    while ours and is_locked(serve_lock(workspace)) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)  # So that a `serve` straight after this is not refused.
     return was_running

@@ -7,7 +7,6 @@ import click
 
 from clawmini.config.workspace import Workspace, find_workspace
 from clawmini.core import roles
-from clawmini.core.errors import Refused
 from clawmini.store.locks import try_lock
 from clawmini_cli import daemon
 from clawmini_cli.client import Client
@@ -71,8 +70,11 @@ def serve(detach: bool, only: str | None, exclude: str | None, detached: bool) -
         pid = daemon.detach(workspace, [] if is_plain else ["--only", ",".join(chosen)])
         say(f"clawmini is running, as process {pid}.")
         return 0
-    if is_plain and try_lock(workspace.run / "serve.lock") is None:
-        raise Refused("clawmini is running already. Stop it with `clawmini down`, or add a role with `serve --only`.")
+    if is_plain and try_lock(daemon.serve_lock(workspace)) is None:
+        if detached:  # Its starter decides whether that is an error.
+            return daemon.RUNNING_ALREADY_CODE
+        raise daemon.RunningAlready
+
     from clawmini_workers import lean
 
     lean.import_libraries()
