@@ -9,7 +9,6 @@ import msgspec
 from aiohttp import web
 
 from clawmini.api.http import describe
-from clawmini.core.errors import Refused
 
 _KEEP_ALIVE_SECONDS = 15
 _PROGRESS_SECONDS = 0.2
@@ -43,6 +42,9 @@ async def server_sent(request: web.Request, items: AsyncGenerator[dict[str, Any]
                 await response.write(item if isinstance(item, bytes) else as_event(item))
     except ConnectionError:
         pass
+    except Exception as error:  # The status has been sent, so the stream can only end. Its reader connects again.
+        with contextlib.suppress(ConnectionError):
+            await response.write(b": " + msgspec.json.encode(describe(error)[1]) + b"\n\n")
     finally:
         pinging.cancel()
     return response
@@ -56,8 +58,10 @@ async def json_lines(request: web.Request, items: AsyncGenerator[Any, None]) -> 
             async with contextlib.aclosing(items):
                 async for item in items:
                     await response.write(msgspec.json.encode(item) + b"\n")
-        except Refused as refusal:
-            await response.write(msgspec.json.encode(describe(refusal)[1]) + b"\n")
+        except ConnectionError:
+            raise
+        except Exception as error:
+            await response.write(msgspec.json.encode(describe(error)[1]) + b"\n")
     return response
 
 
