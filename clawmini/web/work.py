@@ -52,14 +52,10 @@ def find(work_id: str) -> Work:
     raise NotFound("That was replaced by a later one, or clawmini was restarted. Start it again.")
 
 
-async def cancel(name: str) -> None:
-    if work := _latest.pop(name, None):
-        work.task.cancel()
-        await asyncio.wait([work.task])
-
-
 async def start(name: str, label: str, template: str, run: Callable[[Work], Awaitable[None]], total: int = 0) -> Work:
-    await cancel(name)
+    while earlier := _latest.pop(name, None):  # Another may be started while one ends.
+        earlier.task.cancel()
+        await asyncio.wait([earlier.task])
     work = _latest[name] = Work(label, template, total, run)
     return work
 
