@@ -24,7 +24,7 @@ def application(runtime: Runtime, bound_host: str) -> web.Application:
 
 
 async def serve(runtime: Runtime, listener: socket.socket, bound_host: str) -> None:
-    """Serve until cancelled."""
+    """Serve until cancelled. The socket stays open."""
     whole = application(runtime, bound_host)
     connections = whole[admission.CONNECTIONS]
     runner = web.AppRunner(
@@ -39,7 +39,7 @@ async def serve(runtime: Runtime, listener: socket.socket, bound_host: str) -> N
     await runner.setup()
     handlers = runner.server
     assert handlers is not None
-    server = await asyncio.get_running_loop().create_server(lambda: connections.accept(handlers), sock=listener)
+    server = await asyncio.get_running_loop().create_server(lambda: connections.accept(handlers), sock=listener.dup())
     try:
         await asyncio.Event().wait()
     finally:

@@ -19,26 +19,21 @@ _OWN_PAGE = re.compile(r"/(?!/)[\w./?&=%:,+~@-]*", re.ASCII)
 _SECURE_PREFIX = "__Host-"
 
 
-class _Attempts:
-    """Each counts as a failure until it has succeeded, so that many at once cannot slip past the limit."""
-
+class _Failures:
     def __init__(self) -> None:
         self._of_address: dict[str, list[int]] = {}
 
-    def begin(self, address: str, now: int) -> None:
+    def note(self, address: str, now: int) -> None:
         recent = [time for time in self._of_address.pop(address, ()) if now - time < _MINUTE_MS]
         if len(self._of_address) >= _ADDRESSES_KEPT:
             del self._of_address[next(iter(self._of_address))]
         self._of_address[address] = recent
         if len(recent) >= limits.LOGIN_FAILURES_A_MINUTE:
-            raise Full("Too many logins have failed. Wait a minute, and try again.")
+            raise Full("Too many logins have failed. Run `clawmini web` for a link that works.")
         recent.append(now)
 
-    def succeeded(self, address: str) -> None:
-        del self._of_address.get(address, [])[-1:]
 
-
-_ATTEMPTS = web.AppKey("login_attempts", _Attempts)
+_FAILURES = web.AppKey("login_failures", _Failures)
 
 
 def _cookie_name(request: web.Request, *, is_secure: bool) -> str:
@@ -68,15 +63,15 @@ async def _page(request: web.Request) -> web.Response:
 
 
 async def _log_in(request: web.Request) -> web.Response:
-    runtime, attempts, address = request.app[RUNTIME], request.app[_ATTEMPTS], request.remote or ""
-    attempts.begin(address, runtime.clock())
-    form = await forms.read(request, 4 * limits.KIB)
+    """A good link is never made to wait: behind a proxy, a stranger has the same address as the user."""
+    runtime, form = request.app[RUNTIME], await forms.read(request, 4 * limits.KIB)
     link = form.get("link", "").strip().rpartition("#")[2]
+    if not await access.identify(runtime, "link", link):
+        request.app[_FAILURES].note(request.remote or "", runtime.clock())
     try:
         secret = await access.log_in(runtime, link, request.headers.get("User-Agent", ""))
     except Forbidden as refusal:
         raise forms.Mistake("link", str(refusal)) from None
-    attempts.succeeded(address)
     if before := await session_of(request):
         await access.revoke(runtime, before.actor, "session", before.issued.id)
     to = form.get("next", "")
@@ -92,5 +87,5 @@ async def _log_out(request: web.Request) -> web.Response:
 
 
 def mount(app: web.Application) -> None:
-    app[_ATTEMPTS] = _Attempts()
+    app[_FAILURES] = _Failures()
     app.add_routes([web.get("/login", _page), web.post("/login", _log_in), web.post("/logout", _log_out)])

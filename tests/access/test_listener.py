@@ -1,6 +1,7 @@
 """The role `web`, and credentials over time."""
 
 import socket
+import sys
 from urllib.parse import urlsplit
 
 import pytest
@@ -30,6 +31,17 @@ def test_a_taken_port_stops_nothing_else_and_is_taken_once_free(stopped):
     assert Visitor(stopped).status("/healthz") == 200
 
 
+def test_a_web_app_that_cannot_be_loaded_stops_nothing_else(stopped):
+    broken = "import sys; sys.modules['clawmini.web.listener'] = None; import clawmini_cli.__main__"
+    stopped.spawn(sys.executable, "-c", broken, "serve")
+    stopped.until_up()
+    url = eventually(lambda: stopped.api("GET", "/api/status")["webUrl"])
+    with pytest.raises(ConnectionError):
+        Visitor(stopped, url).status("/healthz")
+    assert "could not be loaded (ModuleNotFoundError)" in stopped.run("web", code=1).stderr
+    assert stopped.reply("echo hi") == "hi"
+
+
 def test_apart_it_has_a_standby_and_agents_cannot_reach_it(stopped):
     stopped.serve("daemon")
     assert stopped.api("GET", "/api/status")["webUrl"] is None
@@ -52,9 +64,11 @@ def test_links_sessions_and_the_wait_after_failed_logins_run_out(stopped):
     browser, guesser, script = Visitor(stopped).log_in(), Visitor(stopped), Visitor(stopped).with_token("lasting")
     old, older = guesser.new_link(), guesser.new_link()
     assert {guesser.try_link("wrong").status for _ in range(limits.LOGIN_FAILURES_A_MINUTE)} == {400}
-    assert (guesser.try_link(old).status, browser.status()) == (429, 200)
+    assert (guesser.try_link("wrong").status, browser.status()) == (429, 200)
+    assert guesser.try_link(old).status == 200, "a stranger could lock the user out"
+    assert guesser.try_link("wrong").status == 429
     stopped.advance_clock(61)
-    assert guesser.try_link(old).status == 200
+    assert guesser.try_link("wrong").status == 400
     stopped.advance_clock(limits.LOGIN_LINK_SECONDS)
     assert (guesser.try_link(older).status, browser.status()) == (400, 200)
     stopped.advance_clock(limits.WEB_SESSION_SECONDS)

@@ -69,8 +69,19 @@ class _Port:
             found = Listener(wish.host, port, outside=_outside(wish, bound))
             logger.info("web_listening", url=found.url)
         if self.socket or found.problem != self.problem:
-            os.ftruncate(self._claim[1], os.pwrite(self._claim[1], msgspec.json.encode(found), 0))
+            self._publish(found)
+
+    def _publish(self, found: Listener) -> None:
+        assert self._claim is not None
+        os.ftruncate(self._claim[1], os.pwrite(self._claim[1], msgspec.json.encode(found), 0))
         self.host, self.problem = found.host, found.problem
+
+    def give_up(self, problem: str) -> None:
+        """The claim is kept, since `status` finds the problem there."""
+        assert self._claim is not None
+        self._publish(msgspec.structs.replace(self._claim[0], problem=problem))
+        if self.socket:
+            self.socket.close()
 
     def close(self) -> None:
         if self.socket:
@@ -99,9 +110,16 @@ async def web(runtime: Runtime, spawn: Spawn, say: Callable[[str], None]) -> Asy
             with contextlib.suppress(Refused):
                 port.try_to_open()
         await _first_visitor(port.socket)
-        from clawmini.web.listener import serve
+        try:
+            from clawmini.web.listener import serve
 
-        await serve(runtime, port.socket.dup(), port.host)
+            await serve(runtime, port.socket, port.host)
+        except OSError:
+            raise  # A shortage, after which the role is started again.
+        except Exception as error:  # As after an upgrade under a running server. No visitor may stop the other roles.
+            logger.exception("web_broke")
+            fix = "Run `clawmini down` and `up`, or see `clawmini logs`. All else runs without it."
+            port.give_up(f"The web app could not be loaded ({type(error).__name__}). {fix}")
 
     with contextlib.closing(port):
         port.try_to_open()
