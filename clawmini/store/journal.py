@@ -36,6 +36,10 @@ class Transaction:
         self.parts: list[tuple[Loaded[Any], Decision[Any]]] = []
 
     async def open(self, stream: Stream[Other]) -> Decision[Other]:
+        """A stream has one decision, however often it is opened: two would give their events the same numbers."""
+        for _, opened in self.parts:
+            if opened.stream.name == stream.name:
+                return opened
         loaded = await self._states.load(stream, at_least=None if self._fresh else 0)
         decision = Decision(stream, loaded.state, loaded.head.seq, self._actor, self._now)
         self.parts.append((loaded, decision))

@@ -56,7 +56,7 @@ def _requests(chat: Chat) -> list[str]:
 
 async def gather(runtime: Runtime, chat: Decision[Chat], transaction: Transaction) -> str:
     stream, held = await transaction.open(OBSERVATIONS), routines.grants_in(runtime, chat)
-    zone = user_zone(runtime.settings.current().file)
+    orders, zone = routines.prompt(runtime, routines.MORNING), user_zone(runtime.settings.current().file)
     now = local(chat.now, zone)
     evening = timestamp(instant_of(datetime.combine(now.date() - timedelta(days=1), _EVENING, zone)))
     latest = await observers.observations(runtime, limits.OBSERVATIONS_IN_A_BATCH, only_new=False, grants=held)
@@ -64,9 +64,9 @@ async def gather(runtime: Runtime, chat: Decision[Chat], transaction: Transactio
     lines = [routines.line(seen, limits.JOB_BYTES // len(overnight)) for seen in overnight]
     if len(overnight) == limits.OBSERVATIONS_IN_A_BATCH:
         lines.insert(0, "Older ones may be left out. clawmini-lite observations list has them.")
-    if any(seen.is_new for seen in overnight):  # So that the hourly check does not tell them again.
-        stream.emit(e.ObservationsHanded(chat_of(chat.stream.name)))
     has_calendar = any(it.kind == "calendar" for it in runtime.settings.current().accounts.values())
     events = await _events(runtime, now, held) if has_calendar else ["The user has added no calendar."]
     data = routines.as_data(events=events, requests=_requests(chat.state), observations=lines)
-    return f"{routines.prompt(runtime, routines.MORNING)}\n\n# It is {now:%A, %Y-%m-%d, %H:%M} in {zone.key}.\n{data}"
+    if stream.state.waiting and any(seen.is_new for seen in overnight):  # Last, since what is above may refuse.
+        stream.emit(e.ObservationsHanded(chat_of(chat.stream.name)))
+    return f"{orders}\n\n# It is {now:%A, %Y-%m-%d, %H:%M} in {zone.key}.\n{data}"
