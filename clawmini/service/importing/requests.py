@@ -2,7 +2,6 @@
 
 import functools
 import os
-import secrets
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -103,7 +102,7 @@ async def _import_request(intake: Intake, old: _OldRequest) -> None:
     if not intake.dry_run:
         agent.directory.mkdir(parents=True, exist_ok=True)
     while True:
-        new_id = "".join(secrets.choice(requests.ID_ALPHABET) for _ in range(requests.ID_LENGTH))
+        new_id = filing.new_id()
         event = RequestOpened(
             new_id, "policy", policy.name, agent.id, "", 0, runtime.clock() + expires_at, "ask", rules
         )
