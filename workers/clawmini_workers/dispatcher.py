@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 import structlog
 
+from clawmini.config.settings import Settings
 from clawmini.core import subagents, turns
 from clawmini.core.errors import Damaged, Refused, Unavailable
 from clawmini.core.state import Chat, Turn
@@ -24,6 +26,13 @@ _SAVE_SECONDS = 0.1
 logger = structlog.get_logger()
 
 
+class _Sending(NamedTuple):
+    """`circumstances` are all that can let a held turn go: the feed's position, the minute and the settings."""
+
+    at: float
+    circumstances: tuple[int, int, Settings]
+
+
 class Dispatcher:
     """`busy` has the state of every chat with a turn or an open request. The reaper looks there too.
 
@@ -37,7 +46,7 @@ class Dispatcher:
         self._position = 0
         self._saved = 0
         self._stopped: set[str] = set()
-        self._sent: dict[Job, float] = {}
+        self._sent: dict[Job, _Sending] = {}
         self._swept = 0.0
 
     async def run(self) -> None:
@@ -121,27 +130,44 @@ class Dispatcher:
             self.busy.pop(chat_id, None)
 
     async def _dispatch(self) -> None:
-        now = time.monotonic()
-        due = list(self._due())
-        fresh = [job for job in due if job not in self._sent or now - self._sent[job] >= _SWEEP_SECONDS]
-        if fresh:
-            await enqueue(self._runtime.redis, fresh, f"{self._position}.{int(time.time()) // _SWEEP_SECONDS}")
-        self._sent = {job: now if job in fresh else self._sent[job] for job in due}
+        due = dict(self._due())
+        self._sent = {job: last for job, last in self._sent.items() if job in due}
+        if not due:
+            return
+        runtime = self._runtime
+        now = _Sending(time.monotonic(), (self._position, runtime.clock() // 60_000, runtime.settings.last()))
 
-    def _due(self) -> Iterator[Job]:
-        """A free directory goes to the chat that has waited longest. The claim enforces this; here it is foreseen."""
+        def is_wanted(job: Job, is_held: bool) -> bool:
+            if (last := self._sent.get(job)) is None:
+                return True
+            return now.at - last.at >= _SWEEP_SECONDS and not (is_held and now.circumstances == last.circumstances)
+
+        fresh = [job for job, is_held in due.items() if is_wanted(job, is_held)]
+        if fresh:
+            await enqueue(runtime.redis, fresh, f"{self._position}.{int(time.time()) // _SWEEP_SECONDS}")
+            self._sent |= dict.fromkeys(fresh, now)
+
+    def _due(self) -> Iterator[tuple[Job, bool]]:
+        """Each job, and whether a budget holds it.
+
+        A free directory goes to the chat that has waited longest. The claim enforces this; here it is foreseen.
+        """
         holders: dict[str | None, str] = {}
         waiting: list[tuple[str, Turn]] = []
         for chat_id, chat in self.busy.items():
             holders |= {turn.directory: chat_id for turn in chat.running}
             waiting += [(chat_id, turn) for turn in turns.startable(chat)]
-            yield from (Job("policies", chat_id, r.id) for r in chat.requests.values() if r.status == "approved")
+            approved = (request.id for request in chat.requests.values() if request.status == "approved")
+            yield from ((Job("policies", chat_id, request_id), False) for request_id in approved)
         directories = self._directories({turn.agent for _, turn in waiting})
         for chat_id, turn in sorted(waiting, key=lambda pair: pair[1].queued_at):
             directory = directories.get(turn.agent)
             take = holders.get if turn.is_held else holders.setdefault  # A held turn keeps no other chat out.
             if directory is None or take(directory, chat_id) == chat_id:
-                yield Job("turns", chat_id, str(turn.id), subagents.levels_below(self.busy[chat_id], turn))
+                yield (
+                    Job("turns", chat_id, str(turn.id), subagents.levels_below(self.busy[chat_id], turn)),
+                    turn.is_held,
+                )
 
     def _directories(self, agent_ids: set[str]) -> dict[str, str]:
         """An agent without good settings has none. Its turn is sent at once, to be told why it cannot run."""
