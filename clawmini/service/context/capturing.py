@@ -19,7 +19,7 @@ from clawmini.core.streams import chat_stream
 from clawmini.sandbox.egress.tap import Copy, Tap
 from clawmini.sandbox.secrets import Secrets
 from clawmini.service.agent_side.agent_calls import Caller
-from clawmini.service.commands.capture_request_command import without_proxy
+from clawmini.service.commands.capture_request import without_proxy
 from clawmini.service.context import bodies, files, report
 from clawmini.service.context.anatomy import TOOLS, dissect
 from clawmini.service.known_secrets import known_secrets

@@ -19,9 +19,9 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused, TooLarge, Unavailable
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
-from clawmini.service.commands import ask_command, chat_commands
-from clawmini.service.commands.handling import Handling
-from clawmini.service.commands.sandbox_command import IS_OFF
+from clawmini.service.commands import Call, Handling, ask, handling_of
+from clawmini.service.commands.sandbox import IS_OFF
+from clawmini.service.commands.stop import stop_everything
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import routers, shell_output
@@ -142,7 +142,8 @@ class _Arrival:
         elif command and command.name != "interrupt":
             if self._incoming.files:
                 raise Refused(f"/{command.name} takes no files. Send them in a message of their own.")
-            handling = await chat_commands.handling(self._runtime, self._chat_id, routed.agent, self._session, command)
+            call = Call(command.name, command.argument, self._chat_id, routed.agent, self._session)
+            handling = await handling_of(self._runtime, call)
             return await self._store(Message(self._typed, handling.prompt), handling)
         elif command:
             routed.message, routed.action = command.argument, "interrupt"
@@ -192,7 +193,7 @@ class _Arrival:
         if self._switching is None:
             return self._send(chat, message)
         on = self._switching == "ask" and not chat.state.ask_mode
-        answer = ask_command.switch(self._settings.agent(self._routed.agent), chat, message, on=on)
+        answer = ask.switch(self._settings.agent(self._routed.agent), chat, message, on=on)
         return f"{answer}\n{self._send(chat, message)}".rstrip() if chat.state.ask_mode == on else answer
 
     def _send(self, chat: Decision[Chat], message: int) -> str:
@@ -200,7 +201,7 @@ class _Arrival:
         has_text = bool(routed.message.strip())
         answer = ""
         if routed.action == "stop":
-            answer = chat_commands.stop(chat, message)
+            answer = stop_everything(chat, message)
         elif routed.action == "interrupt":
             goes_on = turns.interrupt(chat, message, routed.agent, session, has_text=has_text)
             answer = "Interrupting, and going on with your messages." if goes_on else "There is nothing to go on with."

@@ -18,7 +18,8 @@ from clawmini.config.versions import check_unchanged, version_of
 from clawmini.config.workspace import check_agent_id, check_chat_id
 from clawmini.core.errors import Damaged, SettingsError
 from clawmini.service.admin import agent_admin, skills
-from clawmini.service.commands import grants_command, sandbox_command
+from clawmini.service.commands.grants import granted_in, take_from_the_settings
+from clawmini.service.commands.sandbox import allow_in_settings
 from clawmini.service.guard import permissions
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.runtime import Runtime
@@ -80,7 +81,7 @@ async def show_one(request: web.Request) -> web.Response:
     agent = settings.agent(agent_id)
     for chat in await chats.listing(runtime):
         with contextlib.suppress(Damaged):  # Nothing runs there.
-            granted = dict.fromkeys(await grants_command.granted_in(runtime, chat.id))
+            granted = dict.fromkeys(await granted_in(runtime, chat.id))
             grants += [(chat.id, grant) for grant in granted if grant.agent == agent.id]
     try:
         access, access_problem = _access(runtime, agent), ""
@@ -146,7 +147,7 @@ async def change_access(request: web.Request) -> web.Response:
         access_edits.remove(runtime.workspace, directory, kind, [entry])
         return forms.done(f"Removed {entry}.")
     with forms.about("entry"):
-        sandbox_command.allow_in_settings(runtime, directory, kind, entry)
+        allow_in_settings(runtime, directory, kind, entry)
     return forms.done(f"Allowed {entry}.")
 
 
@@ -171,7 +172,7 @@ async def revoke(request: web.Request) -> web.Response:
     name = form.get("name", "")
     if "chat" not in form:
         check_unchanged(runtime.workspace.settings_file, form.get("version", ""))
-        grants_command.take_from_the_settings(runtime, agent, name.lower())
+        take_from_the_settings(runtime, agent, name.lower())
         return forms.done(f"Revoked {name}.")
     await chats.require(runtime, chat_id := check_chat_id(form["chat"]))
     accepted = await messages.accept(runtime, actor_of(request), chat_id, messages.Incoming(f"/grants revoke {name}"))

@@ -7,7 +7,7 @@ from clawmini.core import events as e
 from clawmini.core import text, turns
 from clawmini.core.decision import Decision
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 _USAGE = """\

@@ -2,7 +2,7 @@
 
 from clawmini.config import documents
 from clawmini.config.jsonc import KeyPath
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 _MODEL_WORDS = ("add", "remove", "rm", "help", "list", "default")

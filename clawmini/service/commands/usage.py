@@ -3,7 +3,7 @@
 import msgspec
 
 from clawmini.core import usage_wording
-from clawmini.service.commands.handling import Call, Handling, saying, saying_refusals
+from clawmini.service.commands import Call, Handling, saying, saying_refusals
 from clawmini.service.runtime import Runtime
 from clawmini.service.spending import usage
 

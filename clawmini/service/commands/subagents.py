@@ -7,7 +7,7 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Conflict, NotFound
 from clawmini.core.state import Chat
 from clawmini.core.subagent_wording import in_full, in_short
-from clawmini.service.commands.handling import Call, Handling, saying, saying_refusals
+from clawmini.service.commands import Call, Handling, saying, saying_refusals
 from clawmini.service.runtime import Runtime
 from clawmini.service.subagents import subagent_views
 

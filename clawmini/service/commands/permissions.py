@@ -8,7 +8,7 @@ from clawmini.config.permissions import STRICTNESS, RuleEntry
 from clawmini.config.validation import suggestion
 from clawmini.core import text
 from clawmini.core.errors import Refused
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.guard import enforcement, permissions
 from clawmini.service.runtime import Runtime
 

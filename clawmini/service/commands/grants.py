@@ -11,7 +11,7 @@ from clawmini.core.errors import NotFound
 from clawmini.core.state import EVERY_SESSION, Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.approvals.kinds import kind_of, pinned_at
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import outcomes
 

@@ -4,7 +4,7 @@ from clawmini.config.agents import Agent
 from clawmini.core.decision import Decision
 from clawmini.core.events import CaptureSwitched
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.context import files
 from clawmini.service.runtime import Runtime
 

@@ -2,7 +2,7 @@
 
 from clawmini.core import text
 from clawmini.service.approvals import requests as request_service
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 _ARGUMENTS_IN_A_LIST = 200

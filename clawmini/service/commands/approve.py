@@ -3,7 +3,7 @@
 from clawmini.core.commands import COMMANDS
 from clawmini.core.streams import chat_stream
 from clawmini.service.approvals import requests as request_service
-from clawmini.service.commands.handling import Call, Handling, or_why_not, saying
+from clawmini.service.commands import Call, Handling, or_why_not, saying
 from clawmini.service.runtime import Runtime
 
 

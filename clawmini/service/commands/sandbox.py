@@ -19,7 +19,7 @@ from clawmini.core import grants, network, text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 IS_OFF = (

@@ -3,7 +3,7 @@
 from clawmini.core import turns
 from clawmini.core.decision import Decision
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Call, Handling
+from clawmini.service.commands import Call, Handling
 from clawmini.service.runtime import Runtime
 
 

@@ -6,7 +6,7 @@ from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden
 from clawmini.core.restrictions import ASK
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.running import placing
 from clawmini.service.runtime import Runtime
 

@@ -1,7 +1,7 @@
 """/help."""
 
 from clawmini.core.commands import COMMANDS
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.runtime import Runtime
 
 

@@ -1,7 +1,7 @@
 """/edit."""
 
 from clawmini.service.approvals import requests as request_service
-from clawmini.service.commands.handling import Call, Handling, or_why_not, saying, saying_refusals
+from clawmini.service.commands import Call, Handling, or_why_not, saying, saying_refusals
 from clawmini.service.runtime import Runtime
 
 _USAGE = "Usage: /edit ID COMMAND\nThe command runs at once, where the card says, in place of the one on it."

@@ -1,6 +1,6 @@
 """/status."""
 
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.monitoring import status
 from clawmini.service.runtime import Runtime
 

@@ -4,7 +4,7 @@ from clawmini.core import browsing
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
 from clawmini.core.state import Chat
-from clawmini.service.commands.handling import Call, Handling, saying
+from clawmini.service.commands import Call, Handling, saying
 from clawmini.service.running.browsing import usable_parts
 from clawmini.service.runtime import Runtime
 

@@ -1,8 +1,8 @@
 """/reject."""
 
 from clawmini.core import requests
-from clawmini.service.commands.approve_command import id_and_more, usage
-from clawmini.service.commands.handling import Call, Handling, or_why_not
+from clawmini.service.commands import Call, Handling, or_why_not
+from clawmini.service.commands.approve import id_and_more, usage
 from clawmini.service.runtime import Runtime
 
 
