@@ -5,11 +5,11 @@ from collections.abc import Callable
 import msgspec
 from aiohttp import web
 
+from clawmini.agents.tool_calls import ToolCall
 from clawmini.api.http import answer, body
 from clawmini.api.tiers import read_sensitive
 from clawmini.core import limits
 from clawmini.core.errors import Forbidden
-from clawmini.guard.tool_calls import ToolCall
 from clawmini.service.agent_side.agent_calls import Caller, Delegation
 from clawmini.service.running.turns import AgentDoor
 from clawmini.service.runtime import Runtime

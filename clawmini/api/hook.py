@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+from clawmini.agents.tool_calls import ToolCall
 from clawmini.api import tiers
 from clawmini.api.http import answer, body
 from clawmini.core import limits
-from clawmini.guard.tool_calls import ToolCall
 from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.guard import hook
 from clawmini.service.runtime import Runtime

@@ -12,9 +12,10 @@ from clawmini.config.documents import Document
 from clawmini.config.jsonc import KeyPath
 from clawmini.config.mail import MailAccount
 from clawmini.config.reader import Reader
-from clawmini.config.schema import DriverName, Duration, EnvMap, Section
+from clawmini.config.schema import Duration, EnvMap, Section
 from clawmini.config.validation import validate
 from clawmini.core import limits
+from clawmini.core.driver_names import DriverName
 from clawmini.core.errors import Refused, SettingsError
 from clawmini.core.tools import StarterKind, check_key, check_pattern
 

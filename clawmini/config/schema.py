@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from clawmini.core import limits
+from clawmini.core.driver_names import DriverName
 
 Duration = str | float
 EnvMap = dict[str, str | bool | int]  # No fractions: a version such as 4.10 would become 4.1.
-DriverName = Literal["claude", "codex", "gemini", "opencode", "pi"]
 Price = Annotated[float, Meta(ge=0, le=10**9)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 

@@ -743,7 +743,7 @@ def _hook(words: list[str]) -> None:
             cause = "took too long" if name == "ALRM" else "was interrupted"
             signal.signal(getattr(signal, f"SIG{name}"), lambda *_, cause=cause: _deny(f"Not run: its check {cause}."))
         signal.alarm(_HOOK_PATIENCE_SECONDS)
-        (cli,) = _expect(words, 1, "hook claude|codex|gemini|opencode|pi")
+        (cli,) = _expect(words, 1, "hook CLI")
         answer = Client()._send("POST", f"hook/{_escaped(cli)}", sys.stdin.buffer.read())
         if answer["allowed"] is True:
             posix._exit(0)

@@ -16,22 +16,16 @@ from clawmini_cli.client import Client, route
 from clawmini_cli.output import say, warn
 from clawmini_cli.terminal import relay
 
-_HINTS = {
-    "gemini": "Once you are signed in, type /quit.",
-    "opencode": "Choose a method that says headless, or that takes a code.",
-    "pi": "Type /login, and /quit once you are signed in.",
-}
-
 
 async def _run(workspace: Workspace, agent: Agent, words: tuple[str, ...] = ()) -> int | None:
     given_up = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, given_up.set)
     async with login.prepared(workspace, agent, words) as launch:
-        name = login.driver_of(agent).name
+        driver = login.driver_of(agent)
         if not words:
-            say(f"This is the login of {name}. Open the address that it shows in a browser, on any device.")
-            say(f"{_HINTS.get(name, '')} Ctrl-C gives up.\n".lstrip())
+            say(f"This is the login of {driver.name}. Open the address that it shows in a browser, on any device.")
+            say(f"{driver.login_hint} Ctrl-C gives up.\n".lstrip())
         return await asyncio.to_thread(relay.run, launch, agent.directory, given_up)
 
 

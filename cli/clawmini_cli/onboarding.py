@@ -22,7 +22,6 @@ from clawmini_cli.output import say, warn
 Choice = TypeVar("Choice")
 
 _FIRST_MESSAGE = "Hello! Say in two sentences what you can do for me, and ask what to call me."
-_OLLAMA = "http://localhost:11434/v1"
 _MOST_OF_A_KEY = 1 << 16
 
 
@@ -83,8 +82,7 @@ def _ask_for_key(backend: Backend) -> None:
 
 def _ask_for_server(backend: Backend) -> None:
     if not backend.base_url:
-        usual = _OLLAMA if backend.driver.name != "gemini" else None
-        backend.base_url = _ask("Its address", server_of, default=usual)
+        backend.base_url = _ask("Its address", server_of, default=backend.driver.usual_server)
     while not backend.model:
         backend.model = _ask("The model's name there", str)
     key = _ask("Its key (Enter for none)", onboarding.checked_key, default="", hidden=True)

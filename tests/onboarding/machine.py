@@ -12,7 +12,7 @@ from tests.support.installation import CLAWMINI
 from tests.terminal.pseudo_terminal import Terminal
 
 KEY = "sk-test-0123456789abcdef"
-PLACES_OF_CLIS = {variable for variable, _, _ in discovery._PLACES}
+PLACES_OF_CLIS = {variable for variable, _, _ in (*discovery._PLACES, *discovery._LAST_PLACES)}
 
 _FAKE_CLAUDE = r"""#!/bin/sh
 if [ "$1 $2" = "auth login" ]; then

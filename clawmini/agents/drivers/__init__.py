@@ -1,12 +1,10 @@
-"""One small driver for each agent CLI."""
+"""One small driver for each agent CLI: the `DRIVER` of the module that has its name."""
+
+from importlib import import_module
 
 from clawmini.agents.drivers.base import Driver
-from clawmini.agents.drivers.claude import Claude
-from clawmini.agents.drivers.codex import Codex
-from clawmini.agents.drivers.gemini import Gemini
-from clawmini.agents.drivers.opencode import Opencode
-from clawmini.agents.drivers.pi import Pi
+from clawmini.core.driver_names import DRIVER_NAMES
 
 __all__ = ["DRIVERS", "Driver"]
 
-DRIVERS: dict[str, Driver] = {driver.name: driver for driver in (Claude(), Codex(), Gemini(), Opencode(), Pi())}
+DRIVERS: dict[str, Driver] = {name: import_module(f"{__name__}.{name}").DRIVER for name in DRIVER_NAMES}

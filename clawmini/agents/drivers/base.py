@@ -4,7 +4,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from clawmini.agents.drivers.reading import Reader
 from clawmini.agents.drivers.wiring import Files, Wiring
@@ -13,6 +13,7 @@ from clawmini.core.errors import Refused
 from clawmini.core.events import Window
 from clawmini.sandbox.files import Confined
 
+COMMON_SKILLS = ".agents/skills"
 RETRIES = 2
 LONGEST_WAIT_SECONDS = 20
 NO_KEY = "no-key"  # Some CLIs will not start without a key, even for a server that wants none.
@@ -72,16 +73,42 @@ class Call:
     wiring: Wiring = field(default_factory=Wiring)
 
 
+class ShellTool(NamedTuple):
+    """A tool that hands text to a shell. The text lies under the first of `keys` that a call has."""
+
+    keys: tuple[str, ...] = ("command",)
+    may_have_no_text: bool = False
+
+
 class Driver(ABC):
-    """`name` is also the CLI's command, and `package` is its name on npm. `hook_name` is for `doctor`."""
+    """All that clawmini knows of one CLI."""
 
     name: str
+    """Also the CLI's command, and the name of the driver's module."""
     package: str
+    """Its name on npm."""
     providers: tuple[Provider, ...]
+    reader: type[Reader]
     login_args: tuple[str, ...]
     login_files: tuple[str, ...]
-    reader: type[Reader]
     hook_name: str
+    """What `doctor` calls its hook."""
+    shell_tools: ClassVar[Mapping[str, ShellTool]]
+    """By their names in lower case. The rules for shell commands hold only for these."""
+    skill_folders: tuple[str, ...]
+    """Where it looks in the agent's directory. Our copies go into the first, unless `skillsDir` is among them."""
+
+    login_hint = ""
+    home_variables: tuple[str, ...] = ()
+    """Those that would lead it out of its private home."""
+    install_folders: tuple[str, ...] = ()
+    """Where an installer of its own puts it."""
+    search_packages: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The system's packages that it would download, which a sandbox does not allow, each with its program's names."""
+    also_serves: ClassVar[Mapping[str, str]] = {}
+    """Where it has one tool for two of ours: from the one that its name stands for, to the other."""
+    usual_server: str | None = "http://localhost:11434/v1"
+    """The `baseUrl` to suggest. This is Ollama's."""
     has_mcp = True
     needs_model_for_base_url = False
     keeps_unanswered_sessions = True
@@ -103,13 +130,17 @@ class Driver(ABC):
         """Whose key a call uses, given the names of the keys at hand. None for a provider that we do not know."""
         return self.providers[0]
 
-    def is_logged_in(self, home: Confined) -> bool:
-        """Some CLIs write an empty object there as they start."""
+    def variable_for(self, key: str) -> str | None:
+        """For a key whose looks say in which variable it belongs."""
+        return None
+
+    def stored_login(self, home: Confined) -> list[bytes]:
+        """What the files of its login hold. Some CLIs write an empty object there whenever they start."""
+        found = []
         for path in self.login_files:
             with contextlib.suppress(Refused):
-                if home.read(path, limits.MIB).strip() not in (b"", b"{}"):
-                    return True
-        return False
+                found.append(home.read(path, limits.MIB))
+        return [content for content in found if content.strip(b"{} \t\r\n")]
 
     @abstractmethod
     def arguments(self, call: Call) -> list[str]: ...

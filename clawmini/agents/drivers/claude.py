@@ -2,9 +2,20 @@
 
 import json
 import re
+from typing import ClassVar
 
 from clawmini.agents.drivers import subscriptions
-from clawmini.agents.drivers.base import ANTHROPIC, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
+from clawmini.agents.drivers.base import (
+    ANTHROPIC,
+    LONGEST_WAIT_SECONDS,
+    NO_KEY,
+    RETRIES,
+    Call,
+    Driver,
+    ShellTool,
+    named,
+    option,
+)
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
 from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, Files
 from clawmini.core import limits
@@ -104,6 +115,18 @@ class Claude(Driver):
     login_files = (".claude/.credentials.json",)
     reader = _Reader
     hook_name = "a PreToolUse hook"
+    shell_tools: ClassVar = {
+        "bash": ShellTool(),
+        "monitor": ShellTool(may_have_no_text=True),
+        "powershell": ShellTool(),
+    }
+    skill_folders = (".claude/skills",)
+    home_variables = ("CLAUDE_CONFIG_DIR",)
+    install_folders = ("~/.claude/local/node_modules/.bin",)
+    also_serves: ClassVar = {"find": "ls"}
+
+    def variable_for(self, key: str) -> str | None:
+        return "CLAUDE_CODE_OAUTH_TOKEN" if key.startswith("sk-ant-oat") else None
 
     def arguments(self, call: Call) -> list[str]:
         output = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
@@ -145,3 +168,6 @@ class Claude(Driver):
             variables["ANTHROPIC_BASE_URL"] = call.base_url.removesuffix("/v1")
             variables |= {} if call.key else {"ANTHROPIC_API_KEY": NO_KEY}
         return variables
+
+
+DRIVER = Claude()

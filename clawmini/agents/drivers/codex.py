@@ -2,10 +2,10 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from clawmini.agents.drivers import home, subscriptions
-from clawmini.agents.drivers.base import LONGEST_WAIT_SECONDS, OPENAI, Call, Driver, option
+from clawmini.agents.drivers.base import COMMON_SKILLS, LONGEST_WAIT_SECONDS, OPENAI, Call, Driver, ShellTool, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 from clawmini.agents.drivers.wiring import GATEWAY, NEVER_SECONDS, Files
 from clawmini.core.events import Window
@@ -140,6 +140,18 @@ class Codex(Driver):
     login_files = (".codex/auth.json",)
     reader = _Reader
     hook_name = "a PreToolUse hook"
+    shell_tools: ClassVar = {
+        "bash": ShellTool(("command", "cmd")),
+        "exec_command": ShellTool(("cmd", "command")),
+        "shell": ShellTool(),
+        "shell_command": ShellTool(),
+        "local_shell": ShellTool(),
+        "command_execution": ShellTool(),  # Its name in what Codex reports.
+        "write_stdin": ShellTool(("chars",), may_have_no_text=True),
+    }
+    skill_folders = (COMMON_SKILLS, ".codex/skills")
+    home_variables = ("CODEX_HOME",)
+    also_serves: ClassVar = {"edit": "write"}
 
     def arguments(self, call: Call) -> list[str]:
         wiring = call.wiring
@@ -183,3 +195,6 @@ class Codex(Driver):
         home.put(call.home, f".codex/{_PROFILE}.config.toml", "\n".join([_HEADING, *_lines(_settings(call)), ""]))
         if call.wiring.has_hook:  # It would set any variable for the hook's shell, and nothing turns that off.
             home.set_aside(call.home, ".codex/.env")
+
+
+DRIVER = Codex()

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clawmini.agents.drivers.base import Driver
+from clawmini.config.agents import Agent
 from clawmini.config.territory import Territory
+from clawmini.config.workspace import Workspace
 from clawmini.sandbox import bubblewrap
 from clawmini.sandbox.confinement import Programs
 
@@ -36,8 +38,8 @@ _PLACES = (
     ("FNM_DIR", "~/.local/share/fnm", "node-versions/*/installation/bin"),
     ("MISE_DATA_DIR", "~/.local/share/mise", "installs/node/*/bin"),
     ("ASDF_DATA_DIR", "~/.asdf", "installs/nodejs/*/bin"),
-    ("", "~/.claude/local", "node_modules/.bin"),
-    ("", "~/.opencode", "bin"),
+)
+_LAST_PLACES = (
     ("", "~/.nix-profile", "bin"),
     ("HOMEBREW_PREFIX", "/opt/homebrew", "bin"),
     ("", "/home/linuxbrew/.linuxbrew", "bin"),
@@ -76,10 +78,24 @@ def find(
     return None
 
 
+def for_agent(
+    agent: Agent,
+    driver: Driver,
+    program: str | None,
+    workspace: Workspace,
+    territory: Territory,
+    variables: Mapping[str, str] = os.environ,
+) -> Installed | None:
+    """The CLI as that agent's environment would start it. `program` is as the settings have it. This blocks."""
+    if agent.environment.kind == "prefix":  # It may lead into a container, which has its own programs.
+        return Installed([program or driver.name], Programs())
+    return find(driver, program and workspace.absolute(program), territory=territory, variables=variables)
+
+
 def _folders(driver: Driver, variables: Mapping[str, str]) -> Iterator[Path]:
     home = variables.get("HOME") or str(Path.home())
     yield from (Path(folder) for folder in variables.get("PATH", "").split(os.pathsep) if folder.startswith("/"))
-    places = list(_PLACES)
+    places = [*_PLACES, *(("", folder, "") for folder in driver.install_folders), *_LAST_PLACES]
     with contextlib.suppress(OSError, ValueError):
         places[:0] = [("", prefix, "bin") for prefix in _NPM_PREFIX.findall(Path(home, ".npmrc").read_text())]
     for variable, usual, rest in places:

@@ -3,10 +3,21 @@
 import json
 import os
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from clawmini.agents.drivers import home
-from clawmini.agents.drivers.base import GOOGLE, LONGEST_WAIT_SECONDS, NO_KEY, RETRIES, Call, Driver, named, option
+from clawmini.agents.drivers.base import (
+    COMMON_SKILLS,
+    GOOGLE,
+    LONGEST_WAIT_SECONDS,
+    NO_KEY,
+    RETRIES,
+    Call,
+    Driver,
+    ShellTool,
+    named,
+    option,
+)
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
 from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, Files
 
@@ -106,6 +117,11 @@ class Gemini(Driver):
     login_files = (".gemini/oauth_creds.json", ".gemini/gemini-credentials.json")
     reader = _Reader
     hook_name = "a BeforeTool hook"
+    shell_tools: ClassVar = {"run_shell_command": ShellTool()}
+    skill_folders = (COMMON_SKILLS, ".gemini/skills")
+    login_hint = "Once you are signed in, type /quit."
+    home_variables = ("GEMINI_CLI_HOME",)
+    usual_server = None  # Ollama does not speak Google's protocol.
     keeps_unanswered_sessions = False
 
     def arguments(self, call: Call) -> list[str]:
@@ -150,3 +166,6 @@ class Gemini(Driver):
         for path in _KEPT_FOLDERS:
             with call.home.folder(path, create=True):
                 pass
+
+
+DRIVER = Gemini()

@@ -5,17 +5,19 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from clawmini.agents.drivers import home, subscriptions
 from clawmini.agents.drivers.base import (
     COMMON_PROVIDERS,
+    COMMON_SKILLS,
     LONGEST_WAIT_SECONDS,
     NO_KEY,
     RETRIES,
     Call,
     ManyProviders,
     Provider,
+    ShellTool,
     named,
     option,
 )
@@ -59,7 +61,7 @@ globalThis.fetch = Object.assign(async (...given) => {
 
 export const Meter = async () => ({});
 """
-_SKILL_FOLDERS = (".opencode/skills", ".agents/skills", ".claude/skills")
+_SKILL_FOLDERS = (".opencode/skills", COMMON_SKILLS, ".claude/skills")
 _FAILED_CALL = re.compile(r'message="stream error" (?!.*(?:small=true|mode=subagent)).*? error[.\w]*="?(.*?)"?$')
 
 
@@ -160,6 +162,11 @@ class Opencode(ManyProviders):
     login_files = (".local/share/opencode/auth.json",)
     reader = _Reader
     hook_name = "a plugin"
+    shell_tools: ClassVar = {"bash": ShellTool(), "shell": ShellTool()}
+    skill_folders = tuple(dict.fromkeys((COMMON_SKILLS, *_SKILL_FOLDERS)))
+    login_hint = "Choose a method that says headless, or that takes a code."
+    install_folders = ("~/.opencode/bin",)
+    search_packages: ClassVar = {"ripgrep": ("rg",)}
 
     def arguments(self, call: Call) -> list[str]:
         model = call.model
@@ -222,3 +229,6 @@ class Opencode(ManyProviders):
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
         }
+
+
+DRIVER = Opencode()

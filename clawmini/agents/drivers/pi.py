@@ -1,14 +1,18 @@
 """pi."""
 
+from typing import ClassVar
+
 from clawmini.agents.drivers import home, subscriptions
 from clawmini.agents.drivers.base import (
     COMMON_PROVIDERS,
+    COMMON_SKILLS,
     NO_KEY,
     OPENAI,
     RETRIES,
     Call,
     ManyProviders,
     Provider,
+    ShellTool,
     named,
     option,
 )
@@ -90,6 +94,11 @@ class Pi(ManyProviders):
     login_files = (".pi/agent/auth.json",)
     reader = _Reader
     hook_name = "an extension"
+    shell_tools: ClassVar = {"bash": ShellTool()}
+    skill_folders = (COMMON_SKILLS, ".pi/skills")
+    login_hint = "Type /login, and /quit once you are signed in."
+    home_variables = ("PI_CODING_AGENT_DIR",)
+    search_packages: ClassVar = {"ripgrep": ("rg",), "fd-find": ("fd", "fdfind")}
     has_mcp = False
 
     def arguments(self, call: Call) -> list[str]:
@@ -133,3 +142,6 @@ class Pi(ManyProviders):
             server = {"baseUrl": call.base_url, "api": "openai-completions", "apiKey": call.key or NO_KEY}
             providers = {_OWN_PROVIDER: {**server, "models": [{"id": call.model}]}}
             home.merge(call.home, ".pi/agent/models.json", {"providers": providers})
+
+
+DRIVER = Pi()

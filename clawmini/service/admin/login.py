@@ -12,7 +12,6 @@ from clawmini.agents.drivers import DRIVERS, Driver
 from clawmini.agents.drivers.base import Call
 from clawmini.config.agents import Agent
 from clawmini.config.workspace import Workspace
-from clawmini.core import limits
 from clawmini.core.errors import Refused, Unavailable
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Launch
@@ -34,12 +33,7 @@ def driver_of(agent: Agent) -> Driver:
 
 
 def stored_login(workspace: Workspace, agent: Agent) -> list[bytes]:
-    """What the files of its login hold. Some CLIs write an empty one whenever they start."""
-    home, found = Confined(workspace.homes / agent.id), []
-    for path in driver_of(agent).login_files:
-        with contextlib.suppress(Refused):
-            found.append(home.read(path, limits.MIB))
-    return [content for content in found if content.strip(b"{} \n")]
+    return driver_of(agent).stored_login(Confined(workspace.homes / agent.id))
 
 
 @contextlib.asynccontextmanager

@@ -12,21 +12,19 @@ from clawmini.config.source import agent_territory
 from clawmini.config.territory import Territory
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import NotFound, Refused
-from clawmini.sandbox.confinement import Programs
 from clawmini.service.admin import agent_admin, secret_admin
 
-_CLAUDE_TOKEN_PREFIX = "sk-ant-oat"
+
+def _territory(workspace: Workspace) -> Territory:
+    return Territory(agent_territory(workspace) if workspace.folder.is_dir() else set())
 
 
-def find(workspace: Workspace, driver: Driver, program: str | None = None) -> discovery.Installed | None:
-    territory = Territory(agent_territory(workspace) if workspace.folder.is_dir() else set())
-    return discovery.find(driver, program and workspace.absolute(program), territory=territory)
+def find(workspace: Workspace, driver: Driver) -> discovery.Installed | None:
+    return discovery.find(driver, territory=_territory(workspace))
 
 
 def program_of(workspace: Workspace, agent: Agent, driver: Driver) -> discovery.Installed:
-    if agent.environment.kind == "prefix":  # It may lead into a container, which has its own programs.
-        return discovery.Installed([agent.file.program or driver.name], Programs())
-    if installed := find(workspace, driver, agent.file.program):
+    if installed := discovery.for_agent(agent, driver, agent.file.program, workspace, _territory(workspace)):
         return installed
     raise NotFound(advice.missing_program(driver, agent.file.program))
 
@@ -80,8 +78,7 @@ class Backend:
         if provider is None or not provider.key_variables or not is_named:
             names = ", ".join(other.name for other in known)
             raise Refused(f"Say whose key this is, with --model PROVIDER/MODEL. The providers are {names}.")
-        is_token = self.key.startswith(_CLAUDE_TOKEN_PREFIX) and "CLAUDE_CODE_OAUTH_TOKEN" in provider.key_variables
-        variable = "CLAUDE_CODE_OAUTH_TOKEN" if is_token else self.key_variable or provider.key_variables[0]
+        variable = self.driver.variable_for(self.key) or self.key_variable or provider.key_variables[0]
         return variable, (str(server_of(self.base_url)),) if self.base_url else provider.hosts
 
     def store_key(self, workspace: Workspace, agent_id: str) -> None:

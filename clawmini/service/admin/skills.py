@@ -4,7 +4,7 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import msgspec
 
@@ -18,15 +18,6 @@ from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Conflict, NotFound, Refused, SettingsError
 from clawmini.sandbox.files import Confined
 
-_COMMON = ".agents/skills"
-# Where each CLI looks in the agent's directory. It gets our copies in the first, unless `skillsDir` is among them.
-PLACES = {
-    "claude": (".claude/skills",),
-    "codex": (_COMMON, ".codex/skills"),
-    "gemini": (_COMMON, ".gemini/skills"),
-    "opencode": (_COMMON, ".opencode/skills", ".claude/skills"),
-    "pi": (_COMMON, ".pi/skills"),
-}
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 _MOST_OWN = 200
 
@@ -60,16 +51,21 @@ class Overview(msgspec.Struct):
     turns: list[TurnInfo]
 
 
-def _drivers(agent: Agent) -> list[str]:
-    return [plan.driver for plan in plans.distinct(agent.file) if plan.driver]
+def _looked_in(agent: Agent) -> Iterator[tuple[str, ...]]:
+    """The folders of skills of each of its CLIs."""
+    for plan in plans.distinct(agent.file):
+        if plan.driver:
+            from clawmini.agents.drivers import DRIVERS
+
+            yield DRIVERS[plan.driver].skill_folders
 
 
 def folders_of(agent: Agent) -> list[str]:
     if agent.file.skills_dir is None:
         return []
     folders = [posixpath.normpath(agent.file.skills_dir)]
-    for driver in _drivers(agent):
-        folders += [] if set(folders) & set(PLACES[driver]) else [PLACES[driver][0]]
+    for places in _looked_in(agent):
+        folders += [] if set(folders) & set(places) else [places[0]]
     return folders
 
 
@@ -94,7 +90,7 @@ def is_shown(manifest: Manifest, outfit: Outfit, name: str) -> bool:
 
 def overview(manifest: Manifest, agent: Agent) -> Overview:
     outfits, folders = [manifest.outfit(agent.id, kind) for kind in KINDS], folders_of(agent)
-    places = dict.fromkeys([*folders, *(place for driver in _drivers(agent) for place in PLACES[driver])])
+    places = dict.fromkeys([*folders, *(place for own in _looked_in(agent) for place in own)])
     found = []
     for name in sorted({*manifest.skills, *present(agent, places)}):
         kinds: list[str] = [outfit.kind for outfit in outfits if is_shown(manifest, outfit, name)]

@@ -1,6 +1,6 @@
 """What happens before each tool call of an agent's CLI. Every check of such a call joins here."""
 
-from clawmini.guard.tool_calls import ToolCall, shell_command
+from clawmini.agents.tool_calls import ToolCall, shell_command
 from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.guard import tool_limits
 from clawmini.service.runtime import Runtime

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from clawmini.agents.tool_calls import ShellCommand
 from clawmini.config.permissions import Permissions
 from clawmini.core import events as e
 from clawmini.core import guard, limits, requests, subagents, text
@@ -11,7 +12,6 @@ from clawmini.core.errors import Refused
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.guard import commands, shell
-from clawmini.guard.tool_calls import ShellCommand
 from clawmini.service.agent_side import agent_requests
 from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.approvals import filing

@@ -1,20 +1,19 @@
 """The hook's check of a CLI's own tools, in a turn that is limited to some. Not every CLI can hide each of them."""
 
+from clawmini.agents.tool_calls import ToolCall
 from clawmini.core import allowed_tools, guard
 from clawmini.core.content import Guarded
-from clawmini.guard.tool_calls import ToolCall
 from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.guard import guarding
 from clawmini.service.runtime import Runtime
 
-# Some CLIs have one tool for two of ours.
-_ALSO_SERVES = {("claude", "find"): "ls", ("codex", "edit"): "write"}
-
 
 async def objection(runtime: Runtime, caller: Caller, cli: str, call: ToolCall, tools: tuple[str, ...]) -> str | None:
     """An integration's tool passes here, and the gateway decides."""
+    from clawmini.agents.drivers import DRIVERS
+
     name = allowed_tools.our_name(call.tool_name)
-    if name not in allowed_tools.BUILT_IN or name in tools or _ALSO_SERVES.get((cli, name)) in tools:
+    if name not in allowed_tools.BUILT_IN or name in tools or DRIVERS[cli].also_serves.get(name) in tools:
         return None
     rules = await guarding.rules_digest(runtime, caller, guard.NOT_IN_SKILLS, tools)
     findings = [guard.Finding("deny", guard.NOT_IN_SKILLS)]

@@ -26,7 +26,7 @@ from clawmini.service.running.stage import Attempt, Stage
 # Outside a sandbox, the server's own values would lead a CLI out of its private home.
 MOVE_THE_HOME = (
     *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR"),
+    *(name for driver in DRIVERS.values() for name in driver.home_variables),
 )
 _NOT_FOUND = 127
 
@@ -57,7 +57,7 @@ async def drive(stage: Stage, plan: Plan, reporter: Reporter) -> Attempt:
 def _prepare(
     stage: Stage, driver: Driver, installed: discovery.Installed, call: Call
 ) -> tuple[discovery.Installed, Call]:
-    call, settings = wiring.wire(stage, driver, outfitting.with_skills(stage, driver.name, call))
+    call, settings = wiring.wire(stage, driver, outfitting.with_skills(stage, driver, call))
     driver.write_files(call)
     return discovery.Installed(installed.argv, replace(installed.programs, settings=settings)), call
 
@@ -69,13 +69,10 @@ def _unstarted(stage: Stage, failure: e.Failure, error: str) -> Attempt:
 
 
 async def _find(stage: Stage, driver: Driver, plan: Plan) -> discovery.Installed | None:
-    runtime = stage.runtime
-    if stage.caller.agent.environment.kind == "prefix":  # It may lead into a container, which has its own programs.
-        return discovery.Installed([plan.program or driver.name], Programs())
-    program = plan.program and runtime.workspace.absolute(plan.program)
+    runtime, agent = stage.runtime, stage.caller.agent
     territory = runtime.settings.current().territory
     return await asyncio.to_thread(
-        discovery.find, driver, program, territory=territory, variables=runtime.host_variables
+        discovery.for_agent, agent, driver, plan.program, runtime.workspace, territory, runtime.host_variables
     )
 
 
@@ -97,7 +94,7 @@ def _call(stage: Stage, driver: Driver, plan: Plan) -> Call:
 def _lacks_key(driver: Driver, call: Call) -> bool:
     if call.key or call.base_url or call.provider is None:
         return False
-    return not driver.is_logged_in(call.home)
+    return not driver.stored_login(call.home)
 
 
 def _launch(stage: Stage, driver: Driver, plan: Plan, argv: list[str], call: Call, programs: Programs) -> Launch:

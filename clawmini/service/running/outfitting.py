@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from clawmini.agents.drivers.base import Call
+from clawmini.agents.drivers.base import Call, Driver
 from clawmini.config.manifest import Manifest
 from clawmini.service.admin import skills
 from clawmini.service.running.stage import Stage
@@ -13,7 +13,7 @@ _LIMITED = "You have only these tools here, and any other is refused: {}. Your s
 _copied: dict[tuple[str, ...], Manifest] = {}
 
 
-def with_skills(stage: Stage, driver: str, call: Call) -> Call:
+def with_skills(stage: Stage, driver: Driver, call: Call) -> Call:
     """Turns of several kinds share the copies, so each is told which of them to leave out. This blocks."""
     if stage.outfit is None:
         return call
@@ -22,7 +22,7 @@ def with_skills(stage: Stage, driver: str, call: Call) -> Call:
     if _copied.get(place) is not manifest:
         skills.refresh(stage.runtime.workspace, manifest, agent)
         _copied[place] = manifest
-    present = skills.present(agent, skills.PLACES[driver])
+    present = skills.present(agent, driver.skill_folders)
     shown = {name: path for name, path in present.items() if skills.is_shown(manifest, stage.outfit, name)}
     paths = tuple(f"{agent.directory}/{path}" for path in shown.values())
     return replace(call, shown_skills=paths, hidden_skills=tuple(name for name in present if name not in shown))

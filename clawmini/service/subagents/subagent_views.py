@@ -184,13 +184,18 @@ async def stop(runtime: Runtime, actor: Actor, chat_id: str | None, typed: str) 
 
 
 def _missing_programs(settings: Settings) -> list[str]:
-    """Two of the CLIs would download these, which their sandbox does not allow."""
-    drivers = {str(agent.file.driver) for agent in settings.agents.values() if agent.environment.kind == "bubblewrap"}
-    needs = [("ripgrep", ("rg",), {"opencode", "pi"}), ("fd-find", ("fd", "fdfind"), {"pi"})]
+    """Some CLIs would download these, which their sandbox does not allow."""
+    from clawmini.agents.drivers import DRIVERS
+
+    in_use = {agent.file.driver for agent in settings.agents.values() if agent.environment.kind == "bubblewrap"}
+    users: dict[str, list[str]] = {}
+    for driver in sorted(filter(None, in_use)):
+        for package, names in DRIVERS[driver].search_packages.items():
+            if not any(shutil.which(name, path=SEARCH_PATH) for name in names):
+                users.setdefault(package, []).append(driver)
     return [
-        f"Without the package {package}, {' and '.join(sorted(drivers & users))} cannot search. Install it."
-        for package, names, users in needs
-        if drivers & users and not any(shutil.which(name, path=SEARCH_PATH) for name in names)
+        f"Without the package {package}, {' and '.join(drivers)} cannot search. Install it."
+        for package, drivers in users.items()
     ]
 
 

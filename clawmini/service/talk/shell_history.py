@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from clawmini.agents import tool_calls
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.content import Action, ToolCall, ToolResult
 from clawmini.core.errors import Refused
 from clawmini.core.request_kinds import KINDS
 from clawmini.core.streams import chat_stream
-from clawmini.guard import tool_calls
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
 from clawmini.store.entries import Entry

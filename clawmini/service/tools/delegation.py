@@ -64,7 +64,7 @@ def connector_agent(workspace: Workspace, owner: Agent, key: str, entry: Integra
     kept = (plans.MODEL, *driver.key_variables)
     env = {variable: value for variable, value in plan.env.items() if variable in kept} if plan else {}
     credentials = tuple(credential for credential in owner.credentials if credential.name in driver.key_variables)
-    if driver.is_logged_in(Confined(workspace.connector_home(key))):  # A key would hide the connectors of that account.
+    if driver.stored_login(Confined(workspace.connector_home(key))):  # A key would hide the connectors of that account.
         env, credentials = env | dict.fromkeys(driver.key_variables, False), ()
     program, base_url = (plan.program, plan.base_url) if plan else (None, None)
     file = AgentFile(driver=entry.delegated_backend, program=program, base_url=base_url, env=env)

@@ -2,7 +2,7 @@
 
 import asyncio
 import shlex
-from typing import Any, get_args
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from aiohttp import web
@@ -12,10 +12,11 @@ from clawmini.adapters import pairing
 from clawmini.adapters.enrolling import WHERE_TOKENS_COME_FROM, Enrolment, is_user_id
 from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config.integrations import IntegrationEntry
-from clawmini.config.schema import WEB_ADDRESS, DriverName
+from clawmini.config.schema import WEB_ADDRESS
 from clawmini.config.versions import check_unchanged, version_of
 from clawmini.config.workspace import check_name
 from clawmini.core import limits
+from clawmini.core.driver_names import DRIVER_NAMES
 from clawmini.core.errors import NotFound
 from clawmini.core.mail_providers import PROVIDERS
 from clawmini.core.roles import ADAPTERS
@@ -59,7 +60,7 @@ async def show(request: web.Request) -> web.Response:
         integrations=[{"key": key, "server": _server(it), "paused": it.paused} for key, it in servers.items()],
         agents=sorted(settings.agents),
         providers=PROVIDERS,
-        backends=get_args(DriverName),
+        backends=DRIVER_NAMES,
     )
 
 
@@ -228,7 +229,7 @@ async def show_tools(request: web.Request) -> web.Response:
         server=entry.account.place if entry.account else _server(entry),
         is_account=entry.account is not None,
         starter=starter_list(entry.account.kind if entry.account else entry.kind, None),
-        backends=get_args(DriverName),
+        backends=DRIVER_NAMES,
     )
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from clawmini.core.driver_names import DRIVER_NAMES
 from clawmini.core.errors import Refused
 from clawmini_cli.client import ApiError, Client, route
 from clawmini_cli.output import json_option, say, show_json, show_list, warn
 
-_BACKENDS = ("claude", "codex", "gemini", "opencode", "pi")
 _NONE = "There are no integrations. Add one with `clawmini integrations add`."
 _WORDS = {"deny": "denied", "ask": "asks", "allow": "runs freely"}
 
@@ -91,7 +91,7 @@ def integrations() -> None:
 @click.option("-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="With no value, clawmini's own variable.")
 @click.option("--url", help="Reach the server over HTTP, in place of a command.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="${NAME} in it is a variable.")
-@click.option("--delegate", type=click.Choice(_BACKENDS), help="Use this backend's own connector instead.")
+@click.option("--delegate", type=click.Choice(DRIVER_NAMES), help="Use this backend's own connector instead.")
 @click.option("--connector", metavar="NAME", help="That backend's name for it, if not KEY.")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="A tool of that connector.")
 @click.option("--kind", type=click.Choice(["mail", "calendar"]), help="Which starter deny list. By default, both.")

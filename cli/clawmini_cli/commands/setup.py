@@ -10,6 +10,7 @@ from clawmini.config.environments import BUBBLEWRAP, NONE
 from clawmini.config.policies import Policy
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace, find_workspace
+from clawmini.core.driver_names import DRIVER_NAMES
 from clawmini.sandbox.files import Confined
 from clawmini.service.admin import setup
 from clawmini.service.running import lite
@@ -19,7 +20,7 @@ from clawmini_cli.output import json_option, say, show_list, warn
 
 @click.command()
 @click.option("--agent", metavar="ID", help=f"The first agent's name, if not {setup.FIRST_AGENT}.")
-@click.option("--agent-template", metavar="NAME", help="Its template: claude, codex, gemini, opencode, pi or shell.")
+@click.option("--agent-template", metavar="NAME", help=f"Its template: {', '.join(DRIVER_NAMES)} or shell.")
 @new_agents.backend_options
 @click.option("--environment", metavar="NAME", default=BUBBLEWRAP, help=f"The sandbox: {BUBBLEWRAP}, or {NONE}.")
 def init(

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
+from clawmini.agents import tool_calls
 from clawmini.core import events as e
 from clawmini.core import guard, tool_lists
 from clawmini.core.content import Guarded, ToolCall
@@ -17,7 +18,6 @@ from clawmini.core.state import Chat
 from clawmini.core.streams import INTEGRATIONS
 from clawmini.core.tool_lists import Integrations, Known, Lists, Setup
 from clawmini.core.tools import Tool
-from clawmini.guard import tool_calls
 from clawmini.service.auditing.inquiry.judges import ALLOWED, ASK, REFUSED, Case, Judge, Lacking, Ruling, Trial
 from clawmini.service.guard import guarding
 from clawmini.store.entries import Entry
