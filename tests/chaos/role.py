@@ -18,6 +18,7 @@ COULD_NOT_START = 3
 
 def main():
     order, workspace = json.loads(sys.argv[1]), find_workspace()
+    os.setpgid(0, 0)  # Or a frozen role would get SIGHUP when the shell that started the run exits.
     if order["machine"]:
         machines.move_to(order["machine"])
     if order["without"]:
