@@ -30,7 +30,7 @@ async def test_a_held_turn_is_sent_again_only_once_something_has_changed(world, 
     await world.decide(lambda chat: chat.emit(e.TurnHeld(turns.startable(chat.state)[0].id)))
     assert await sendings() == 1
     assert await sendings() == 0
-    world.now += 60_000
+    world.now += 20_000
     assert await sendings() == 1
     world.configure(timezone="Europe/Berlin")
     world.runtime.settings.current()

@@ -20,6 +20,7 @@ from clawmini.store.connection import RETRY_SECONDS
 from clawmini_workers.queue import Job, enqueue
 
 _SWEEP_SECONDS = 2
+_HELD_MS = 20_000  # The sweep of a held turn. It divides a minute, so that one falls on midnight.
 _IDLE_SECONDS = 5
 _SAVE_SECONDS = 0.1
 
@@ -27,7 +28,7 @@ logger = structlog.get_logger()
 
 
 class _Sending(NamedTuple):
-    """`circumstances` are all that can let a held turn go: the feed's position, the minute and the settings."""
+    """`circumstances` are all that can let a held turn go: the feed's position, the time and the settings."""
 
     at: float
     circumstances: tuple[int, int, Settings]
@@ -135,7 +136,7 @@ class Dispatcher:
         if not due:
             return
         runtime = self._runtime
-        now = _Sending(time.monotonic(), (self._position, runtime.clock() // 60_000, runtime.settings.last()))
+        now = _Sending(time.monotonic(), (self._position, runtime.clock() // _HELD_MS, runtime.settings.last()))
 
         def is_wanted(job: Job, is_held: bool) -> bool:
             if (last := self._sent.get(job)) is None:
@@ -164,10 +165,8 @@ class Dispatcher:
             directory = directories.get(turn.agent)
             take = holders.get if turn.is_held else holders.setdefault  # A held turn keeps no other chat out.
             if directory is None or take(directory, chat_id) == chat_id:
-                yield (
-                    Job("turns", chat_id, str(turn.id), subagents.levels_below(self.busy[chat_id], turn)),
-                    turn.is_held,
-                )
+                levels_below = subagents.levels_below(self.busy[chat_id], turn)
+                yield Job("turns", chat_id, str(turn.id), levels_below), turn.is_held
 
     def _directories(self, agent_ids: set[str]) -> dict[str, str]:
         """An agent without good settings has none. Its turn is sent at once, to be told why it cannot run."""
