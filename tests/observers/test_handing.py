@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from clawmini.core import events as e
 from clawmini.core import limits
 from clawmini.core.content import Observation, Text
@@ -55,3 +57,20 @@ async def test_a_routine_that_cannot_fire_hands_nothing_over(world):
 
     assert await world.events(e.JobPaused) == [e.JobPaused("morning", "failing")]
     assert await new(world) == ["A commit"]
+
+
+@pytest.mark.parametrize("routine", ["hourly", "morning"])
+async def test_what_the_agent_may_not_read_stays_new_until_it_may(world, routine):
+    await routine_admin.enable(world.runtime, USER, routine, "default")
+    await observe(world, "post", "mail", "A letter")
+    await observe(world, "site", "git", "A commit")
+
+    await world.jobs.run(routine)
+    await world.finish()
+    assert await new(world) == ["A letter"]
+
+    world.configure(readGrants={"default": ["post"]})
+    await world.jobs.run(routine)
+    without, granted = await prompts(world)
+    assert ("A commit" in without, "A letter" in without, "A letter" in granted) == (True, False, True)
+    assert await new(world) == []

@@ -29,9 +29,13 @@ class Observed(Event, frozen=True):
 
 
 class ObservationsHanded(Event, frozen=True):
-    """All that were new have gone to an agent of this chat, in the same append."""
+    """Those that were new have gone to an agent of this chat, in the same append.
+
+    `withheld` are the numbers of those that it may not read. They stay new.
+    """
 
     chat: str
+    withheld: tuple[int, ...] = ()
 
 
 class ReminderPosted(Event, frozen=True):

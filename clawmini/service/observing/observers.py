@@ -17,6 +17,7 @@ from clawmini.core import events as e
 from clawmini.core import guard, limits
 from clawmini.core.content import Observation
 from clawmini.core.errors import Conflict, NotFound, Refused, Unavailable
+from clawmini.core.observations import Observations
 from clawmini.core.streams import OBSERVATIONS
 from clawmini.service.monitoring import status
 from clawmini.service.runtime import Runtime
@@ -160,14 +161,14 @@ def is_readable(event: e.Event, grants: Container[str] | None) -> bool:
     return grants is None or event.kind == "git" or guard.read_key(event.observer) in grants
 
 
-def described(runtime: Runtime, entry: Entry, handed: int) -> Observed:
+def described(runtime: Runtime, entry: Entry, state: Observations) -> Observed:
     record, event = entry.record, entry.record.event
     assert isinstance(event, e.Observed)
     try:
         seen = runtime.log.content(entry, Observation)
     except NotFound as gone:
         seen = Observation(str(gone))
-    time, is_new = timestamp(record.time), record.seq > handed
+    time, is_new = timestamp(record.time), state.is_new(record.seq)
     return Observed(record.id, time, event.observer, event.kind, is_new, seen.summary, seen.details, seen.facts)
 
 
@@ -177,12 +178,14 @@ async def observations(
     """The last `limit`, oldest first. Listing them hands none over."""
     if not 0 < limit <= limits.OBSERVATIONS_IN_A_LIST:
         raise Refused(f"The limit must be from 1 to {limits.OBSERVATIONS_IN_A_LIST:,}.")
-    handed = (await runtime.journal.state(OBSERVATIONS)).handed
+    state = await runtime.journal.state(OBSERVATIONS)
+    oldest = min(state.withheld, default=state.handed + 1) if only_new else 0
     found: list[Observed] = []
     with contextlib.suppress(StopAsyncIteration):
         entries = runtime.log.backwards(OBSERVATIONS.name)
         for _ in range(limits.OBSERVATIONS_SEARCHED):
-            if len(found) == limit or ((entry := await anext(entries)).record.seq <= handed and only_new):
+            if len(found) == limit or (entry := await anext(entries)).record.seq < oldest:
                 break
-            found += [described(runtime, entry, handed)] if is_readable(entry.record.event, grants) else []
+            if is_readable(entry.record.event, grants) and (state.is_new(entry.record.seq) or not only_new):
+                found.append(described(runtime, entry, state))
     return found[::-1]

@@ -4,11 +4,10 @@ from collections.abc import Container
 from datetime import datetime, time, timedelta
 
 from clawmini.config.timing import instant_of, local, user_zone
-from clawmini.core import events as e
 from clawmini.core import guard, limits
 from clawmini.core.decision import Decision
 from clawmini.core.state import Chat
-from clawmini.core.streams import OBSERVATIONS, chat_of
+from clawmini.core.streams import OBSERVATIONS
 from clawmini.service.observing import observers
 from clawmini.service.runtime import Runtime
 from clawmini.service.scheduling import routines
@@ -67,6 +66,5 @@ async def gather(runtime: Runtime, chat: Decision[Chat], transaction: Transactio
     has_calendar = any(it.kind == "calendar" for it in runtime.settings.current().accounts.values())
     events = await _events(runtime, now, held) if has_calendar else ["The user has added no calendar."]
     data = routines.as_data(events=events, requests=_requests(chat.state), observations=lines)
-    if stream.state.waiting and any(seen.is_new for seen in overnight):  # Last, since what is above may refuse.
-        stream.emit(e.ObservationsHanded(chat_of(chat.stream.name)))
+    await routines.hand_over(runtime, chat, stream)  # So that the hourly check does not tell them again.
     return f"{orders}\n\n# It is {now:%A, %Y-%m-%d, %H:%M} in {zone.key}.\n{data}"

@@ -11,6 +11,7 @@ from clawmini.core import events as e
 from clawmini.core import grants, guard, limits, text
 from clawmini.core.decision import Decision
 from clawmini.core.errors import NotFound, SettingsError
+from clawmini.core.observations import Observations
 from clawmini.core.state import Chat
 from clawmini.core.streams import OBSERVATIONS, chat_of
 from clawmini.service.known_secrets import known_secrets
@@ -90,20 +91,34 @@ def grants_in(runtime: Runtime, chat: Decision[Chat]) -> set[str]:
     return {*grants.held(chat.state, agent, chat.state.session_of(agent), chat.now), *map(guard.read_key, readable)}
 
 
-async def hourly(runtime: Runtime, chat: Decision[Chat], transaction: Transaction) -> str | None:
-    stream = await transaction.open(OBSERVATIONS)
-    if not stream.state.waiting:
-        return None
-    orders, passed_over, held = prompt(runtime, HOURLY), stream.state.passed_over, grants_in(runtime, chat)
-    found = []
-    for seq in stream.state.waiting:
+async def hand_over(runtime: Runtime, chat: Decision[Chat], stream: Decision[Observations]) -> list[observers.Observed]:
+    """The new observations that the chat's agent may read, which are then new no more.
+
+    Call this after all that may refuse: the append takes place even if the job is paused instead.
+    """
+    state, held = stream.state, grants_in(runtime, chat)
+    found, withheld = [], []
+    for seq in (*state.withheld, *state.waiting):
         with contextlib.suppress(NotFound):
             entry = await runtime.log.entry(OBSERVATIONS.name, seq)
-            found += [observers.described(runtime, entry, 0)] if observers.is_readable(entry.record.event, held) else []
-    if not found:
+            if observers.is_readable(entry.record.event, held):
+                found.append(observers.described(runtime, entry, state))
+            else:
+                withheld.append(seq)
+    if found:
+        stream.emit(e.ObservationsHanded(chat_of(chat.stream.name), tuple(withheld[-limits.OBSERVATIONS_IN_A_BATCH :])))
+    return found
+
+
+async def hourly(runtime: Runtime, chat: Decision[Chat], transaction: Transaction) -> str | None:
+    stream = await transaction.open(OBSERVATIONS)
+    if not (stream.state.waiting or stream.state.withheld):
         return None
-    lines = [line(seen, limits.JOB_BYTES // len(found)) for seen in found]
-    if passed_over:
-        lines.insert(0, f"{passed_over:,} older ones are left out. clawmini-lite observations list has them.")
-    stream.emit(e.ObservationsHanded(chat_of(chat.stream.name)))
+    orders, passed_over = prompt(runtime, HOURLY), stream.state.passed_over
+    if not (found := await hand_over(runtime, chat, stream)):
+        return None
+    batch = found[-limits.OBSERVATIONS_IN_A_BATCH :]
+    lines = [line(seen, limits.JOB_BYTES // len(batch)) for seen in batch]
+    if left_out := passed_over + len(found) - len(batch):
+        lines.insert(0, f"{left_out:,} older ones are left out. clawmini-lite observations list has them.")
     return f"{orders}\n\n{as_data(observations=lines)}"
