@@ -80,6 +80,14 @@ def test_changes_that_were_staged_after_the_card_are_not_committed(shared):
     assert not git(chat.directory, "rev-list", "--all")
 
 
+def test_a_new_card_cancels_the_one_that_waits_for_the_same_folder(shared):
+    chat = repository(shared, folder="one")
+    git(chat.directory, "init", "-q", "two")
+    (chat.directory / "two" / "b.txt").touch()
+    cards = [offer(chat, f"/commit {folder}") for folder in ("one", "two", "./one/")]
+    assert [shared.request(card)["status"] for card in cards] == ["cancelled", "pending", "pending"]
+
+
 def with_a_commit(claw):
     chat = repository(claw)
     git(chat.directory, "config", "user.name", "Ada")

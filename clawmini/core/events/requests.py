@@ -10,7 +10,15 @@ RequestKind = Literal[
     "policy", "domain", "tool", "command", "staged", "read", "settings", "erasure", "commit", "budget"
 ]
 CancelReason = Literal[
-    "withdrawn", "chat_deleted", "log_damaged", "restored", "erased", "subagent_stopped", "turn_ended", "needless"
+    "withdrawn",
+    "chat_deleted",
+    "log_damaged",
+    "restored",
+    "erased",
+    "subagent_stopped",
+    "turn_ended",
+    "needless",
+    "replaced",
 ]
 
 

@@ -24,6 +24,7 @@ _CANCELLED = {
     "turn_ended": "the turn that waited for it has ended",
     "subagent_stopped": "its subagent was stopped",
     "needless": "the budget has room again",
+    "replaced": "a newer one has taken its place",
 }
 
 
