@@ -76,6 +76,8 @@ def standing(budget: Json) -> str:
 
 
 def _groups(report: Json, groupings: Sequence[str]) -> dict[str, list[Json]]:
+    if report["from"] == report["to"]:  # The one day is the total.
+        groupings = [name for name in groupings if name != "day"] or groupings
     groups = {f"By {name}": report[f"by{name.title()}"] for name in groupings}
     return {heading: rows for heading, rows in {**groups, "Delegated": report["delegated"]}.items() if rows}
 

@@ -37,6 +37,7 @@ def test_sums_filters_and_windows_survive_a_rebuild(shared, name):
     assert ["its-own", "1", "1,200", "0", "5", "$0.25"] in rows
     assert ["unknown", "1", *["unknown"] * 4] in rows
     assert "By day" not in shown
+    assert ["By day" in shared.run("usage", "-a", name, "--days", days).stdout for days in "12"] == [False, True]
     assert "five-hour: 76% left, resets 2096-10-02 21:06" in shown
     assert "weekly: unknown since its reset" in shown
     path = f"/api/usage?agent={name}"
