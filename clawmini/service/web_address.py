@@ -40,7 +40,7 @@ def is_loopback(address: str) -> bool:
 
 def wanted(web: Web) -> Listener:
     port = os.environ.get(PORT_VARIABLE) or str(web.port)
-    if not (port.isascii() and port.isdigit() and int(port[:6]) <= 65535):
+    if not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65535):
         raise Refused(f"{PORT_VARIABLE} is {port!r}, which is no port. Give a number from 0 to 65535.")
     return Listener((os.environ.get(HOST_VARIABLE) or web.host).strip("[]"), int(port))
 
