@@ -14,3 +14,10 @@ def users_time(runtime: Runtime, instant: int, form: str = "%Y-%m-%d %H:%M") -> 
     from clawmini.config import timing
 
     return timing.local(instant, timing.user_zone(runtime.settings.last().file)).strftime(f"{form} %Z")
+
+
+def is_quiet(runtime: Runtime) -> bool:
+    """Whether these are the user's quiet hours."""
+    from clawmini.config import timing
+
+    return timing.quiet_until(runtime.settings.last().file, runtime.clock()) is not None

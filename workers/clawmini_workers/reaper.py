@@ -20,6 +20,7 @@ from clawmini.core.streams import chat_stream
 from clawmini.sandbox.runner import kill_marked
 from clawmini.service.approvals import pinning
 from clawmini.service.runtime import Runtime
+from clawmini.service.times import is_quiet
 from clawmini.store.entries import Entry
 from clawmini.store.heartbeats import Heartbeat
 from clawmini.store.log import PAGE
@@ -81,7 +82,8 @@ class Reaper:
     async def _look(self, elapsed: float) -> None:
         runtime = self._runtime
         for chat_id, chat in list(self._busy.items()):
-            if requests.overdue(chat, runtime.clock()) and not self._is_quiet():
+            # An expiry wakes the agent, so it waits for the morning. An answer that comes too late is refused anyway.
+            if requests.overdue(chat, runtime.clock()) and not is_quiet(runtime):
                 with contextlib.suppress(Damaged):
                     await runtime.journal.decide(chat_stream(chat_id), runtime.actor, requests.expire_overdue)
         running = [run for chat_id, chat in self._busy.items() for run in _runs(chat_id, chat)]
@@ -113,12 +115,6 @@ class Reaper:
             if isinstance(item, Entry) and _ends(item.record.event) == run.run:
                 return item.record.actor.id != run.worker
         return False
-
-    def _is_quiet(self) -> bool:
-        """An expiry wakes the agent, so it waits for the morning. An answer that comes too late is refused anyway."""
-        from clawmini.config.timing import quiet_until
-
-        return quiet_until(self._runtime.settings.last().file, self._runtime.clock()) is not None
 
     async def _reap(self, run: Heartbeat, cause: str) -> None:
         runtime = self._runtime

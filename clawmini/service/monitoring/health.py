@@ -20,6 +20,7 @@ from clawmini.service.backups import nightly
 from clawmini.service.monitoring import status
 from clawmini.service.monitoring.status import Status
 from clawmini.service.runtime import Runtime
+from clawmini.service.times import is_quiet
 from clawmini.store.journal import Transaction
 
 _LOOK_SECONDS = 10  # A look is the dearest thing that an idle server does.
@@ -92,7 +93,7 @@ class Monitor:
             has_lasted = now - self._since[name] >= limits.FAILURE_BEFORE_NOTICE_SECONDS * 1000
             if name not in told and (has_lasted or not condition.may_pass):
                 news.append((name, True, condition.cause))
-        if news and not self._is_quiet(now):
+        if news and not is_quiet(runtime):
             for name, is_failing, said in news:
                 plan = functools.partial(self._tell, found, e.HealthChanged(name, is_failing), Text(said))
                 await runtime.journal.transact(HEALTH, runtime.actor, plan)
@@ -105,11 +106,6 @@ class Monitor:
             with contextlib.suppress(Damaged):
                 await self._runtime.journal.decide(adapter_stream(name), self._runtime.actor, _mark_removed)
         self._absent = absent
-
-    def _is_quiet(self, now: int) -> bool:
-        from clawmini.config.timing import quiet_until
-
-        return quiet_until(self._runtime.settings.last().file, now) is not None
 
     async def _conditions(self, found: Status, told: tuple[str, ...]) -> dict[str, Condition]:
         conditions = {}
