@@ -1,6 +1,6 @@
 """A chat's folder of settings. Its history is in the log."""
 
-import contextlib
+import os
 import shutil
 
 from clawmini.config import documents
@@ -9,11 +9,18 @@ from clawmini.core.errors import Refused
 
 
 def chat_ids(workspace: Workspace) -> list[str]:
-    ids = []
-    for path in workspace.chats.glob("*"):
-        with contextlib.suppress(Refused):
-            ids += [check_chat_id(path.name)] if path.is_dir() else []
-    return sorted(ids)
+    try:
+        with os.scandir(workspace.chats) as entries:  # It knows a folder without a further call for each.
+            return sorted(entry.name for entry in entries if entry.is_dir() and _is_chat_id(entry.name))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def _is_chat_id(name: str) -> bool:
+    try:
+        return bool(check_chat_id(name))
+    except Refused:
+        return False
 
 
 def add(workspace: Workspace, chat_id: str, agent: str | None = None) -> None:

@@ -54,7 +54,7 @@ def _choices(kind: str, given: str, names: list[str]) -> str:
 
 
 async def _bind_chat(ledger: Ledger, adapter: Adapter, channel: str, chat: str) -> Answer:
-    known = [info.id for info in await chats.listing(ledger.runtime)]
+    known = list(await chats.known(ledger.runtime))
     if chat not in known:
         here = adapter.chat_in(channel)
         return Answer(_choices("chat", chat, [f"{name} (this channel)" if name == here else name for name in known]))
@@ -66,7 +66,7 @@ async def _bind_agent(ledger: Ledger, channel: str, agent: str) -> Answer:
     runtime = ledger.runtime
     if agent not in (agents := runtime.settings.current().agents):
         return Answer(_choices("agent", agent, sorted(agents)))
-    taken, stem = {info.id for info in await chats.listing(runtime)}, f"{agent}-{ledger.settings.name}"
+    taken, stem = await chats.known(runtime), f"{agent}-{ledger.settings.name}"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(1)))
     chat = next(name for name in names if name not in taken)
     await chats.create(runtime, ledger.user(), chat, agent)

@@ -14,6 +14,7 @@ from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.service.runtime import Runtime
 from clawmini.service.times import timestamp
+from clawmini.store.views import ChatSummary
 
 
 class ChatInfo(msgspec.Struct, rename="camel"):
@@ -24,20 +25,28 @@ class ChatInfo(msgspec.Struct, rename="camel"):
     last_message_at: str | None
 
 
-async def listing(runtime: Runtime) -> list[ChatInfo]:
+async def known(runtime: Runtime) -> dict[str, ChatSummary]:
+    """Every chat, in the order of the ids. Unlike `listing`, this reads no chat's settings."""
     await runtime.views.catch_up()
-    summaries = await runtime.views.chats()
-    default = runtime.settings.current().default_chat
-    found = []
-    for chat_id in sorted({default, *summaries, *chat_files.chat_ids(runtime.workspace)}):
+    summaries, unused = await runtime.views.chats(), ChatSummary(0)
+    ids = {runtime.settings.current().default_chat, *summaries, *chat_files.chat_ids(runtime.workspace)}
+    return {chat_id: summaries.get(chat_id, unused) for chat_id in sorted(ids)}
+
+
+def described(runtime: Runtime, some: dict[str, ChatSummary]) -> list[ChatInfo]:
+    default, found = runtime.settings.current().default_chat, []
+    for chat_id, summary in some.items():
         try:
             agent = runtime.settings.chat(chat_id).agent
         except SettingsError:
             agent = None
-        summary = summaries.get(chat_id)
-        last = timestamp(summary.last_message_at) if summary and summary.last_message_at else None
-        found.append(ChatInfo(chat_id, agent, chat_id == default, summary.messages if summary else 0, last))
+        last = timestamp(summary.last_message_at) if summary.last_message_at else None
+        found.append(ChatInfo(chat_id, agent, chat_id == default, summary.messages, last))
     return found
+
+
+async def listing(runtime: Runtime) -> list[ChatInfo]:
+    return described(runtime, await known(runtime))
 
 
 async def require(runtime: Runtime, chat_id: str) -> None:

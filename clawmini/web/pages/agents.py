@@ -79,10 +79,10 @@ async def show_one(request: web.Request) -> web.Response:
     versions = {name: version_of(path) for name, path in files.items()}
     settings, grants = runtime.settings.current(), []
     agent = settings.agent(agent_id)
-    for chat in await chats.listing(runtime):
+    for chat_id in await chats.known(runtime):
         with contextlib.suppress(Damaged):  # Nothing runs there.
-            granted = dict.fromkeys(await granted_in(runtime, chat.id))
-            grants += [(chat.id, grant) for grant in granted if grant.agent == agent.id]
+            granted = dict.fromkeys(await granted_in(runtime, chat_id))
+            grants += [(chat_id, grant) for grant in granted if grant.agent == agent.id]
     try:
         access, access_problem = _access(runtime, agent), ""
     except SettingsError as error:

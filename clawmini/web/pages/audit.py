@@ -25,7 +25,7 @@ _DOWNLOAD_BEGINS_SECONDS = 60
 
 
 async def _chat_ids(request: web.Request) -> list[str]:
-    return [chat.id for chat in await chats.listing(request.app[RUNTIME])]
+    return list(await chats.known(request.app[RUNTIME]))
 
 
 async def _check_span(request: web.Request, given: dict[str, str]) -> None:

@@ -25,7 +25,7 @@ _ENDED_SUBAGENTS = 10
 @routes.get("/automation")
 async def show(request: web.Request) -> web.Response:
     runtime, jobs, damaged = request.app[RUNTIME], [], []
-    chat_ids = [chat.id for chat in await chats.listing(runtime)]
+    chat_ids = list(await chats.known(runtime))
     for chat_id in chat_ids:
         try:
             jobs += [{**job, "chatId": chat_id} for job in await Jobs(runtime, chat_id, actor_of(request)).listing()]

@@ -38,9 +38,9 @@ async def _html(stretch: conversation.Stretch) -> str:
 @routes.get("/")
 @routes.get("/chats")
 async def last_chat(request: web.Request) -> web.Response:
-    known = await chats.listing(request.app[RUNTIME])
-    chat = max(known, key=lambda it: (it.id == request.cookies.get("chat"), it.is_default))
-    raise web.HTTPFound(f"/chats/{chat.id}")
+    runtime, last = request.app[RUNTIME], request.cookies.get("chat")
+    chat_id = last if last in await chats.known(runtime) else runtime.settings.current().default_chat
+    raise web.HTTPFound(f"/chats/{chat_id}")
 
 
 @routes.post("/chats")
@@ -48,7 +48,7 @@ async def add_chat(request: web.Request) -> web.Response:
     runtime, form = request.app[RUNTIME], await forms.read(request)
     with forms.about("name"):
         chat_id = check_chat_id(form.get("name", "").strip())
-        if any(chat.id == chat_id for chat in await chats.listing(runtime)):
+        if chat_id in await chats.known(runtime):
             raise Conflict(f"There is a chat {chat_id} already. Choose another name.")
     with forms.about("agent"):
         await asyncio.shield(chats.create(runtime, actor_of(request), chat_id, form.get("agent") or None))
@@ -63,11 +63,13 @@ async def delete_chat(request: web.Request) -> web.Response:
 
 @routes.get("/chats/{chat}")
 async def chat_page(request: web.Request) -> web.Response:
-    """With `at`, it shows the chat around that event, and does not follow it."""
+    """With `at`, it shows the chat around that event, and does not follow it. With `all`, it lists every chat."""
     runtime, chat_id, at = request.app[RUNTIME], _chat(request), number(request, "at", 0)
-    known = await chats.listing(runtime)
-    if chat_id not in (chat.id for chat in known):
+    known, asking = await chats.known(runtime), Counter((await runtime.views.pending()).values())
+    if chat_id not in known:
         raise NotFound(f"There is no chat {chat_id}.")
+    ids = sorted(known, key=lambda name: known[name].last_message_at or 0, reverse=True)
+    listed = {chat_id, *asking, *(ids if "all" in request.query else ids[: limits.WEB_CHATS_LISTED])}
     state, debug = await rooms.now(runtime, chat_id), _is_debugging(request)
     last = min(at + _EVENTS_AFTER_A_FIND, state["last"]) if at else state["last"]
     stretch = await conversation.stretch(runtime, chat_id, last + 1, debug=debug)
@@ -76,8 +78,9 @@ async def chat_page(request: web.Request) -> web.Response:
         request,
         "chat.html",
         chat=chat_id,
-        chats=sorted(known, key=lambda chat: chat.last_message_at or "", reverse=True),
-        asking=Counter((await runtime.views.pending()).values()),
+        chat_ids=ids,
+        chats=chats.described(runtime, {name: known[name] for name in ids if name in listed}),
+        asking=asking,
         agents=sorted(runtime.settings.current().agents),
         commands=COMMANDS | {name: said for name, said in own.items() if name not in COMMANDS},
         state=state,

@@ -1,6 +1,6 @@
 // Search. The server looks through a bounded stretch for each call, so this goes on until it has a screenful.
 
-import { all, call, one, parse } from "./app.js";
+import { call, one, parse } from "./app.js";
 
 const SCREENFUL = 20;
 const dialog = one("#search"), finds = one(".finds", dialog), status = one("[role=status]", dialog), further = one("[data-further]", dialog);
@@ -28,7 +28,7 @@ async function look(search) {
 
 one("form", dialog).addEventListener("submit", (event) => {
   event.preventDefault();
-  const others = one("[name=everywhere]", dialog).checked ? all("#chats [data-chat]").map((link) => link.dataset.chat) : [];
+  const others = one("[name=everywhere]", dialog).checked ? one("#chats").dataset.ids.split(" ") : [];
   current = { words: event.target.elements.words.value, chats: [...new Set([one("#main").dataset.chat, ...others])], before: 0 };
   finds.replaceChildren();
   look(current);
