@@ -12,6 +12,7 @@ from aiohttp import web
 
 from clawmini.api import delegation, hook, integrations, jobs, observers, oversight, skills, subagents, tiers
 from clawmini.api.acceptor import Acceptor
+from clawmini.api.callers import CALLERS, DOOR, call_of, token_of
 from clawmini.api.http import RUNTIME, Handler, answer, body, number, refusals
 from clawmini.config.schema import Api
 from clawmini.core import limits
@@ -23,9 +24,7 @@ from clawmini.service.running.turns import Access
 from clawmini.service.runtime import Runtime
 
 _BODY = 2 * limits.MESSAGE_BYTES
-_CALLERS = web.AppKey("callers", dict[str, Caller])
 
-logger = structlog.get_logger()
 routes = web.RouteTableDef()
 
 
@@ -39,17 +38,9 @@ class Tool(msgspec.Struct):
     payload: Any = None
 
 
-def _token(request: web.Request) -> str:
-    return request.headers.get("Authorization", "").removeprefix("Bearer ")
-
-
-def _call(request: web.Request) -> tuple[Runtime, Caller]:
-    return request.app[RUNTIME], request.app[_CALLERS][_token(request)]
-
-
 @web.middleware
 async def _known_callers_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    caller = request.app[_CALLERS].get(_token(request))
+    caller = request.app[CALLERS].get(token_of(request))
     if caller is None:
         return answer({"error": "This token is not valid. A token ends with its turn.", "code": "unauthorized"}, 401)
     with structlog.contextvars.bound_contextvars(chat=caller.chat, turn=caller.turn.id):
@@ -57,14 +48,14 @@ async def _known_callers_only(request: web.Request, handler: Handler) -> web.Str
             return await delegation.only_the_hook(request, caller.delegation)
         route = request.match_info.route
         if request.method != "POST" and route.resource and (tier := tiers.tier_of(route.handler)):
-            await guarding.note_reading(*_call(request), f"{request.method} {route.resource.canonical}", tier)
+            await guarding.note_reading(*call_of(request), f"{request.method} {route.resource.canonical}", tier)
         return await handler(request)
 
 
 @routes.post("/api/agent/reply")
 @tiers.autonomous
 async def reply(request: web.Request) -> web.Response:
-    call, given = _call(request), await body(request, Reply, _BODY)
+    call, given = call_of(request), await body(request, Reply, _BODY)
     await agent_calls.reply(*call, given.text, given.files)
     return answer({})
 
@@ -72,7 +63,7 @@ async def reply(request: web.Request) -> web.Response:
 @routes.post("/api/agent/tool")
 @tiers.autonomous
 async def tool(request: web.Request) -> web.Response:
-    call, given = _call(request), await body(request, Tool, _BODY)
+    call, given = call_of(request), await body(request, Tool, _BODY)
     await agent_calls.tool(*call, given.name, given.payload)
     return answer({})
 
@@ -80,13 +71,15 @@ async def tool(request: web.Request) -> web.Response:
 @routes.post("/api/agent/fetch-pending")
 @tiers.autonomous
 async def fetch_pending(request: web.Request) -> web.Response:
-    return answer({"messages": await agent_calls.fetch_pending(*_call(request))})
+    return answer({"messages": await agent_calls.fetch_pending(*call_of(request))})
 
 
 @routes.get("/api/agent/history")
 @tiers.autonomous
 async def history(request: web.Request) -> web.Response:
-    return answer(await agent_calls.history(*_call(request), number(request, "limit", 20), request.query.get("before")))
+    return answer(
+        await agent_calls.history(*call_of(request), number(request, "limit", 20), request.query.get("before"))
+    )
 
 
 @routes.post("/api/agent/browser")
@@ -94,7 +87,7 @@ async def history(request: web.Request) -> web.Response:
 async def browse(request: web.Request) -> web.Response:
     from clawmini.service.running import browsing
 
-    return answer({"run": await browsing.words_to_run(*_call(request), await body(request, browsing.Command, _BODY))})
+    return answer({"run": await browsing.words_to_run(*call_of(request), await body(request, browsing.Command, _BODY))})
 
 
 routes.get("/api/agent/docs")(skills.read_manual)
@@ -103,38 +96,38 @@ routes.get("/api/agent/docs")(skills.read_manual)
 @routes.get("/api/agent/observations")
 @tiers.autonomous
 async def list_observations(request: web.Request) -> web.Response:
-    return await observers.observations_for(request, await guarding.held_now(*_call(request)))
+    return await observers.observations_for(request, await guarding.held_now(*call_of(request)))
 
 
 @routes.get("/api/agent/policies")
 @tiers.autonomous
 async def list_policies(request: web.Request) -> web.Response:
-    policies = agent_requests.policies(*_call(request)).values()
+    policies = agent_requests.policies(*call_of(request)).values()
     return answer([{"name": policy.name, "description": policy.description} for policy in policies])
 
 
 @routes.get("/api/agent/policies/{name}")
 @tiers.autonomous
 async def show_policy(request: web.Request) -> web.Response:
-    return answer(await agent_requests.show_policy(*_call(request), request.match_info["name"]))
+    return answer(await agent_requests.show_policy(*call_of(request), request.match_info["name"]))
 
 
 @routes.post("/api/agent/requests")
 @tiers.approve
 async def ask(request: web.Request) -> web.Response:
-    return answer(await agent_requests.ask(*_call(request), await body(request, agent_requests.Asking, _BODY)), 201)
+    return answer(await agent_requests.ask(*call_of(request), await body(request, agent_requests.Asking, _BODY)), 201)
 
 
 @routes.post("/api/agent/requests/{id}/wait")
 @tiers.autonomous
 async def wait(request: web.Request) -> web.Response:
-    return answer(await agent_requests.wait(*_call(request), request.match_info["id"]))
+    return answer(await agent_requests.wait(*call_of(request), request.match_info["id"]))
 
 
 @routes.post("/api/agent/requests/{id}/cancel")
 @tiers.autonomous
 async def withdraw(request: web.Request) -> web.Response:
-    await agent_requests.withdraw(*_call(request), request.match_info["id"])
+    await agent_requests.withdraw(*call_of(request), request.match_info["id"])
     return answer({})
 
 
@@ -145,14 +138,14 @@ class AgentApi:
         self._tcp: Acceptor | None = None
         self._tcp_url: str | None = None
         self.app = app = web.Application(middlewares=[refusals, _known_callers_only])
-        app[RUNTIME], app[_CALLERS] = runtime, self._callers
+        app[RUNTIME], app[CALLERS], app[DOOR] = runtime, self._callers, self
         app.add_routes(routes)
-        app.add_routes(subagents.agent_routes(_call))
-        app.add_routes(delegation.agent_routes(_call, self))
-        app.add_routes(jobs.for_agents(_call))
-        app.add_routes(integrations.agent_routes(_call))
-        app.add_routes(oversight.agent_routes(_call))
-        app.add_routes(hook.agent_routes(_call))
+        app.add_routes(subagents.agent_routes)
+        app.add_routes(delegation.agent_routes)
+        app.add_routes(jobs.agent_routes)
+        app.add_routes(integrations.agent_routes)
+        app.add_routes(oversight.agent_routes)
+        app.add_routes(hook.agent_routes)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
 
     async def start(self, tcp: Api | None) -> None:

@@ -6,9 +6,8 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, actor_of, answer, body, number
+from clawmini.api.http import RUNTIME, actor_of, answer, body, chat_in_path, number
 from clawmini.api.streaming import json_lines, with_progress
-from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
 
 routes = web.RouteTableDef()
@@ -57,7 +56,7 @@ async def erase(request: web.Request) -> web.StreamResponse:
 async def erase_chat(request: web.Request) -> web.StreamResponse:
     from clawmini.service.auditing import erasing
 
-    runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
+    runtime, chat_id = request.app[RUNTIME], chat_in_path(request)
     if (await body(request, Erasure, limits.MIB)).dry_run:
         return answer(await erasing.chat_plan(runtime, chat_id))
     return await _in_steps(request, lambda progress: erasing.erase_chat(runtime, actor_of(request), chat_id, progress))

@@ -1,18 +1,17 @@
 """The route behind `clawmini-lite integrations exec`, and the little that a delegated run may call in its turn."""
 
-from collections.abc import Callable
-
 import msgspec
 from aiohttp import web
 
 from clawmini.agents.tool_calls import ToolCall
+from clawmini.api.callers import DOOR, call_of
 from clawmini.api.http import answer, body
 from clawmini.api.tiers import read_sensitive
 from clawmini.core import limits
 from clawmini.core.errors import Forbidden
-from clawmini.service.agent_side.agent_calls import Caller, Delegation
-from clawmini.service.running.turns import AgentDoor
-from clawmini.service.runtime import Runtime
+from clawmini.service.agent_side.agent_calls import Delegation
+
+agent_routes = web.RouteTableDef()
 
 
 class Task(msgspec.Struct):
@@ -27,15 +26,10 @@ async def only_the_hook(request: web.Request, run: Delegation) -> web.Response:
     return answer({"allowed": reason is None, "reason": reason or ""})
 
 
-def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]], door: AgentDoor) -> web.RouteTableDef:
-    routes = web.RouteTableDef()
+@agent_routes.post("/api/integrations/{key}/exec")
+@read_sensitive
+async def execute(request: web.Request) -> web.Response:
+    from clawmini.service.tools import delegation
 
-    @routes.post("/api/integrations/{key}/exec")
-    @read_sensitive
-    async def execute(request: web.Request) -> web.Response:
-        from clawmini.service.tools import delegation
-
-        (runtime, caller), given = call(request), await body(request, Task, limits.MESSAGE_BYTES)
-        return answer(await delegation.execute(runtime, door, caller, request.match_info["key"], given.task))
-
-    return routes
+    (runtime, caller), given = call_of(request), await body(request, Task, limits.MESSAGE_BYTES)
+    return answer(await delegation.execute(runtime, request.app[DOOR], caller, request.match_info["key"], given.task))

@@ -80,8 +80,8 @@ async def refusals(request: web.Request, handler: Handler) -> web.StreamResponse
         return answer(body, status)
 
 
-async def body(request: web.Request, kind: type[Body], most: int) -> Body:
-    """The JSON body, of which no more than `most` bytes are read. An empty one counts as {}."""
+async def bytes_of(request: web.Request, most: int, advice: str) -> bytearray:
+    """No more than `most` bytes are read, and none of a body that is announced as longer."""
     data = bytearray()
     try:
         while max(len(data), request.content_length or 0) <= most and (piece := await request.content.readany()):
@@ -89,7 +89,13 @@ async def body(request: web.Request, kind: type[Body], most: int) -> Body:
     except web.RequestPayloadError:
         raise errors.Refused("The request's body is not encoded as its headers say. Send plain JSON.") from None
     if max(len(data), request.content_length or 0) > most:
-        raise errors.TooLarge(f"The request is over the limit of {text.size(most)}. Send long text as a file.")
+        raise errors.TooLarge(f"The request is over the limit of {text.size(most)}. {advice}")
+    return data
+
+
+async def body(request: web.Request, kind: type[Body], most: int) -> Body:
+    """The JSON body. An empty one counts as {}."""
+    data = await bytes_of(request, most, "Send long text as a file.")
     try:
         return msgspec.json.decode(data or b"{}", type=kind)
     except (ValueError, RecursionError) as error:
@@ -101,6 +107,10 @@ def number(request: web.Request, name: str, default: int) -> int:
     if not (given.isascii() and given.isdigit() and len(given) < 10):
         raise errors.Refused(f"`{name}` must be a whole number, 0 or more.")
     return int(given)
+
+
+def chat_in_path(request: web.Request) -> str:
+    return check_chat_id(request.match_info["chat"])
 
 
 def chosen_chat(request: web.Request) -> str | None:

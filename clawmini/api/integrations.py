@@ -1,16 +1,15 @@
 """The routes for integrations and their tools. The gateway is loaded only once one of them is called."""
 
 import asyncio
-from collections.abc import Callable
 
 from aiohttp import web
 
 from clawmini.api import tiers
+from clawmini.api.callers import call_of
 from clawmini.api.http import RUNTIME, actor_of, answer, body
 from clawmini.core import limits
-from clawmini.service.agent_side.agent_calls import Caller
-from clawmini.service.runtime import Runtime
 
+agent_routes = web.RouteTableDef()
 user_routes = web.RouteTableDef()
 
 
@@ -52,22 +51,18 @@ async def remove_integration(request: web.Request) -> web.Response:
     return answer({"key": request.match_info["key"]})
 
 
-def agent_routes(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.RouteTableDef:
-    routes = web.RouteTableDef()
+@agent_routes.get("/api/agent/tools")
+@tiers.autonomous
+async def list_tools(request: web.Request) -> web.Response:
+    from clawmini.service.tools import tool_calls
 
-    @routes.get("/api/agent/tools")
-    @tiers.autonomous
-    async def list_tools(request: web.Request) -> web.Response:
-        from clawmini.service.tools import tool_calls
+    return answer(await tool_calls.listing(*call_of(request)))
 
-        return answer(await tool_calls.listing(*call(request)))
 
-    @routes.post("/api/agent/tools/call")
-    @tiers.read_sensitive
-    async def call_tool(request: web.Request) -> web.Response:
-        from clawmini.service.tools import tool_calls
+@agent_routes.post("/api/agent/tools/call")
+@tiers.read_sensitive
+async def call_tool(request: web.Request) -> web.Response:
+    from clawmini.service.tools import tool_calls
 
-        caller, calling = call(request), await body(request, tool_calls.Calling, limits.MESSAGE_BYTES)
-        return answer(await tool_calls.call(*caller, calling))
-
-    return routes
+    caller, calling = call_of(request), await body(request, tool_calls.Calling, limits.MESSAGE_BYTES)
+    return answer(await tool_calls.call(*caller, calling))

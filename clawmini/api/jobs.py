@@ -8,11 +8,9 @@ import msgspec
 from aiohttp import web
 
 from clawmini.api import tiers
-from clawmini.api.http import RUNTIME, actor_of, answer, body, number
-from clawmini.config.workspace import check_chat_id
+from clawmini.api.callers import call_of
+from clawmini.api.http import RUNTIME, actor_of, answer, body, chat_in_path, number
 from clawmini.core import limits
-from clawmini.service.agent_side.agent_calls import Caller
-from clawmini.service.runtime import Runtime
 from clawmini.service.talk import chats
 
 if TYPE_CHECKING:  # A server that has no jobs never loads their code.
@@ -77,33 +75,29 @@ def _routes(base: str, jobs_of: Callable[[web.Request], Awaitable["Jobs"]], *, m
     return routes
 
 
-def for_user() -> web.RouteTableDef:
-    async def jobs_of(request: web.Request) -> "Jobs":
-        from clawmini.service.scheduling.jobs import Jobs
+async def _of_the_user(request: web.Request) -> "Jobs":
+    from clawmini.service.scheduling.jobs import Jobs
 
-        runtime, chat_id = request.app[RUNTIME], check_chat_id(request.match_info["chat"])
-        if not (request.method == "POST" and request.match_info.keys() == {"chat"}):  # A new job makes its chat.
-            await chats.require(runtime, chat_id)
-        return Jobs(runtime, chat_id, actor_of(request))
-
-    routes = _routes("/api/chats/{chat}/cron", jobs_of, may_wait=True)
-
-    @routes.post("/api/cron/{verb:pause|resume}")
-    async def switch_everywhere(request: web.Request) -> web.Response:
-        from clawmini.service.scheduling import jobs
-
-        on = request.match_info["verb"] == "resume"
-        return answer(await asyncio.shield(jobs.switch_everywhere(request.app[RUNTIME], actor_of(request), on=on)))
-
-    return routes
+    runtime, chat_id = request.app[RUNTIME], chat_in_path(request)
+    if not (request.method == "POST" and request.match_info.keys() == {"chat"}):  # A new job makes its chat.
+        await chats.require(runtime, chat_id)
+    return Jobs(runtime, chat_id, actor_of(request))
 
 
-def for_agents(call: Callable[[web.Request], tuple[Runtime, Caller]]) -> web.RouteTableDef:
-    """An agent cannot wait for a job's turn, which may be queued behind its own."""
+async def _of_an_agent(request: web.Request) -> "Jobs":
+    from clawmini.service.scheduling.jobs import Jobs
 
-    async def jobs_of(request: web.Request) -> "Jobs":
-        from clawmini.service.scheduling.jobs import Jobs
+    return Jobs.of_agent(*call_of(request))
 
-        return Jobs.of_agent(*call(request))
 
-    return _routes("/api/agent/jobs", jobs_of, may_wait=False)
+# An agent cannot wait for a job's turn, which may be queued behind its own.
+agent_routes = _routes("/api/agent/jobs", _of_an_agent, may_wait=False)
+user_routes = _routes("/api/chats/{chat}/cron", _of_the_user, may_wait=True)
+
+
+@user_routes.post("/api/cron/{verb:pause|resume}")
+async def switch_everywhere(request: web.Request) -> web.Response:
+    from clawmini.service.scheduling import jobs
+
+    on = request.match_info["verb"] == "resume"
+    return answer(await asyncio.shield(jobs.switch_everywhere(request.app[RUNTIME], actor_of(request), on=on)))

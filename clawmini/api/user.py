@@ -23,9 +23,9 @@ from clawmini.api import (
     usage,
 )
 from clawmini.api.audience import Audiences
-from clawmini.api.http import RUNTIME, actor_of, answer, body, chosen_chat, number, refusals
+from clawmini.api.http import RUNTIME, actor_of, answer, body, chat_in_path, chosen_chat, number, refusals
 from clawmini.api.streaming import server_sent
-from clawmini.config.workspace import check_agent_id, check_chat_id
+from clawmini.config.workspace import check_agent_id
 from clawmini.core import limits
 from clawmini.core.commands import COMMANDS
 from clawmini.core.errors import NotFound, Refused
@@ -95,11 +95,7 @@ def mount(app: web.Application) -> None:
     app.add_routes(subagents.user_routes)
     app.add_routes(terminal.routes)
     app.add_routes(usage.routes)
-    app.add_routes(jobs.for_user())
-
-
-def _chat(request: web.Request) -> str:
-    return check_chat_id(request.match_info["chat"])
+    app.add_routes(jobs.user_routes)
 
 
 @routes.get("/api/status")
@@ -186,21 +182,21 @@ async def add_chat(request: web.Request) -> web.Response:
 
 @routes.delete("/api/chats/{chat}")
 async def delete_chat(request: web.Request) -> web.Response:
-    await asyncio.shield(chats.delete(request.app[RUNTIME], actor_of(request), _chat(request)))
-    return answer({"id": _chat(request)})
+    await asyncio.shield(chats.delete(request.app[RUNTIME], actor_of(request), chat_in_path(request)))
+    return answer({"id": chat_in_path(request)})
 
 
 @routes.get("/api/chats/{chat}")
 async def get_transcript(request: web.Request) -> web.Response:
     runtime, query = request.app[RUNTIME], request.query
-    await chats.require(runtime, _chat(request))
+    await chats.require(runtime, chat_in_path(request))
     limit = number(request, "limit", 100)
-    return answer(await transcript.tail(runtime, _chat(request), limit, query.get("before"), query.get("since")))
+    return answer(await transcript.tail(runtime, chat_in_path(request), limit, query.get("before"), query.get("since")))
 
 
 @routes.post("/api/chats/{chat}/messages")
 async def send_message(request: web.Request) -> web.Response:
-    runtime, chat_id = request.app[RUNTIME], _chat(request)
+    runtime, chat_id = request.app[RUNTIME], chat_in_path(request)
     incoming = await body(request, messages.Incoming, _MESSAGE_BODY)
     # A sender who hangs up cancels this handler, and must not leave the message half accepted.
     accepted = await asyncio.shield(messages.accept(runtime, actor_of(request), chat_id, incoming))
@@ -209,7 +205,7 @@ async def send_message(request: web.Request) -> web.Response:
 
 @routes.get("/api/chats/{chat}/stream")
 async def stream_transcript(request: web.Request) -> web.StreamResponse:
-    runtime, chat_id = request.app[RUNTIME], _chat(request)
+    runtime, chat_id = request.app[RUNTIME], chat_in_path(request)
     last = request.headers.get("Last-Event-ID") or request.query.get("since")
     after = transcript.place_of(last) if last else await transcript.end_of(runtime, chat_id)
     return await server_sent(request, request.app[_AUDIENCES].follow(runtime, chat_id, after))
@@ -217,17 +213,17 @@ async def stream_transcript(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/api/chats/{chat}/typing")
 async def stream_typing(request: web.Request) -> web.StreamResponse:
-    return await server_sent(request, activity.heartbeats(request.app[RUNTIME], _chat(request)))
+    return await server_sent(request, activity.heartbeats(request.app[RUNTIME], chat_in_path(request)))
 
 
 @routes.get("/api/chats/{chat}/live")
 async def stream_live_text(request: web.Request) -> web.StreamResponse:
-    return await server_sent(request, activity.live_text(request.app[RUNTIME], _chat(request)))
+    return await server_sent(request, activity.live_text(request.app[RUNTIME], chat_in_path(request)))
 
 
 @routes.get("/api/chats/{chat}/state")
 async def get_chat_state(request: web.Request) -> web.Response:
-    return answer(await activity.now(request.app[RUNTIME], _chat(request)))
+    return answer(await activity.now(request.app[RUNTIME], chat_in_path(request)))
 
 
 # Requests

@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from multidict import MultiDict
 
-from clawmini.api.http import answer
-from clawmini.core import limits, text
-from clawmini.core.errors import Refused, TooLarge
+from clawmini.api.http import answer, bytes_of
+from clawmini.core import limits
+from clawmini.core.errors import Refused
 
 
 class Mistake(Refused):
@@ -31,20 +31,10 @@ def about(field: str) -> Iterator[None]:
         raise Mistake(field, str(refusal)) from refusal
 
 
-async def body(request: web.Request, most: int) -> bytes:
-    """One that is announced as too long is refused unread."""
-    data = bytearray()
-    while max(len(data), request.content_length or 0) <= most:
-        if not (piece := await request.content.readany()):
-            return bytes(data)
-        data += piece
-    raise TooLarge(f"That is over the limit of {text.size(most)}. Send less at once.")
-
-
 async def read(request: web.Request, most: int = limits.MIB) -> MultiDict[str]:
     """The form's fields, with plain line ends. Read them with `get(name, "")`: an unticked box is not sent."""
     try:
-        given = (await body(request, most)).decode()
+        given = (await bytes_of(request, most, "Send less at once.")).decode()
         fields = parse_qsl(given, keep_blank_values=True, errors="strict", max_num_fields=limits.WEB_FORM_FIELDS)
     except ValueError:
         raise Refused("The form did not arrive as a browser sends it. Load the page again.") from None

@@ -5,7 +5,7 @@ from collections import Counter
 
 from aiohttp import web
 
-from clawmini.api.http import RUNTIME, actor_of, answer, number
+from clawmini.api.http import RUNTIME, actor_of, answer, chat_in_path, number
 from clawmini.api.streaming import server_sent
 from clawmini.config.workspace import check_chat_id
 from clawmini.core import limits
@@ -20,10 +20,6 @@ _MESSAGE_BODY = 4 * limits.MESSAGE_BYTES  # A form spells a byte in three.
 _EVENTS_AFTER_A_FIND = 12
 
 routes = web.RouteTableDef()
-
-
-def _chat(request: web.Request) -> str:
-    return check_chat_id(request.match_info["chat"])
 
 
 def _is_debugging(request: web.Request) -> bool:
@@ -57,14 +53,14 @@ async def add_chat(request: web.Request) -> web.Response:
 
 @routes.post("/chats/{chat}/delete")
 async def delete_chat(request: web.Request) -> web.Response:
-    await asyncio.shield(chats.delete(request.app[RUNTIME], actor_of(request), _chat(request)))
-    return forms.done(f"Deleted the chat {_chat(request)}. Its events stay in the audit log.", to="/chats")
+    await asyncio.shield(chats.delete(request.app[RUNTIME], actor_of(request), chat_in_path(request)))
+    return forms.done(f"Deleted the chat {chat_in_path(request)}. Its events stay in the audit log.", to="/chats")
 
 
 @routes.get("/chats/{chat}")
 async def chat_page(request: web.Request) -> web.Response:
     """With `at`, it shows the chat around that event, and does not follow it. With `all`, it lists every chat."""
-    runtime, chat_id, at = request.app[RUNTIME], _chat(request), number(request, "at", 0)
+    runtime, chat_id, at = request.app[RUNTIME], chat_in_path(request), number(request, "at", 0)
     known, asking = await chats.known(runtime), Counter((await runtime.views.pending()).values())
     if chat_id not in known:
         raise NotFound(f"There is no chat {chat_id}.")
@@ -98,7 +94,7 @@ async def list_items(request: web.Request) -> web.Response:
     before, after = number(request, "before", 0) or None, number(request, "after", 0)
     stretch = await conversation.stretch(
         request.app[RUNTIME],
-        _chat(request),
+        chat_in_path(request),
         before,
         after,
         debug=_is_debugging(request),
@@ -116,18 +112,18 @@ async def search(request: web.Request) -> web.Response:
     if not words.split():
         raise Refused("Type a word to look for.")
     before = number(request, "before", 0) or None
-    finds, older = await conversation.search(request.app[RUNTIME], _chat(request), words, before)
-    return answer({"html": rendering.render("finds.html", chat=_chat(request), finds=finds), "older": older})
+    finds, older = await conversation.search(request.app[RUNTIME], chat_in_path(request), words, before)
+    return answer({"html": rendering.render("finds.html", chat=chat_in_path(request), finds=finds), "older": older})
 
 
 @routes.get("/chats/{chat}/now")
 async def get_state(request: web.Request) -> web.Response:
-    return answer(await rooms.now(request.app[RUNTIME], _chat(request)))
+    return answer(await rooms.now(request.app[RUNTIME], chat_in_path(request)))
 
 
 @routes.get("/chats/{chat}/events")
 async def stream_state(request: web.Request) -> web.StreamResponse:
-    return await server_sent(request, rooms.follow(request.app[RUNTIME], _chat(request)))
+    return await server_sent(request, rooms.follow(request.app[RUNTIME], chat_in_path(request)))
 
 
 @routes.post("/chats/{chat}/messages")
@@ -143,7 +139,7 @@ async def send_message(request: web.Request) -> web.Response:
             return forms.shown("")
         raise
     with forms.about("message"):
-        accepted = await asyncio.shield(messages.accept(runtime, actor_of(request), _chat(request), incoming))
+        accepted = await asyncio.shield(messages.accept(runtime, actor_of(request), chat_in_path(request), incoming))
     for upload_id in uploads:
         files.discard(runtime, upload_id)
     return forms.shown("", " ".join(accepted.warnings))
@@ -152,7 +148,9 @@ async def send_message(request: web.Request) -> web.Response:
 async def _was_sent(request: web.Request, incoming: messages.Incoming) -> bool:
     try:
         if incoming.idempotency_key:
-            await request.app[RUNTIME].log.check_unused(chat_stream(_chat(request)).name, incoming.idempotency_key)
+            await request.app[RUNTIME].log.check_unused(
+                chat_stream(chat_in_path(request)).name, incoming.idempotency_key
+            )
     except Duplicate:
         return True
     return False

@@ -2,7 +2,6 @@
 //   form[data-form]      is sent from here, and a refusal is shown in it (see forms.py)
 //   [data-confirm]       on such a form or its button: asked first
 //   [data-into="ID"]     on such a form: the element that `forms.shown` fills
-//   form[data-auto]      is sent whenever a field changes
 //   [data-opens="ID"]    opens that dialog, and [data-closes] closes the one that it is in
 
 const UNREACHABLE = "clawmini does not answer. Check that it is running, and try again.";
@@ -114,7 +113,6 @@ on("submit", "form[data-form]", async (form, event) => {
   }
 });
 
-on("change", "form[data-auto]", (form) => form.requestSubmit());
 on("click", "[data-opens]", (button) => {
   const dialog = document.getElementById(button.dataset.opens);
   dialog.showModal();
