@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from clawmini.config import documents
 from clawmini.config.access import SandboxFile, check_path, check_variable
+from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.jsonc import KeyPath
 from clawmini.config.validation import validate
 from clawmini.config.workspace import Workspace
@@ -49,14 +50,16 @@ def listed(workspace: Workspace, directory: Path | None, kind: Kind) -> list[str
 
 
 def allow(workspace: Workspace, directory: Path | None, kind: Kind, entries: list[str]) -> None:
-    key, written = _list(workspace, directory, kind)
-    known = {plain(workspace, kind, entry) for entry in written}
-    if new := [entry for entry in entries if entry not in known]:
-        documents.edit(workspace.sandbox_file, {key: [*written, *new]})
+    with one_change_at_a_time(workspace.folder):  # The list is read, and written whole.
+        key, written = _list(workspace, directory, kind)
+        known = {plain(workspace, kind, entry) for entry in written}
+        if new := [entry for entry in entries if entry not in known]:
+            documents.edit(workspace.sandbox_file, {key: [*written, *new]})
 
 
 def remove(workspace: Workspace, directory: Path | None, kind: Kind, entries: list[str]) -> None:
-    key, written = _list(workspace, directory, kind)
-    kept = [entry for entry in written if plain(workspace, kind, entry) not in entries]
-    if kept != written:
-        documents.edit(workspace.sandbox_file, {key: kept})
+    with one_change_at_a_time(workspace.folder):
+        key, written = _list(workspace, directory, kind)
+        kept = [entry for entry in written if plain(workspace, kind, entry) not in entries]
+        if kept != written:
+            documents.edit(workspace.sandbox_file, {key: kept})

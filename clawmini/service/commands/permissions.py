@@ -3,7 +3,6 @@
 import re
 
 from clawmini.config.agents import Agent
-from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.permissions import STRICTNESS, RuleEntry
 from clawmini.config.validation import suggestion
 from clawmini.core import text
@@ -30,8 +29,7 @@ async def handling(runtime: Runtime, call: Call) -> Handling:
     assert found is not None
     try:
         agent = None if found[1] or found[3] else runtime.settings.current().agent(call.agent_id)
-        with one_change_at_a_time(runtime.workspace.folder):  # A list of rules is read, and written whole.
-            answer = _carry_out(runtime, agent, found[2].lower(), found[4])
+        answer = _carry_out(runtime, agent, found[2].lower(), found[4])
     except Refused as refusal:
         return saying(f"Nothing was changed. {refusal}")
     here = runtime.settings.last().agents.get(call.agent_id)

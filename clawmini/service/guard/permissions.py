@@ -10,6 +10,7 @@ import msgspec
 
 from clawmini.config import documents
 from clawmini.config.agents import Agent
+from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.jsonc import KeyPath
 from clawmini.config.permissions import (
     Permissions,
@@ -91,22 +92,24 @@ def set_rule(workspace: Workspace, agent: Agent | None, entry: RuleEntry) -> Non
         raise Refused(f"That is no rule: {refusal}") from None
     if remark := not_literal(entry.command):
         raise Refused(remark)
-    key, written = _layer(workspace, agent)
-    new = {name: value for name, value in msgspec.to_builtins(entry).items() if value}
-    others = [rule for rule in written if prefix_of(rule["command"]) != prefix]
-    documents.edit(workspace.permissions_file, {(*key, "rules"): [*others, new]})
+    with one_change_at_a_time(workspace.folder):  # The list is read, and written whole.
+        key, written = _layer(workspace, agent)
+        new = {name: value for name, value in msgspec.to_builtins(entry).items() if value}
+        others = [rule for rule in written if prefix_of(rule["command"]) != prefix]
+        documents.edit(workspace.permissions_file, {(*key, "rules"): [*others, new]})
 
 
 def remove_rule(workspace: Workspace, agent: Agent | None, command: str) -> None:
-    key, written = _layer(workspace, agent)
-    prefix = prefix_of(command)
-    kept = [rule for rule in written if prefix_of(rule["command"]) != prefix]
-    if kept == written:
-        is_global = agent and any(rule.prefix == prefix for rule in in_force(workspace, None).rules)
-        whose = f"{agent.id} has no rule of its own" if agent else "There is no rule for every agent"
-        hint = "It is a rule for every agent: remove it with `global`." if is_global else "Write it as it is listed."
-        raise NotFound(f"{whose} for `{text.visible(command)}`. {hint}")
-    documents.edit(workspace.permissions_file, {(*key, "rules"): kept})
+    with one_change_at_a_time(workspace.folder):
+        key, written = _layer(workspace, agent)
+        prefix = prefix_of(command)
+        kept = [rule for rule in written if prefix_of(rule["command"]) != prefix]
+        if kept == written:
+            is_global = agent and any(rule.prefix == prefix for rule in in_force(workspace, None).rules)
+            whose = f"{agent.id} has no rule of its own" if agent else "There is no rule for every agent"
+            fix = "It is a rule for every agent: remove it with `global`." if is_global else "Write it as it is listed."
+            raise NotFound(f"{whose} for `{text.visible(command)}`. {fix}")
+        documents.edit(workspace.permissions_file, {(*key, "rules"): kept})
 
 
 def set_dynamic(workspace: Workspace, agent: Agent | None, action: GuardAction) -> None:

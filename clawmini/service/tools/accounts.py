@@ -4,6 +4,7 @@ import os
 
 from clawmini.config import documents
 from clawmini.config.accounts import Account, CalendarAccount, Login, read_logins, write_logins
+from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.mail import MailAccount
 from clawmini.config.territory import Territory
 from clawmini.config.timing import user_zone
@@ -61,10 +62,11 @@ def readers_of(runtime: Runtime, key: str) -> list[str]:
 
 def set_readers(runtime: Runtime, key: str, readers: list[str]) -> None:
     """Give these agents the read grant in the settings, and take it from all others."""
-    granted = runtime.settings.current().file.read_grants
-    for agent in set(readers) ^ set(readers_of(runtime, key)):
-        keys = [*(it for it in granted.get(agent, []) if it != key), *[key] * (agent in readers)]
-        documents.edit(runtime.workspace.settings_file, {("readGrants", agent): keys or documents.REMOVE})
+    with one_change_at_a_time(runtime.workspace.folder):  # An agent's list is read, and written whole.
+        granted = runtime.settings.current().file.read_grants
+        for agent in set(readers) ^ set(readers_of(runtime, key)):
+            keys = [*(it for it in granted.get(agent, []) if it != key), *[key] * (agent in readers)]
+            documents.edit(runtime.workspace.settings_file, {("readGrants", agent): keys or documents.REMOVE})
 
 
 async def forget(runtime: Runtime, actor: Actor, key: str, account: Account) -> None:
