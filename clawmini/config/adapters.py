@@ -112,7 +112,10 @@ def _load(reader: Reader, name: str) -> AdapterSettings | None:
         file = validate(document, AdapterFile, reader.warn)
     except SettingsError as error:  # It may quote the value that it found.
         raise SettingsError(re.sub(r"(at botToken: )found .*?\. Write", r"\1write", str(error))) from None
-    settings = AdapterSettings(name, file, document.path.stat().st_mtime_ns)
+    try:
+        settings = AdapterSettings(name, file, document.path.stat().st_mtime_ns)
+    except FileNotFoundError:  # It was removed just now.
+        return None
     if not re.fullmatch(r"[0-9]+", settings.user):
         fix = f"this must be your numeric user id. `clawmini adapters add {name}` finds it for you."
         raise document.error(("authorizedUserId",), fix)

@@ -60,10 +60,25 @@ def decode(raw: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def unreadable(path: Path, error: OSError) -> SettingsError:
+    return SettingsError(f"{path}: it cannot be read ({error.strerror}). Check the file and its owner.")
+
+
+def _is_there(path: Path) -> bool:
+    """A folder that we may not enter must not pass for one with no settings."""
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return True
+
+
 def locate(path: Path) -> Path | None:
     """The file that stands for `path`: itself, or YAML beside the same name."""
     candidates = (path, path.with_suffix(".yaml"), path.with_suffix(".yml"))
-    found = [candidate for candidate in candidates if candidate.is_symlink() or candidate.exists()]
+    found = list(filter(_is_there, candidates))
     if len(found) > 1:
         raise SettingsError(f"{found[0]}: {found[1].name} lies beside it, and only one can count. Remove one.")
     return found[0] if found else None
@@ -74,7 +89,7 @@ def read(path: Path) -> Document | None:
         found = locate(path)
         return parse(found, decode(found.read_bytes())) if found else None
     except OSError as error:
-        raise SettingsError(f"{path}: it cannot be read ({error.strerror}). Check the file and its owner.") from None
+        raise unreadable(path, error) from None
 
 
 def parse(path: Path, text: str) -> Document:

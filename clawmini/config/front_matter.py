@@ -18,7 +18,7 @@ def read_text(path: Path, kind: str) -> str:
             raise SettingsError(f"{path}: a {kind} is a text file of up to {text.size(limits.PROFILE_BYTES)}.")
         return documents.decode(path.read_bytes())
     except OSError as error:
-        raise SettingsError(f"{path}: it cannot be read ({error.strerror}). Check the file and its owner.") from None
+        raise documents.unreadable(path, error) from None
 
 
 def read(path: Path, kind: str) -> tuple[Document, str]:

@@ -50,7 +50,7 @@ class SettingsSource:
 
     def chat(self, chat_id: str) -> ChatSettings:
         if chat_id not in self._chats or self._chats[chat_id][0].is_stale():
-            if len(self._chats) >= _CHATS_CACHED:
+            if chat_id not in self._chats and len(self._chats) >= _CHATS_CACHED:
                 oldest = next(iter(self._chats))
                 del self._chats[oldest]
                 self._last_good.pop(f"chat {oldest}", None)

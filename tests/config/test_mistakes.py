@@ -130,3 +130,16 @@ def test_with_no_good_policies_none_is_offered(files):
     files.write("policy-scripts/run-host", "#!/bin/sh\n")
     files.write("policies.json", '{"policies": {"run-host": flase}}')
     assert files.source.current().agent("default").policies == {}
+
+
+def test_a_folder_that_cannot_be_entered_is_named_and_does_not_pass_for_an_empty_one(files):
+    files.write("settings.json", {"environments": {"./": "box"}})
+    files.environment("box", extends="none")
+    assert not files.problems()
+
+    folder = files.workspace.environments / "box"
+    folder.rename(folder.with_name("away"))
+    folder.symlink_to("x" * 300)  # Unlike a folder without permissions, this stops root too.
+
+    assert f"{BOX}: it cannot be read" in files.refusal()
+    assert "the last good settings stay in force" in files.problems()[0]
