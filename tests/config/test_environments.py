@@ -1,5 +1,7 @@
 import pytest
 
+from clawmini.service.admin import environment_admin
+
 
 @pytest.mark.parametrize(
     ("settings", "kinds"),
@@ -54,3 +56,16 @@ def test_an_environment_that_vanishes_stays_in_force(files):
     path.unlink()
     assert files.source.current().agent("default").environment.kind == "prefix"
     assert "there is no environment 'box'" in files.refusal()
+
+
+@pytest.mark.parametrize("written", ["../mon café/a", "~/mon café/a", "./b/../a"])
+def test_each_spelling_of_a_path_maps_the_same_directory(files, monkeypatch, written):
+    monkeypatch.setenv("HOME", str(files.root.parent))
+    files.write("settings.json", {"environments": {"./": "none", "a": "none"}})
+    files.agent("a")
+
+    environment_admin.enable(files.workspace, "bubblewrap", written, fork=False)
+    assert environment_admin.listing(files.workspace)[1:] == [{"path": written, "name": "bubblewrap", "agents": ["a"]}]
+
+    environment_admin.go_without_sandbox(files.workspace)
+    assert not files.source.checked().agent("a").is_confined

@@ -36,7 +36,7 @@ def mapped_paths(workspace: Workspace) -> list[str]:
 def listing(workspace: Workspace) -> list[dict[str, Any]]:
     """Each mapping in force, with the one that covers what the settings leave out."""
     settings = SettingsSource(workspace).current()
-    written = {workspace.root / os.path.normpath(path): path for path in _mappings(workspace)}
+    written = {workspace.absolute(path): path for path in _mappings(workspace)}
     return [
         {
             "path": written.get(environment.mapped, "./"),
@@ -50,7 +50,7 @@ def listing(workspace: Workspace) -> list[dict[str, Any]]:
 
 
 def enable(workspace: Workspace, name: str, path: str, *, fork: bool) -> None:
-    mapped = workspace.root / os.path.normpath(path)
+    mapped = workspace.absolute(path)
     load_environment(Reader(workspace, {}), name, mapped)
     own = workspace.environments / name
     template = workspace.templates / "environments" / name
@@ -60,7 +60,7 @@ def enable(workspace: Workspace, name: str, path: str, *, fork: bool) -> None:
                 shutil.copytree(template, own, dirs_exist_ok=True)
             elif fork or name != BUBBLEWRAP:
                 documents.edit(own / "env.json", {("extends",): name})
-        same_place = [key for key in _mappings(workspace) if key != path and workspace.root / key == mapped]
+        same_place = [key for key in _mappings(workspace) if key != path and workspace.absolute(key) == mapped]
         changes: dict[KeyPath, Any] = {("environments", key): documents.REMOVE for key in same_place}
         documents.edit(workspace.settings_file, {("environments", path): name, **changes})
         settings = SettingsSource(workspace).current()
@@ -84,7 +84,7 @@ def go_without_sandbox(workspace: Workspace) -> None:
     confined = {environment.mapped for environment in environments if environment.kind == "bubblewrap"}
     mappings = {"./": BUBBLEWRAP} if workspace.root in confined else {}
     mappings |= _mappings(workspace)
-    mappings = {path: NONE if workspace.root / path in confined else name for path, name in mappings.items()}
+    mappings = {path: NONE if workspace.absolute(path) in confined else name for path, name in mappings.items()}
     documents.edit(workspace.settings_file, {("environments",): {} if set(mappings.values()) == {NONE} else mappings})
 
 
