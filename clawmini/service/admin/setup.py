@@ -109,6 +109,7 @@ def _write_example_policy(workspace: Workspace) -> None:
 
 
 def _write_built_ins(workspace: Workspace, *, dry_run: bool) -> list[Step]:
+    """Each start writes them anew. So they may name a module of ours, unlike a script that is copied once."""
     steps = []
     if documents.locate(workspace.policies_file) is None:
         steps.append(Step("write", workspace.relative(workspace.policies_file)))

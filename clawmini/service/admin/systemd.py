@@ -46,7 +46,10 @@ def _workspace_line(workspace: Workspace) -> str:
 
 
 def _command() -> str:
-    """The colon turns $ into a plain character. Systemd refuses a program whose own path has a quote or the like."""
+    """The colon turns $ into a plain character. Systemd refuses a program whose own path has a quote or the like.
+
+    A unit is written once and outlives upgrades, so `-m clawmini_cli serve` must work for ever.
+    """
     through_shell = ["/bin/sh", "-c", 'exec "$0" "$@"'] if re.search(r"""["'\\*?[]""", sys.executable) else []
     program, *words = [*through_shell, sys.executable]
     return " ".join([*map(_quoted, (f":{program}", *words)), "-P -m clawmini_cli serve"])
