@@ -1,6 +1,5 @@
 """sandbox.json: what an agent's sandbox lets through, beyond its own directory."""
 
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -174,6 +173,6 @@ def load_access(reader: Reader) -> AccessRules:
     everyone = loader.laid_over(Access(), (), file)
     projects: dict[Path, Access] = {}
     for written, layer in file.projects.items():
-        directory = Path(os.path.realpath(reader.workspace.absolute(written.replace("\0", ""))))
+        directory = reader.workspace.project(written)
         projects[directory] = loader.laid_over(projects.get(directory, everyone), ("projects", written), layer)
     return AccessRules(everyone, projects, document, loader.places)

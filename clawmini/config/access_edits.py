@@ -1,6 +1,5 @@
 """Adding to the lists of sandbox.json, and taking from them, for one agent's directory or for all."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,7 +36,7 @@ def _list(workspace: Workspace, directory: Path | None, kind: Kind) -> tuple[Key
     key: KeyPath = ()
     if directory:
         projects = layer.get("projects", {})
-        same = (name for name in projects if os.path.realpath(workspace.absolute(name)) == str(directory))
+        same = (name for name in projects if workspace.project(name) == directory)
         key = ("projects", next(same, str(directory)))
         layer = projects.get(key[1], {})
     section, name = _KEYS[kind]

@@ -1,6 +1,5 @@
 """permissions.json: which shell commands an agent may run, must ask for, or hands to the user."""
 
-import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -145,10 +144,6 @@ def not_literal(command: str) -> str | None:
     return None
 
 
-def project_directory(root: Path, written: str) -> Path:
-    return Path(os.path.realpath(root / os.path.expanduser(written.replace("\0", ""))))
-
-
 def _laid_over(
     below: Permissions, reader: Reader, document: Document, layer: Layer, project: str | None
 ) -> Permissions:
@@ -172,7 +167,7 @@ def load_permissions(reader: Reader) -> PermissionRules:
     everyone = _laid_over(Permissions(), reader, document, file, None)
     projects: dict[Path, Permissions] = {}
     for written, layer in file.projects.items():
-        directory = project_directory(reader.workspace.root, written)
+        directory = reader.workspace.project(written)
         projects[directory] = _laid_over(projects.get(directory, everyone), reader, document, layer, written)
     return PermissionRules(everyone, projects)
 

@@ -92,6 +92,11 @@ class Settings:
             raise NotFound(f"There is no agent {agent_id!r}. {did_you_mean(agent_id, self.agents)}")
         return self.agents[agent_id]
 
+    def integration(self, key: str) -> IntegrationEntry:
+        if key not in self.integrations:
+            raise NotFound(f"There is no integration {key[:80]!r}. {did_you_mean(key[:80], self.integrations)}")
+        return self.integrations[key]
+
 
 def custom_routers(routers: list[str | Router]) -> list[str]:
     commands = (router if isinstance(router, str) else router.use for router in routers)

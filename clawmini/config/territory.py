@@ -33,6 +33,10 @@ class Territory:
         written = {place for agent in agents for place in (agent.directory, *_allowed_to_write(agent))}
         return cls({workspace.homes, *written} - {workspace.root})
 
+    def with_past(self, workspace: Workspace) -> "Territory":
+        """Also where agents once worked, since what they planted there stays."""
+        return Territory(self.directories | workspace.past_agent_directories())
+
     def contains(self, path: Path) -> bool:
         """Whether an agent can change what `path` names: it, or any link on the way to it, lies in such a place."""
         reached, parts, links = "/", list(path.parts[1:]), 0

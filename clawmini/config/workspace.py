@@ -64,6 +64,10 @@ class Workspace:
         """The place that a path in the settings names."""
         return Path(os.path.normpath(self.root / os.path.expanduser(written)))
 
+    def project(self, written: str) -> Path:
+        """The agent's directory that a key under `projects` names."""
+        return Path(os.path.realpath(self.absolute(written.replace("\0", ""))))
+
     def relative(self, path: Path | str) -> str:
         """A path as the log and messages give it: from the root if it lies inside, else whole."""
         text, root = str(path), str(self.root)

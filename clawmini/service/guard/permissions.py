@@ -19,7 +19,6 @@ from clawmini.config.permissions import (
     load_permissions,
     not_literal,
     prefix_of,
-    project_directory,
     rule_of,
 )
 from clawmini.config.reader import Reader
@@ -79,7 +78,7 @@ def _layer(workspace: Workspace, agent: Agent | None) -> tuple[KeyPath, list[dic
     if agent is None:
         return (), layer.get("rules", [])
     projects = layer.get("projects", {})
-    same = (name for name in projects if project_directory(workspace.root, name) == agent.directory)
+    same = (name for name in projects if workspace.project(name) == agent.directory)
     name = next(same, workspace.relative(agent.directory))
     return ("projects", name), projects.get(name, {}).get("rules", [])
 

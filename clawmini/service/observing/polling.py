@@ -35,7 +35,7 @@ logger = structlog.get_logger()
 
 
 def territory_of(runtime: Runtime, settings: Settings) -> Territory:
-    return Territory(settings.territory.directories | runtime.workspace.past_agent_directories())
+    return settings.territory.with_past(runtime.workspace)
 
 
 async def _observer(runtime: Runtime, settings: Settings, source: GitSource, run: Run) -> Observer:

@@ -6,7 +6,6 @@ from clawmini.config import documents
 from clawmini.config.accounts import Account, CalendarAccount, Login, read_logins, write_logins
 from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.mail import MailAccount
-from clawmini.config.territory import Territory
 from clawmini.config.timing import user_zone
 from clawmini.core.errors import Refused
 from clawmini.core.events import Actor
@@ -29,7 +28,7 @@ def make(runtime: Runtime, key: str, account: Account, login: Login | None = Non
         workspace,
         runtime.clock,
         lambda: user_zone(settings.current().file),
-        lambda: Territory(settings.current().territory.directories | workspace.past_agent_directories()),
+        lambda: settings.current().territory.with_past(workspace),
     )
     if isinstance(account, MailAccount):
         from clawmini.integrations.mail.mailbox import Mailbox

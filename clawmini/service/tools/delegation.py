@@ -15,11 +15,10 @@ from clawmini.config.agents import Agent
 from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.schema import AgentFile, seconds
 from clawmini.config.settings import Settings
-from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import Workspace
 from clawmini.core import guard, limits, text, turns
 from clawmini.core.content import Guarded, ToolCall
-from clawmini.core.errors import Damaged, Forbidden, Full, NotFound, Refused
+from clawmini.core.errors import Damaged, Forbidden, Full, Refused
 from clawmini.core.state import Link
 from clawmini.core.streams import chat_stream
 from clawmini.sandbox.confinement import Shown
@@ -50,11 +49,9 @@ class Outcome(msgspec.Struct):
 
 
 def entry_of(settings: Settings, key: str) -> IntegrationEntry:
-    if key not in settings.integrations:
-        raise NotFound(f"There is no integration {key[:80]!r}. {did_you_mean(key, settings.integrations)}")
-    if not settings.integrations[key].delegated_backend:
+    if not (entry := settings.integration(key)).delegated_backend:
         raise Refused(f"The integration {key} is not delegated. Its tools are in `clawmini-lite tools list {key}`.")
-    return settings.integrations[key]
+    return entry
 
 
 def connector_agent(workspace: Workspace, owner: Agent, key: str, entry: IntegrationEntry, directory: Path) -> Agent:

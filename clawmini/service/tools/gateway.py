@@ -10,12 +10,10 @@ import msgspec
 
 from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.schema import seconds
-from clawmini.config.territory import Territory
 from clawmini.config.timing import user_zone
-from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import runtime_directory
 from clawmini.core import limits, tool_lists
-from clawmini.core.errors import NotFound, Refused
+from clawmini.core.errors import Refused
 from clawmini.core.integration import Integration
 from clawmini.core.streams import INTEGRATIONS
 from clawmini.core.tool_lists import Known, Lists, Setup
@@ -69,7 +67,7 @@ def make(runtime: Runtime, key: str, entry: IntegrationEntry) -> Integration | N
         if entry.url:
             headers = {name: server_settings.filled(value, host) for name, value in entry.headers.items()}
             return mcp_wire.over_http(server_settings.filled(entry.url, host), headers, broke)
-        territory = Territory(runtime.settings.current().territory.directories | workspace.past_agent_directories())
+        territory = runtime.settings.current().territory.with_past(workspace)
         launch = server_settings.launch_of(entry, host, workspace.root, territory)
         runtime_directory()  # Something that tidies /tmp may have removed it.
         return mcp_wire.over_stdio(runtime.runner, launch, runtime.scratch, secrets, broke)
@@ -94,10 +92,7 @@ async def setup_of(
 
 
 def entry_of(runtime: Runtime, key: str) -> IntegrationEntry:
-    entries = runtime.settings.current().integrations
-    if key not in entries:
-        raise NotFound(f"There is no integration {key[:80]!r}. {did_you_mean(key[:80], entries)}")
-    return entries[key]
+    return runtime.settings.current().integration(key)
 
 
 async def end_outdated(runtime: Runtime) -> None:
