@@ -6,12 +6,12 @@ from pathlib import Path
 from clawmini.core import limits
 
 ROOT = Path(__file__).parents[2]
-UNITS = {"": 1, "s": 1, "minutes": 60, "days": 86400, "KiB": limits.KIB, "MiB": limits.MIB}
+UNITS = {"": 1, "s": 1, "minutes": 60, "hours": 3600, "days": 86400, "KiB": limits.KIB, "MiB": limits.MIB}
 
 
-def rows(page, heading=""):
-    text = (ROOT / "docs" / page).read_text().partition(heading)[2] if heading else (ROOT / "docs" / page).read_text()
-    table = re.search(r"^\|.*\n\|[-|]+\n((?:\|.*\n)+)", text, re.MULTILINE)[1]
+def rows(page):
+    """Those of all the page's tables."""
+    table = "".join(re.findall(r"^\|.*\n\|[-|]+\n((?:\|.*\n)+)", (ROOT / "docs" / page).read_text(), re.MULTILINE))
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
 
 
