@@ -68,7 +68,9 @@ class Enrolment:
             time.sleep(0.1)  # The adapter holds it for an instant when it looks.
             lock = try_lock(path)
         if lock is None:
-            raise Refused(f"Another `clawmini adapters add {self.name}` is waiting for its code. End that one first.")
+            raise Refused(
+                f"Another pairing (`clawmini adapters add {self.name}`) is waiting for its code. End that one first."
+            )
         try:
             yield
         finally:

@@ -2,7 +2,11 @@
 
 
 class Refused(Exception):
-    """What was asked cannot be done as given."""
+    """What was asked cannot be done as given.
+
+    Advice should hold at every door. A command or a flag in brackets, as in "Choose another name (--name).", is left
+    out in the web app.
+    """
 
 
 class NotFound(Refused):

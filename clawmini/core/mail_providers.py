@@ -53,6 +53,6 @@ def provider_of(address: str) -> Provider | None:
     if domain in _MICROSOFT:
         raise Refused(
             f"Microsoft takes no app passwords for {domain}, and clawmini has no OAuth for mail. "
-            "Forward that mail to another provider, or use an MCP server for it: `clawmini integrations add`."
+            "Forward that mail to another provider, or add an integration for it (`clawmini integrations add`)."
         )
     return next((provider for provider in PROVIDERS.values() if domain in provider.domains), None)

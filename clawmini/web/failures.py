@@ -21,6 +21,7 @@ async def explained(request: web.Request, handler: Handler) -> web.StreamRespons
         raise
     except Exception as error:
         status, problem = describe(error)
+        problem["error"] = rendering.for_browsers(problem["error"])
         if isinstance(error, Mistake):
             problem["field"] = error.field
     if "text/html" not in request.headers.get("Accept", ""):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,13 @@ from clawmini.web import assets
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+_FOR_THE_COMMAND_LINE = re.compile(r" \((?:`clawmini [^`]*`|--[a-z-]+)\)")
+
+
+def for_browsers(refusal: str) -> str:
+    """Without the command or the flag that it names in brackets, since the page has a button or a field for that."""
+    return _FOR_THE_COMMAND_LINE.sub("", refusal)
 
 
 def _instant(moment: int | str) -> str:
@@ -42,7 +50,7 @@ def _templates() -> "Environment":
     )
     templates.globals["static"] = assets.address
     templates.filters |= {"instant": _instant, "visible": text.visible, "size": text.size, "counted": text.count}
-    templates.filters |= {"markdown": _markdown, "harmless": text.harmless}
+    templates.filters |= {"markdown": _markdown, "harmless": text.harmless, "for_browsers": for_browsers}
     return templates
 
 

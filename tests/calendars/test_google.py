@@ -43,7 +43,7 @@ async def test_a_revoked_login_names_its_fix_and_a_new_one_goes_on_from_there(da
     google.tokens.clear()
     google.lasting.clear()
     del google.items["trip"]
-    with pytest.raises(Refused, match="Run `clawmini calendar login home`"):
+    with pytest.raises(Refused, match="`clawmini calendar login home`"):
         await day.poll()
 
     client = oauth.Client("my-client", api_base=google.client.api_base)

@@ -66,7 +66,7 @@ async def test_a_refused_login_is_tried_ever_more_rarely(ann, servers):
     for now in (0, 5, 59, 60, 179, 180):  # noqa: B007
         before = servers.login.tries
         for failure in await asyncio.gather(box.poll(None), box.call("list_folders", {}), return_exceptions=True):
-            assert "run `clawmini mail login mail`" in str(failure)
+            assert "log in again (`clawmini mail login mail`)" in str(failure)
         tries.append(servers.login.tries - before)
 
     assert tries == [1, 0, 0, 1, 0, 1]

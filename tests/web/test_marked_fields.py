@@ -18,3 +18,10 @@ def test_a_new_agent_is_not_said_to_have_a_chat_that_is_anothers(shared):
     shared.api("POST", "/api/chats", {"id": name, "agent": "main"}, 201)
     added = Browser(shared).log_in().post("/agents/add", name=name, template="claude")
     assert f"The chat {name} is as it was" in added["message"]
+
+
+def test_advice_names_a_command_only_where_one_is_typed(shared):
+    browser = Browser(shared).log_in()
+    assert "clawmini" not in browser.post("/agents/add", 400, name="main", template="shell")["error"]
+    assert "clawmini audit log" not in browser.page("/audit/receipt", 404, id="nothing")
+    assert "`clawmini agents update`" in shared.run("agents", "add", "main", code=1).stderr

@@ -80,7 +80,7 @@ class CalDav(Source):
         if reply.status == 401:
             raise Refused(
                 f"{reply.url.host} refused the login of {self._user!r}. It may need an app password. "
-                f"For a calendar that is added, give a new one with `clawmini calendar login {self._host.key}`."
+                f"For a calendar that is added, log in again (`clawmini calendar login {self._host.key}`)."
             )
         return reply
 

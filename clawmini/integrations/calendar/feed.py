@@ -25,7 +25,7 @@ class Feed(Source):
         self._place = place
         self._readings = Readings()
         self._renew = (
-            f"Use its private iCal address. Once it is added, `clawmini calendar login {host.key}` takes that."
+            f"Use its private iCal address. If it is added, log in again (`clawmini calendar login {host.key}`)."
         )
 
     def _from_file(self, path: Path) -> bytes:

@@ -70,7 +70,7 @@ class Google(Source):
         self._events = f"{base}/calendar/v3/calendars/{quote(account.google or '', safe='')}/events"
         self._token, self._expiry = "", 0
         self._expired = (
-            f"The login to Google has expired or was revoked. Run `clawmini calendar login {host.key}`. "
+            f"The login to Google has expired or was revoked. Log in again (`clawmini calendar login {host.key}`). "
             "If that happens each week, publish your OAuth app: one in Testing loses its logins after 7 days."
         )
 

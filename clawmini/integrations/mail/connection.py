@@ -39,7 +39,7 @@ def _verifying(authority: str, version: object) -> ssl.SSLContext:
         try:
             context.load_verify_locations(cadata=b"".join(trust.certificates_in(authority)).decode())
         except (ssl.SSLError, ValueError):
-            raise Refused(f"No certificate can be read from {authority}. Name a PEM file as --ca-file.") from None
+            raise Refused(f"No certificate can be read from {authority}. Name a PEM file (--ca-file).") from None
     return context
 
 
@@ -113,7 +113,7 @@ class Link:
             self._refusals, self._retry_at = self._refusals + 1, self._host.clock() + wait * 1000
             fix = "Check the user's name. Most providers need an app password, not your usual one."
             if self._account.login:
-                fix = f"Make a new app password, and run `clawmini mail login {self._host.key}`."
+                fix = f"Make a new app password, and log in again (`clawmini mail login {self._host.key}`)."
             self._refusal = f"{self._server} refused the login ({refusal}). {fix}"
             raise Refused(self._refusal) from None
         except OSError as error:
@@ -129,7 +129,7 @@ class Link:
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"The certificate of {server} cannot be trusted: {said(error.verify_message)}. No password was sent. "
-                "Check the server's name. If it has an authority of its own, name that with --ca-file."
+                "Check the server's name. If it has an authority of its own, name its PEM file (--ca-file)."
             )
         if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
             return f"{server} does not begin with TLS. Try {flag}-tls starttls, or another port."

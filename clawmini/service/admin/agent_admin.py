@@ -63,7 +63,7 @@ def _check_can_be_made(directory: Path) -> None:
     nearest = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
     if not nearest.is_dir():
         raise Conflict(
-            f"{nearest} is not a directory, so the agent cannot work there. Choose another with --directory."
+            f"{nearest} is not a directory, so the agent cannot work there. Choose another place (--directory)."
         )
 
 
@@ -75,7 +75,7 @@ def _check_leaves_shared_alone(workspace: Workspace, directory: Path) -> None:
     if any(EXAMPLE_POLICY in agent.policies for agent in SettingsSource(workspace).current().agents.values()):
         raise Conflict(
             f"An agent in {directory} would own {shared}, where the policy {EXAMPLE_POLICY} puts approved copies. "
-            "Choose another name or --directory, or remove that policy from policies.json."
+            "Choose another name or directory (--directory), or remove that policy from policies.json."
         )
 
 
@@ -96,7 +96,9 @@ def template_settings(workspace: Workspace, template: str) -> dict[str, Any]:
 
 def check_is_new(workspace: Workspace, agent_id: str) -> None:
     if documents.locate(workspace.agent_file(agent_id)):
-        raise Conflict(f"The agent {agent_id!r} exists already. Change it with `clawmini agents update`.")
+        raise Conflict(
+            f"The agent {agent_id!r} exists already. Choose another name, or change it (`clawmini agents update`)."
+        )
 
 
 def add(

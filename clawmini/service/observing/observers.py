@@ -107,12 +107,12 @@ async def add_git(runtime: Runtime, actor: e.Actor, path: str, name: str | None,
     stem = re.sub(r"[^A-Za-z0-9_.-]+", "-", place.name.removesuffix(".git")).strip(".-")[: limits.NAME_CHARACTERS]
     name = check_name("observer name", name or stem or "repository")
     if name in settings.accounts:
-        raise Conflict(f"There is an account {name} already. Choose another name with --name.")
+        raise Conflict(f"There is an account {name} already. Choose another name (--name).")
     for other, source in settings.file.observers.items():
         if workspace.absolute(source.path) == place:
             raise Conflict(f"The observer {other} watches {place} already.")
         if other == name:
-            raise Conflict(f"There is an observer {name} already, for {source.path}. Choose another with --name.")
+            raise Conflict(f"There is an observer {name} already, for {source.path}. Choose another name (--name).")
     entry = {"kind": "git", "path": workspace.relative(place), **({"ignoreEmails": ignored} if ignored else {})}
     await forget(runtime, actor, name)
     with changing(workspace, workspace.settings_file):

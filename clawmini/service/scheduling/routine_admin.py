@@ -42,7 +42,7 @@ async def enable(runtime: Runtime, actor: Actor, name: str, chat_id: str, at: st
     schedule = _SCHEDULES[name] if at is None else _daily(name, at)
     await chats.require(runtime, chat_id)
     if chat_id not in others and name in (await runtime.journal.state(chat_stream(chat_id))).timetable.jobs:
-        raise Conflict(f"The chat {chat_id} has another job called {name}. Run `clawmini jobs delete {name}` first.")
+        raise Conflict(f"The chat {chat_id} has another job called {name}. Delete it (`clawmini jobs delete {name}`).")
     path = routines.write_prompt(runtime, name)
     added = await Jobs(runtime, chat_id, actor).add(Definition(name, schedule), routine=name)
     for other in others - {chat_id}:

@@ -55,7 +55,7 @@ async def require(runtime: Runtime, chat_id: str) -> None:
     if chat_id in (DEFAULT, runtime.settings.current().default_chat):
         return
     if not (await runtime.journal.state(chat_stream(chat_id))).exists:
-        raise NotFound(f"There is no chat {chat_id!r}. `clawmini chats list` shows those that there are.")
+        raise NotFound(f"There is no chat {chat_id!r}. Choose one that there is (`clawmini chats list`).")
 
 
 async def create(runtime: Runtime, actor: Actor, chat_id: str, agent: str | None) -> None:

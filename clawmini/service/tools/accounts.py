@@ -21,7 +21,7 @@ def make(runtime: Runtime, key: str, account: Account, login: Login | None = Non
     if login is None:  # From the file, since the settings have no logins until there is an entry.
         login = read_logins(workspace).get(account.login) if account.login else {}
     if login is None:
-        raise Refused(f"The login of {key} is missing. Run `clawmini {account.kind} login {key}`.")
+        raise Refused(f"The login of {key} is missing. Log in again (`clawmini {account.kind} login {key}`).")
     host = Host(
         key,
         login,

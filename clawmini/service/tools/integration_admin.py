@@ -229,7 +229,7 @@ def _warnings(view: gateway.View) -> list[str]:
         for pattern in setup.stale([*lists.denied_tools, *setup.asked, *setup.sensitive])
     ]
     if lists.starter:
-        fix = f"To deny nothing, confirm it with `clawmini integrations deny {key} --nothing`."
+        fix = f"To deny nothing, confirm that (`clawmini integrations deny {key} --nothing`)."
         warnings.append(f"The starter deny list applies, because deniedTools names no tool that is known. {fix}")
     if setup.tools is None:
         warnings.append("The connector's tools are not known, so no name can be checked. Name them under `tools`.")

@@ -326,7 +326,7 @@ async def explain(runtime: Runtime, typed_id: str) -> Receipt:
         raise NotFound(f"No request {request_id} can be read, but {damage}. `clawmini audit verify` says more.")
     if stream is None:
         raise NotFound(
-            f"There is no request or event {typed_id[:80]!r}. Give a request's id, as `clawmini requests list --all` "
-            "shows them, or an event's, such as chat:main/12, as `clawmini audit log` does."
+            f"There is no request or event {typed_id[:80]!r}. Give a request's id (`clawmini requests list --all`), "
+            "or an event's, such as chat:main/12, from the timeline (`clawmini audit log`)."
         )
     return await _Explanation(reading).of_request(await reading.request(request_id, stream))

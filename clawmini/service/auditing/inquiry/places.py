@@ -17,5 +17,5 @@ def place_of(typed: str) -> tuple[str, int]:
     """An event's stream and number. A chat's name will do for its stream."""
     found = _EVENT_ID.fullmatch(typed.strip())
     if found is None:
-        raise Refused(f"{typed[:80]!r} is not an event's id. `clawmini audit log` shows ids, such as chat:main/12.")
+        raise Refused(f"{typed[:80]!r} is not an event's id. Give one such as chat:main/12 (`clawmini audit log`).")
     return (stream_named(found[1]) or chat_stream(found[1])).name, int(found[2])

@@ -56,7 +56,9 @@ class Reading:
         if not 0 < seq <= last:
             has = f"ends at {last}" if last else "has no events"
             name = text.visible(event_id(stream[:100], seq))
-            raise NotFound(f"There is no event {name}: that stream {has}. `clawmini audit log` shows the ids.")
+            raise NotFound(
+                f"There is no event {name}: that stream {has}. The timeline has the ids (`clawmini audit log`)."
+            )
         return await self.runtime.log.entry(stream, seq)
 
     async def request(self, request_id: str, stream: str) -> Request:
