@@ -20,7 +20,7 @@ readers_option = click.option(
     "readers",
     multiple=True,
     metavar="ID",
-    help=f"Let this agent read it without asking, or '{_NOBODY}'.",
+    help=f"Let this agent read it without asking, or '{_NOBODY}'. Repeatable.",
 )
 
 

@@ -35,8 +35,8 @@ _MODULES = {
     "permissions": "permissions",
     "policies": "setup",
     "requests": "requests",
-    "routines": "routines",
     "restore": "backup",
+    "routines": "routines",
     "secrets": "secrets",
     "serve": "server",
     "service": "service",
@@ -50,6 +50,15 @@ _MODULES = {
 }
 
 
+def _with_summaries(command: click.Command) -> click.Command:
+    """In a list of commands, click cuts a first sentence that does not fit its line. A `short_help` it wraps."""
+    command.short_help = command.get_short_help_str(limit=sys.maxsize)
+    if isinstance(command, click.Group):
+        for below in command.commands.values():
+            _with_summaries(below)
+    return command
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
@@ -59,7 +68,7 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"clawmini_cli.commands.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, "import_" if cmd_name == "import" else cmd_name.replace("-", "_"))
-        return command
+        return _with_summaries(command)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

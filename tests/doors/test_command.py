@@ -211,3 +211,15 @@ def test_every_listing_takes_json():
         for word, leaf in getattr(command, "commands", {"": command}).items():
             flags = [flag for parameter in leaf.params for flag in parameter.opts]
             assert "--json" in flags or word not in ("list", "tail", "log", "show")
+
+
+def test_no_list_of_commands_cuts_a_summary_short():
+    root = click.Context(cli, info_name="clawmini", terminal_width=80)
+    groups = [
+        cli,
+        *(it for name in cli.list_commands(root) if isinstance(it := cli.get_command(root, name), click.Group)),
+    ]
+    lists = [group.get_help(click.Context(group, parent=root)).partition("Commands:")[2] for group in groups]
+
+    assert "Stop clawmini and its private Redis" in lists[0]
+    assert [text for text in lists if "..." in text] == []

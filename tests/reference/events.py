@@ -1,5 +1,7 @@
 """docs/reference/events.md, from the events and their docstrings."""
 
+import inspect
+import itertools
 import typing
 
 from msgspec import inspect as types
@@ -29,14 +31,22 @@ def _row(struct):
     return f"`{struct.cls.__name__}`", meaning, fields, content[:1].upper() + content[1:]
 
 
+def _sections():
+    """One for each module, whose docstring explains the fields that its events share."""
+    for module, kinds in itertools.groupby(_KINDS, lambda kind: inspect.getmodule(kind.cls)):
+        title = module.__name__.rpartition(".")[2].capitalize()
+        yield f"## {title}"
+        yield source.one_line(module.__doc__).removeprefix(f"{title}.").strip()
+        yield source.table(("Event", "Meaning", "Fields", "Content"), map(_row, kinds))
+
+
 def page():
     held = (it for kind in _KINDS for field in kind.fields for _, it in source.inside(field.type))
     objects = {it.cls: it for it in held if isinstance(it, types.StructType)}
     return source.page(
         "# Events reference",
         f"{source.NOTE} A field with `?` is left out at its default.\n[Events](../events.md) explains the format.",
-        "## Kinds",
-        source.table(("Event", "Meaning", "Fields", "Content"), map(_row, _KINDS)),
+        *_sections(),
         "## Objects in fields",
         source.table(("Object", "Meaning", "Fields"), (_row(it)[:3] for it in objects.values())),
     )

@@ -1,4 +1,4 @@
-"""Jobs. A `slot` is a time at which a job is due, and `due` its next one, or None if no more will come."""
+"""Jobs. A `slot` is a time at which a job is due, and `due` its next one, or null if no more will come."""
 
 from typing import Literal
 
@@ -24,7 +24,7 @@ class JobEvent(Event, frozen=True):
 class JobAdded(JobEvent, frozen=True):
     """A job was added.
 
-    It replaces a job of that name. With no `agent`, the chat's runs it. A `routine` prepares each firing.
+    It replaces a job of that name. With no `agent`, the chat's own runs it. A `routine` prepares each firing.
 
     Content: the prompt, reply, variables and all else that it does.
     """

@@ -9,7 +9,7 @@ BudgetWarning = Literal["turns", "tokens", "cost", "no_tokens", "no_cost"]
 
 
 class Usage(Stored, frozen=True):
-    """`input_tokens` includes the `cached_tokens`. `cost` is in US dollars, and None where it is not known."""
+    """`input_tokens` includes the `cached_tokens`. `cost` is in US dollars, and absent where it is not known."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -26,7 +26,7 @@ class Amounts(Stored, frozen=True):
 
 
 class Window(Stored, frozen=True):
-    """A span of a subscription, such as `five_hour`. `used` is a share from 0 to 1, and None where it is not known."""
+    """A span of a subscription, such as `five_hour`. `used` is a share from 0 to 1, where that is known."""
 
     name: str
     used: float | None = None

@@ -151,7 +151,7 @@ class ConnectionsRepeated(Event, frozen=True):
 class GuardDecided(Event, frozen=True):
     """The guard's verdict on a call, by `rule` among the `rules` in that blob. It is stored before it takes effect.
 
-    The other fields are what it went by: see core/guard.py.
+    The other fields are the facts that it went by.
 
     Content: the call or the command.
     """

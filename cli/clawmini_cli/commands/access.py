@@ -49,7 +49,9 @@ def _show_code(url: str) -> None:
 
 
 @click.group(invoke_without_command=True)
-@click.option("-p", "--port", type=click.IntRange(0, 65535), help="Listen on this port too. 0 picks a free one.")
+@click.option(
+    "-p", "--port", type=click.IntRange(0, 65535), metavar="PORT", help="Listen on this port too. 0 picks a free one."
+)
 @click.option("-H", "--host", help="Listen on this address too.")
 @json_option
 @click.pass_context

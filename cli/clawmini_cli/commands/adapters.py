@@ -38,7 +38,7 @@ def adapters() -> None:
     type=click.FloatRange(0, limits.PAIRING_SECONDS, min_open=True),
     default=limits.PAIRING_SECONDS,
     metavar="SECONDS",
-    help="How long the pairing code holds.",
+    help="How long the pairing code holds. By default the most.",
 )
 @_no_wait
 def add(name: str, no_wait: bool, **options: Any) -> None:

@@ -157,11 +157,11 @@ def verify(file: Path, passphrase_file: Path | None, as_json: bool) -> None:
 
 @backup.command()
 @click.option("--to", type=_path, metavar="DIR", help="Where the backups go.")
-@click.option("--keep", type=click.IntRange(1, 10_000), metavar="N", help="How many to keep: 7.")
-@click.option("--at", metavar="HH:MM", help="The time of day, in your zone: 03:00.")
+@click.option("--keep", type=click.IntRange(1, 10_000), metavar="N", help="How many to keep. By default 7.")
+@click.option("--at", metavar="HH:MM", help="The time of day, in your zone. By default 03:00.")
 @_passphrase_file
 @_exclude
-@click.option("--off", is_flag=True, help="Make no more. Those that there are stay.")
+@click.option("--off", is_flag=True, help="End the schedule. Existing backups stay.")
 @json_option
 def schedule(
     to: Path | None,

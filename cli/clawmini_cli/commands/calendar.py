@@ -175,7 +175,9 @@ def log_in(name: str | None, ics: str | None, user: str | None, client_file: str
 @calendar.command("list")
 @click.argument("name", required=False)
 @click.option("--from", "first", metavar="DATE", help="The first day, such as 2030-01-31. By default, today.")
-@click.option("--to", "last", metavar="DATE", help="The last day, which is included. By default, the seventh.")
+@click.option(
+    "--to", "last", metavar="DATE", help="The last day, which is included. By default, six days after the first."
+)
 @json_option
 def list_events(name: str | None, first: str | None, last: str | None, as_json: bool) -> int:
     """List the events of one calendar or all, in your time zone. Exits 1 if one cannot be read."""

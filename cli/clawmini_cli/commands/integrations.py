@@ -88,18 +88,30 @@ def integrations() -> None:
 @integrations.command()
 @click.argument("key", required=False)
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
-@click.option("-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="With no value, clawmini's own variable.")
+@click.option(
+    "-e",
+    "--env",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="A variable for the server. With no value, it gets clawmini's. Repeatable.",
+)
 @click.option("--url", help="Reach the server over HTTP, in place of a command.")
-@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="${NAME} in it is a variable.")
+@click.option(
+    "--header",
+    "headers",
+    multiple=True,
+    metavar="'NAME: VALUE'",
+    help="A header for --url. ${NAME} in it is a variable. Repeatable.",
+)
 @click.option("--delegate", type=click.Choice(DRIVER_NAMES), help="Use this backend's own connector instead.")
 @click.option("--connector", metavar="NAME", help="That backend's name for it, if not KEY.")
-@click.option("--tool", "tools", multiple=True, metavar="NAME", help="A tool of that connector.")
+@click.option("--tool", "tools", multiple=True, metavar="NAME", help="A tool of that connector. Repeatable.")
 @click.option("--kind", type=click.Choice(["mail", "calendar"]), help="Which starter deny list. By default, both.")
 @click.option("--timeout", metavar="LENGTH", help="For one call, such as 5m.")
-@click.option("--deny", multiple=True, metavar="PATTERN", help="Deny these too.")
-@click.option("--ask", multiple=True, metavar="PATTERN", help="Have these ask.")
-@click.option("--allow", multiple=True, metavar="PATTERN", help="Let these run freely.")
-@click.option("--sensitive", multiple=True, metavar="PATTERN", help="Have these need a read grant.")
+@click.option("--deny", multiple=True, metavar="PATTERN", help="Deny these tools too. Repeatable.")
+@click.option("--ask", multiple=True, metavar="PATTERN", help="Have these tools wait for your approval. Repeatable.")
+@click.option("--allow", multiple=True, metavar="PATTERN", help="Let these tools run freely. Repeatable.")
+@click.option("--sensitive", multiple=True, metavar="PATTERN", help="Have these tools need a read grant. Repeatable.")
 @click.option("--deny-nothing", is_flag=True, help="Do without a deny list, for good.")
 @click.option("--replace", is_flag=True, help="Change the server of KEY, and keep its lists.")
 @_yes

@@ -34,7 +34,14 @@ class _Reader:
 @click.command()
 @click.option("-f", "--follow", is_flag=True, help="Go on printing new lines.")
 @click.option("-s", "--service", metavar="NAME", help="One log: daemon, redis, or a role that runs apart.")
-@click.option("-n", "--lines", type=click.IntRange(0, 10**8), default=50, help="How many of each log: 50.")
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(0, 10**8),
+    default=50,
+    metavar="N",
+    help="How many lines of each log. By default 50.",
+)
 def logs(follow: bool, service: str | None, lines: int) -> None:
     """Print the end of the process logs."""
     folder = find_workspace().require().logs

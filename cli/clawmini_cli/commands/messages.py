@@ -98,7 +98,9 @@ def _show_receipt(receipt: dict[str, Any], progress: _Progress) -> None:
 @completions.chat_option
 @click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="The chat's agent from now on.")
 @click.option("-s", "--session", metavar="ID", help="The session, for this message alone.")
-@click.option("-f", "--file", "files", multiple=True, type=click.Path(path_type=Path), help="Attach a file.")
+@click.option(
+    "-f", "--file", "files", multiple=True, type=click.Path(path_type=Path), help="Attach a file. Repeatable."
+)
 @click.option("--no-wait", is_flag=True, help="Return as soon as the message is stored.")
 @click.option("--idempotency-key", metavar="KEY", help="Sending again with this key stores and runs nothing new.")
 @json_option
@@ -153,7 +155,14 @@ def show_line(line: dict[str, Any]) -> None:
 
 
 @messages.command()
-@click.option("-n", "--lines", type=click.IntRange(0, 10**8), default=100, help="How many: 100, or 0 for all.")
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(0, 10**8),
+    default=100,
+    metavar="N",
+    help="How many. By default 100, and 0 is all.",
+)
 @completions.chat_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
 def tail(lines: int, chat: str | None, as_json: bool) -> None:

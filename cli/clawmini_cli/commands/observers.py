@@ -44,7 +44,13 @@ def add() -> None:
 @add.command()
 @click.argument("path", type=click.Path())
 @click.option("--name", help="The observer's name. By default, the folder's.")
-@click.option("--ignore-email", "ignored", multiple=True, metavar="ADDRESS", help="Leave out these commits too.")
+@click.option(
+    "--ignore-email",
+    "ignored",
+    multiple=True,
+    metavar="ADDRESS",
+    help="Leave out commits by this address too. Repeatable.",
+)
 @json_option
 def git(path: str, name: str | None, ignored: tuple[str, ...], as_json: bool) -> None:
     """Watch a repository's branches, from now on. The agents' own commits are left out."""
@@ -98,7 +104,9 @@ def observations() -> None:
 
 
 @observations.command("list")
-@click.option("-n", "--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many, of the last.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(min=1), default=20, metavar="N", help="Only the last N. By default 20."
+)
 @click.option("--new", is_flag=True, help="Only those that no routine has handed to the agent.")
 @json_option
 def list_observations(limit: int, new: bool, as_json: bool) -> None:

@@ -30,7 +30,14 @@ def _line(request: dict[str, Any]) -> str:
 @requests.command("list")
 @_chat
 @click.option("--all", "everything", is_flag=True, help="Answered ones too.")
-@click.option("-n", "--limit", type=click.IntRange(1, 10**8), default=1000, help="At most this many: 1,000.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 10**8),
+    default=1000,
+    metavar="N",
+    help="At most this many. By default 1,000.",
+)
 @json_option
 def list_requests(chat: str | None, everything: bool, limit: int, as_json: bool) -> None:
     """List the requests that wait for an answer, newest first."""
@@ -76,7 +83,7 @@ def _changes(client: Client, request_id: str, edit: bool, args: tuple[str, ...],
 @_request_id
 @click.option("--edit", is_flag=True, help="Change its arguments and files in your editor first.")
 @click.option("--arg", "args", multiple=True, metavar="TEXT", help="Replace all its arguments: give one for each.")
-@click.option("-f", "--file", "files", multiple=True, metavar="NAME=PATH", help="Replace one of its files.")
+@click.option("-f", "--file", "files", multiple=True, metavar="NAME=PATH", help="Replace one of its files. Repeatable.")
 @click.option("--scope", metavar="SCOPE", help="For a grant: once, session, always, or a time such as 2h.")
 @click.option("--wait", is_flag=True, help="Wait for the action, print its outcome, and exit 1 unless it succeeded.")
 @_chat
@@ -108,7 +115,7 @@ def approve(
 @requests.command()
 @_request_id
 @click.argument("words", metavar="[REASON]", nargs=-1)
-@click.option("-r", "--reason", metavar="TEXT", help="The reason, as an option.")
+@click.option("-r", "--reason", metavar="TEXT", help="The same as REASON.")
 @_chat
 @json_option
 def reject(request_id: str, words: tuple[str, ...], reason: str | None, chat: str | None, as_json: bool) -> None:

@@ -30,9 +30,15 @@ def secrets() -> None:
 
 @secrets.command("set")
 @click.argument("name")
-@click.option("--host", "hosts", required=True, multiple=True, metavar="HOST", help="Where it may be sent.")
+@click.option("--host", "hosts", required=True, multiple=True, metavar="HOST", help="Where it may be sent. Repeatable.")
 @_agent
-@click.option("--header", "headers", multiple=True, metavar="NAME", help="Its header, if not a usual one for API keys.")
+@click.option(
+    "--header",
+    "headers",
+    multiple=True,
+    metavar="NAME",
+    help="Its header, if not a usual one for API keys. Repeatable.",
+)
 def set_secret(name: str, hosts: tuple[str, ...], agent: str, headers: tuple[str, ...]) -> None:
     """Store a secret, from a prompt or standard input. The agent's variable NAME holds a placeholder for it."""
     workspace = find_workspace().require()

@@ -49,7 +49,14 @@ def show(subagent_id: str, chat: str | None, as_json: bool) -> None:
 
 @subagents.command()
 @_subagent_id
-@click.option("-n", "--lines", type=click.IntRange(0, 10**8), default=100, help="How many: 100, or 0 for all.")
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(0, 10**8),
+    default=100,
+    metavar="N",
+    help="How many. By default 100, and 0 is all.",
+)
 @click.option("-f", "--follow", is_flag=True, help="Go on until it has ended.")
 @_chat
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")

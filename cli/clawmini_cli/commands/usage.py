@@ -9,11 +9,13 @@ from clawmini_cli.output import json_option, say, show_json
 
 
 @click.command()
-@click.option("-d", "--days", type=click.IntRange(1, 10**8), metavar="N", help="Today and the days before: 7 in all.")
+@click.option(
+    "-d", "--days", type=click.IntRange(1, 10**8), metavar="N", help="How many days, with today. By default 7."
+)
 @click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="Only this agent's.")
 @click.option("--model", metavar="TEXT", help="Only the models with this in their name.")
 @click.option("--kind", metavar="KIND", help="Only this kind of turn, such as chat, job or subagent.")
-@click.option("--by", type=click.Choice(GROUPINGS), multiple=True, help="Only this table. It may be repeated.")
+@click.option("--by", type=click.Choice(GROUPINGS), multiple=True, help="Only this table. Repeatable.")
 @json_option
 def usage(
     days: int | None, agent: str | None, model: str | None, kind: str | None, by: tuple[str, ...], as_json: bool

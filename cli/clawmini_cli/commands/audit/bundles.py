@@ -106,7 +106,7 @@ def _download(client: Client, chats: tuple[str, ...], file: BinaryIO) -> Json:
     multiple=True,
     shell_complete=completions.chats,
     metavar="ID",
-    help="A chat to put in. It may be repeated.",
+    help="A chat to put in. Repeatable.",
 )
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @json_option

@@ -15,12 +15,16 @@ _BEFORE_FOLLOWING = 20
 
 @click.command()
 @only_chat
-@click.option("--kind", multiple=True, metavar="KIND", help="Only this kind, such as TurnEnded, or family: request.")
-@click.option("--actor", multiple=True, metavar="WHO", help="Only by user, agent or system, or this door or id.")
+@click.option(
+    "--kind", multiple=True, metavar="KIND", help="Only kinds whose names begin so, such as TurnEnded or request."
+)
+@click.option(
+    "--actor", multiple=True, metavar="WHO", help="Only by user, agent, system, an id, or a door such as web."
+)
 @since_option
 @until_option
 @click.option("--grep", metavar="TEXT", help="Only events that hold this text, in upper or lower case.")
-@click.option("-n", "--lines", type=click.IntRange(0, 10**8), help="Only the last so many. 0 is all.")
+@click.option("-n", "--lines", type=click.IntRange(0, 10**8), metavar="N", help="Only the last N. 0 is all.")
 @click.option("-f", "--follow", is_flag=True, help=f"Go on printing, after the last {_BEFORE_FOLLOWING}.")
 @json_lines_option
 def log(

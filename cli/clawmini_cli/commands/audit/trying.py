@@ -59,7 +59,14 @@ def _show(findings: Json) -> None:
 @only_chat
 @since_option
 @until_option
-@click.option("-n", "--limit", type=click.IntRange(0), default=1000, help="The most to list of each sort. 0 is all.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(0),
+    default=1000,
+    metavar="N",
+    help="The most to list in each section. By default 1,000, and 0 is all.",
+)
 @click.option("--check", is_flag=True, help="Exit 2 if something that you rejected would go ahead unasked.")
 @json_option
 def what_if(check: bool, as_json: bool, **choices: Any) -> int:
