@@ -43,7 +43,7 @@ def adapters() -> None:
 @_no_wait
 def add(name: str, no_wait: bool, **options: Any) -> None:
     """Check a bot's token, and pair the bot with you by a one-time code. Run it again to change either."""
-    from clawmini_cli.adapter_setup import Options, set_up
+    from clawmini_cli.dialogues.adapter_setup import Options, set_up
 
     workspace = find_workspace().require()
     with set_up(workspace, name, Options(**options)):

@@ -8,8 +8,9 @@ import msgspec
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
 from clawmini.service.admin import agent_admin
-from clawmini_cli import completions, new_agents
+from clawmini_cli import completions
 from clawmini_cli.client import Client, route
+from clawmini_cli.dialogues import new_agents
 from clawmini_cli.output import json_option, say, show_list, warn
 
 
@@ -76,7 +77,7 @@ def add(
 
     With the template of an agent CLI, in a terminal, it asks for a key and sends a first message.
     """
-    from clawmini_cli.onboarding import Onboarding
+    from clawmini_cli.dialogues.onboarding import Onboarding
 
     workspace = find_workspace().require()
     agent_admin.check_is_new(workspace, agent_id)
@@ -95,7 +96,7 @@ def add(
 @_existing
 def login(agent_id: str) -> None:
     """Run the CLI's own subscription login in the agent's sandbox. It needs no browser on this machine."""
-    from clawmini_cli.login import log_in
+    from clawmini_cli.dialogues.login import log_in
 
     log_in(find_workspace().require(), agent_id)
 

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import click
 
 from clawmini.core.errors import Refused
-from clawmini_cli import accounts
 from clawmini_cli.client import Client, route
+from clawmini_cli.dialogues import accounts
 from clawmini_cli.output import json_option, show_json, show_list, warn
 
 _WAYS = {

@@ -5,8 +5,9 @@ import click
 from clawmini.config import chat_files
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import find_workspace
-from clawmini_cli import completions, erasing
+from clawmini_cli import completions
 from clawmini_cli.client import Client, route
+from clawmini_cli.dialogues import erasing
 from clawmini_cli.output import json_option, say, show_list
 
 

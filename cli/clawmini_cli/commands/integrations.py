@@ -157,7 +157,7 @@ def list_integrations(key: str | None, as_json: bool) -> None:
 def login(key: str, words: tuple[str, ...], agent: str | None) -> None:
     """Log in to a delegated integration's backend, in a home of its own. ARGUMENTS replace the CLI's login command."""
     from clawmini.config.workspace import find_workspace
-    from clawmini_cli.login import log_in_connector
+    from clawmini_cli.dialogues.login import log_in_connector
 
     log_in_connector(find_workspace().require(), key, agent, words)
 

@@ -1,3 +1,5 @@
+"""`clawmini mail`."""
+
 import os
 import sys
 from collections.abc import Callable
@@ -7,7 +9,7 @@ import click
 
 from clawmini.core.errors import Refused
 from clawmini.core.mail_providers import PROVIDERS, provider_of
-from clawmini_cli import accounts
+from clawmini_cli.dialogues import accounts
 from clawmini_cli.output import json_option, warn
 
 _NONE = "none"

@@ -62,7 +62,7 @@ def show(request_id: str, as_json: bool) -> None:
 
 
 def _changes(client: Client, request_id: str, edit: bool, args: tuple[str, ...], files: tuple[str, ...]) -> Any:
-    from clawmini_cli import editing
+    from clawmini_cli.dialogues import editing
     from clawmini_cli.local_files import read_named_file
 
     if edit and not (args or files):

@@ -14,7 +14,7 @@ from clawmini.core.driver_names import DRIVER_NAMES
 from clawmini.sandbox.files import Confined
 from clawmini.service.admin import setup
 from clawmini.service.running import lite
-from clawmini_cli import new_agents
+from clawmini_cli.dialogues import new_agents
 from clawmini_cli.output import json_option, say, show_list, warn
 
 
@@ -36,7 +36,7 @@ def init(
     In a terminal it offers the agent CLIs that are installed, asks for a key and sends a first message.
     Otherwise the agent is a plain shell, unless the options say more.
     """
-    from clawmini_cli import onboarding
+    from clawmini_cli.dialogues import onboarding
 
     if agent_template and not agent:
         raise click.UsageError("--agent-template needs --agent, to name the agent that it is for.")

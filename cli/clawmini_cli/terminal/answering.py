@@ -104,7 +104,7 @@ class Answering:
         self._window.errands.put(post)
 
     async def _edit(self, request_id: str) -> None:
-        from clawmini_cli import editing
+        from clawmini_cli.dialogues import editing
 
         earlier = self._desk.edits.get(request_id)
         with self._window.holding_output():

@@ -3,9 +3,9 @@
 import click
 
 from clawmini.core import text
-from clawmini_cli import erasing
 from clawmini_cli.client import route
 from clawmini_cli.commands.audit.client import AuditClient
+from clawmini_cli.dialogues import erasing
 from clawmini_cli.output import json_option, say, show_json
 from clawmini_cli.progress import with_progress
 

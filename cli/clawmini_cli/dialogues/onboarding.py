@@ -177,7 +177,7 @@ class Onboarding:
     def _greet(self, backend: Backend, agent_id: str) -> None:
         try:
             if backend.logs_in:
-                from clawmini_cli.login import log_in
+                from clawmini_cli.dialogues.login import log_in
 
                 log_in(self._workspace, agent_id)
             if SettingsSource(self._workspace).chat(agent_id).agent != agent_id:

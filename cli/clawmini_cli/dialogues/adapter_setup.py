@@ -16,7 +16,7 @@ from clawmini.config.schema import WEB_ADDRESS
 from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core import text
 from clawmini.core.errors import Refused
-from clawmini_cli.onboarding import can_ask
+from clawmini_cli.dialogues.onboarding import can_ask
 from clawmini_cli.output import say, warn
 
 _MOST_OF_A_TOKEN = 1 << 12
