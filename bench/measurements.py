@@ -146,5 +146,5 @@ def long_history() -> Iterator[Row]:
 
 
 ALL: dict[str, Callable[[], Iterator[Row]]] = {
-    measurement.__name__.replace("_", "-"): measurement for measurement in (sandbox, clients, idle, flood, long_history)
+    measurement.__name__.replace("_", "-"): measurement for measurement in (sandbox, clients, idle, flood)
 }

@@ -121,6 +121,5 @@ def endurance() -> Iterator[Row]:
 
 
 ALL: dict[str, Callable[[], Iterator[Row]]] = {
-    measurement.__name__.replace("_", "-"): measurement
-    for measurement in (latency, throughput, approval, cold_start, endurance)
+    measurement.__name__.replace("_", "-"): measurement for measurement in (latency, throughput, approval, cold_start)
 }
