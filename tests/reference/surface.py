@@ -3,11 +3,15 @@
 import inspect
 import json
 import re
+from typing import Any
+
+import msgspec
 
 from clawmini.api.agent import AgentApi
 from clawmini_cli import lite
 from tests.openapi import document
-from tests.reference import commands, events, settings, source
+from tests.openapi.reading import Handler
+from tests.reference import commands, events, settings, shapes, source
 
 FILE = source.ROOT / "docs" / "reference" / "surface.txt"
 _HEAD = "# What every later version keeps. `scripts/reference` adds to this list, and never removes from it.\n"
@@ -35,8 +39,19 @@ def _routes():
                 schema = part.get("content", {}).get("application/json", {}).get("schema", {})
                 names.update(_fields(schema, described["components"]["schemas"], way))
             found[f"route {method.upper()} {path}"] = names
-    agents = (route for route in AgentApi(None).app.router.routes() if route.method != "HEAD")
-    return found | {f"route {route.method} {route.resource.canonical}": set() for route in agents}
+    return found
+
+
+def _agent_routes():
+    found = {}
+    for route in (route for route in AgentApi(None).app.router.routes() if route.method != "HEAD"):
+        handler = Handler(route.handler)
+        names = {f"?{name}" for name in handler.query()}
+        for way, kind in (("in", handler.body() or Any), *(("out", kind) for _, kind in handler.answers())):
+            schema = msgspec.json.schema(kind)
+            names.update(_fields(schema, schema.get("$defs", {}), way))
+        found[f"route {route.method} {route.resource.canonical}"] = names
+    return found
 
 
 def _variables():
@@ -57,7 +72,8 @@ def _python():
 
 def of_the_code():
     """Each public thing with its members, but for the `json` entries, which only a run shows."""
-    found = commands.surface() | settings.surface() | events.surface() | _routes() | _variables() | _python()
+    found = commands.surface() | settings.surface() | events.surface() | shapes.surface()
+    found |= _routes() | _agent_routes() | _variables() | _python()
     return {name: members for name, members in found.items() if name not in _PRIVATE}
 
 
