@@ -71,7 +71,7 @@ async def test_bad_and_endless_events_are_named_and_skipped_and_never_read_as_re
     seen = await day.poll()
 
     assert [re.match(r"The event '(\w+)' is skipped", it)[1] for it in seen] == ["date", "rule", "zone", "endless"]
-    assert "beyond the limit of 10,000 times, or 1 s" in seen[3]
+    assert "beyond the limit of 5,000 times, or 3 s" in seen[3]
     assert await day.poll() == []
     assert [title for title, *_ in await day.listed("today", "2026-06-09")] == ["good"]
 

@@ -142,9 +142,8 @@ def _events(*events):
         return 0
 
 
-@probe("CALENDAR_INSTANCES", margin=7000, times=50)
+@probe("CALENDAR_INSTANCES", times=100)
 def series(rig, count):
-    """On a slow machine, CALENDAR_SERIES_SECONDS ends a series before its count does."""
     return _events(f"RRULE:FREQ=MINUTELY;COUNT={count}\n")
 
 

@@ -311,7 +311,7 @@ def tool_listing(rig, size):
 
 
 @contextlib.contextmanager
-def _with_a_clock(rig):
+def with_a_clock(rig):
     with rig.another_workspace() as claw:
         furnish(claw)
         claw.serve_with_clock(*ROLES, "web")
@@ -320,7 +320,7 @@ def _with_a_clock(rig):
 
 @probe("REQUEST_SECONDS", margin=300)
 def request_life(rig, seconds):
-    with _with_a_clock(rig) as claw:
+    with with_a_clock(rig) as claw:
         request = claw.ask("show")
         claw.advance_clock(seconds)
         return seconds * (claw.api("POST", f"/api/requests/{request}/approve", {}, status=None)[0] == 200)
@@ -328,7 +328,7 @@ def request_life(rig, seconds):
 
 @probe("LOGIN_LINK_SECONDS", margin=60)
 def link_life(rig, seconds):
-    with _with_a_clock(rig) as claw:
+    with with_a_clock(rig) as claw:
         link = (visitor := Visitor(claw)).new_link()
         claw.advance_clock(seconds)
         return seconds * (visitor.try_link(link).status == 200)
@@ -336,7 +336,7 @@ def link_life(rig, seconds):
 
 @probe("WEB_SESSION_SECONDS", margin=300)
 def session_life(rig, seconds):
-    with _with_a_clock(rig) as claw:
+    with with_a_clock(rig) as claw:
         visitor = Visitor(claw).log_in()
         claw.advance_clock(seconds)
         return seconds * (visitor.status() == 200)

@@ -1,6 +1,7 @@
 """What fuzzing has found."""
 
 import contextlib
+import itertools
 import socket
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import pytest
 
 from clawmini.config import documents
 from clawmini.config.permissions import Permissions, RuleEntry, rule_of
+from clawmini.config.schema import ModelFigures
 from clawmini.core import limits
 from clawmini.core.errors import SettingsError
 from clawmini.integrations.mail.mime import Mail
+from clawmini.service.context.report import figures_for
 from clawmini.service.guard.permissions import check
 from tests.requests.bench import running
 from tests.support.redis_server import free_port
@@ -94,3 +97,11 @@ def test_the_agent_apis_port_takes_only_so_many_connections(live):
     with contextlib.ExitStack() as held:
         opened = (held.enter_context(socket.create_connection(address, 60)) for _ in range(300))
         assert list(map(answer, opened)).count(b"HTTP/1.1 401") == limits.AGENT_TCP_CONNECTIONS
+
+
+def test_the_order_of_patterns_does_not_choose_a_models_figures():
+    windows = {"*": 1, "claude-*": 2, "claude-big*": 3, "*-*-*-*-*-*": 4}
+    for patterns in itertools.permutations(windows):
+        settings = {pattern: ModelFigures(context_window=windows[pattern]) for pattern in patterns}
+        found = [figures_for(model, settings).window for model in ("other", "claude-a", "claude-big-1-2-3-4")]
+        assert found == [1, 2, 3]

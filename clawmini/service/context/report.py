@@ -38,7 +38,9 @@ class Figures(NamedTuple):
 
 
 def figures_for(model: str, settings: Mapping[str, ModelFigures]) -> Figures:
-    own = next((it for pattern, it in settings.items() if fnmatch.fnmatchcase(model[:200], pattern)), ModelFigures())
+    matching = [pattern for pattern in sorted(settings) if fnmatch.fnmatchcase(model[:200], pattern)]
+    # Not the first, since a tool that sorts the file's keys would put `*` there.
+    own = settings[max(matching, key=lambda pattern: len(pattern.replace("*", "")))] if matching else ModelFigures()
     given = (own.context_window, own.input_price, own.cached_input_price, own.cache_write_price)
     price = _EXAMPLE_PRICE if own.input_price is None else own.input_price
     return Figures(
