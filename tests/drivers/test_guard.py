@@ -111,6 +111,7 @@ def test_a_delegated_run_needs_the_turns_read_grant_and_is_refused_in_ask_mode(s
 
 def test_no_further_run_is_delegated_once_the_budget_is_used_up(agent, delegate, tmp_path):
     agent.configure(program=str(tmp_path / "claude"), commands={"new": "sh"}, budget={"tokensPerDay": 100})
+    agent.claw.keep_clear_of_midnight()
 
     said = delegate("answer('one', usage={'input_tokens': 120})", then="; clawmini-lite integrations exec mail x 2>&1")
 
@@ -123,7 +124,7 @@ def test_a_delegated_run_ends_with_its_turn(shared, delegate):
     code += "hook('mcp__claude_ai_Box__holding'); time.sleep(60)"
 
     said = delegate(
-        code, then="& for _ in $(seq 100); do clawmini-lite actions | grep mail__holding && break; sleep 0.1; done"
+        code, then="& for _ in $(seq 400); do clawmini-lite actions | grep mail__holding && break; sleep 0.1; done"
     )
 
     assert "mail__holding" in said

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 import types
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,7 @@ from clawmini.service.running import turns as turn_service
 from clawmini_workers.reaper import Reaper
 from tests.store.story import MAIN, USER, approve, ask, claim
 from tests.support.installation import Installation
+from tests.support.processes import eventually
 
 
 async def reap(runtime):
@@ -81,6 +83,7 @@ async def test_a_reaper_ends_what_is_left_on_its_machine_of_a_run_that_another_h
     busy = {"main": (await claim(worker)).state}
     reaper = Reaper(here, busy)
     with subprocess.Popen(["sleep", "100"], env={"CLAW_RUN": f"{worker.worker}/run/"}) as left:
+        eventually(Path(f"/proc/{left.pid}/environ").read_bytes)  # That is empty for a moment after its start.
         for _ in range(2):
             await reaper.tick(limits.SILENCE_SECONDS - 1)
         actor = Actor("system", "worker", worker.worker if closer == "its own worker" else "far")

@@ -8,6 +8,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import redis
@@ -147,15 +148,17 @@ class Installation:
         eventually(lambda: self.run("status", code=None).returncode == 0)
 
     def serve_with_clock(self, *roles):
-        self._ahead.write_text("0")
+        self.write(self._ahead, "0")  # A server that runs already must never find it empty.
         process = self.spawn(sys.executable, "-c", _SERVE_WITH_CLOCK, self._ahead, *roles)
         self.until_up()
         return process
 
     def advance_clock(self, seconds):
-        draft = self._ahead.with_suffix(".new")
-        draft.write_text(str(float(self._ahead.read_text()) + seconds))
-        draft.replace(self._ahead)
+        self.write(self._ahead, str(float(self._ahead.read_text()) + seconds))
+
+    def keep_clear_of_midnight(self):
+        """Move the user to where it is noon, for a test that counts on one day's usage."""
+        self.configure(timezone=f"Etc/GMT{time.gmtime().tm_hour - 12:+}")
 
     # Files
 

@@ -6,6 +6,7 @@ from tests.terminal.test_screen import chat
 
 
 def test_earlier_replies_are_markdown_and_a_held_message_is_not_called_work(shared):
+    shared.keep_clear_of_midnight()
     shared.add_agent("thrifty", "echo 'That is **done**.'", budget={"turnsPerDay": 1})
     shared.reply("one", "thrifty")
     assert shared.send("two", "thrifty")["status"] == "held"

@@ -210,9 +210,11 @@ def test_atuin_gets_both_authors_once_and_is_searched_by_prefix(shared, tmp_path
     turn = f"init()\nfor line in {lines!a}: put(**line)\nresult('Done.', total_cost_usd=0.42, usage={{}})"
     talk, program = Chat(shared), fake.install(tmp_path / "cli/bin", "claude")
     fake.FakeAgent(shared, talk.id, program=str(program))
+    shared.keep_clear_of_midnight()
     with opened(talk, tmp_path) as terminal, opened(talk, tmp_path):
-        terminal.type(f"!!echo ghp_{'a' * 36}", ENTER, "!! echo unlisted", ENTER)
-        terminal.type("!!echo one$((1))", ENTER, "!!echo two$((2)); false", ENTER)
+        for line in (f"!!echo ghp_{'a' * 36}", "!! echo unlisted", "!!echo one$((1))", "!!echo two$((2)); false"):
+            terminal.type(line, ENTER)
+            terminal.expect("Kept from the agent")  # Until then, keys go to the command.
         eventually(lambda: len(recorded(tmp_path)) == 2)
         talk.reply(turn)
         terminal.expect(r"\$0\.42")
