@@ -10,6 +10,7 @@ from tests.support.installation import Installation
 from tests.support.redis_server import RedisServer
 
 PRINTED = [json.loads(line) for line in (stored.VERSION_1 / "audit-log.jsonl").read_text().splitlines()]
+SIGNER = "MCowBQYDK2VwAyEAO4fCHK6fX9FBGkP8SfcCS+pog6pnajyvt7QnAObS67c="
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +57,16 @@ def test_its_chats_requests_and_jobs_are_there_and_it_goes_on(claw):
 
     assert claw.api("POST", "/api/requests/FFFFFF/reject")["status"] == "rejected"
     assert claw.reply("echo again", "turns", agent="main") == "again"
+
+
+def test_its_backup_restores_and_its_bundle_verifies(tmp_path):
+    """Both files were made once, and are never made again."""
+    restored, passphrase = Installation(tmp_path / "restored"), tmp_path / "passphrase"
+    passphrase.write_text("a passphrase from before\n")
+    passphrase.chmod(0o600)
+
+    told = restored.json("restore", stored.VERSION_1 / "encrypted.backup", "--passphrase-file", passphrase)
+    proof = restored.json("audit", "verify", "--bundle", stored.VERSION_1 / "bundle.tar", "--public-key", SIGNER)
+
+    assert (told["events"], (restored.root / "main/note.txt").read_text()) == (152, "From before")
+    assert (proof["ok"], proof["events"]) == (True, 110)
