@@ -117,7 +117,7 @@ async def require_read(runtime: Runtime, caller: Caller, resource: str) -> None:
             request_id, "read", resource, agent, session, caller.turn.id, expiry, "ask", rules, grants=(key,)
         )
 
-    await filing.file(runtime, e.Actor("agent", "agent-api", agent), caller.chat, draft)
+    await filing.file(runtime, caller.actor, caller.chat, draft)
     raise Forbidden(
         f"Reading {resource} needs a read grant, and the user is being asked for one in request {asked[0]}. "
         "Do not retry: end your turn, and the answer comes as a message."

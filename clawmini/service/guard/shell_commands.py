@@ -94,7 +94,7 @@ async def _file(
             grants=(key,) if key else (),
         )
 
-    event = await filing.file(runtime, e.Actor("agent", "agent-api", turn.agent), caller.chat, draft, content)
+    event = await filing.file(runtime, caller.actor, caller.chat, draft, content)
     assert event is not None
     return event.request
 

@@ -65,7 +65,7 @@ class Jobs:
 
     @classmethod
     def of_agent(cls, runtime: Runtime, caller: Caller) -> "Jobs":
-        return cls(runtime, caller.chat, e.Actor("agent", "agent-api", caller.agent.id), caller)
+        return cls(runtime, caller.chat, caller.actor, caller)
 
     async def _state(self) -> Chat:
         chat = await self.runtime.journal.state(chat_stream(self.chat_id))

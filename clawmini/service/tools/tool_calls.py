@@ -164,7 +164,7 @@ async def _ask(runtime: Runtime, caller: Caller, use: ToolUse, rules: str) -> As
         name, expiry = f"{use.integration}__{use.tool}", runtime.clock() + limits.REQUEST_SECONDS * 1000
         return e.RequestOpened(request_id, "tool", name, agent, turn.session, turn.id, expiry, "ask", rules)
 
-    filed = await filing.file(runtime, e.Actor("agent", "agent-api", agent), caller.chat, draft, use)
+    filed = await filing.file(runtime, caller.actor, caller.chat, draft, use)
     assert filed is not None
     said = (
         f"Nothing has run yet. The user has been asked.\nRequest ID: {filed.request}\n"
