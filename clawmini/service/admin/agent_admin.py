@@ -12,13 +12,14 @@ from clawmini.agents.install import Step, install, own_instructions, persona_fol
 from clawmini.agents.providers import server_of
 from clawmini.config import chat_files, documents
 from clawmini.config.agents import DEFAULT, Agent, templates
+from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.changing import changing
 from clawmini.config.jsonc import KeyPath
 from clawmini.config.settings import Settings
 from clawmini.config.source import SettingsSource
 from clawmini.config.validation import did_you_mean
 from clawmini.config.workspace import Workspace
-from clawmini.core.errors import Conflict, NotFound
+from clawmini.core.errors import Conflict, NotFound, SettingsError
 from clawmini.service.admin import secret_admin, skills
 
 EXAMPLE_POLICY = "promote-file"
@@ -168,9 +169,24 @@ def update(
     _settle(workspace, agent_id)
 
 
+def _take_back_rights(workspace: Workspace, agent_id: str) -> None:
+    """Settings that do not parse are left alone: deleting an agent must work whatever else is broken."""
+    with contextlib.suppress(SettingsError), one_change_at_a_time(workspace.settings_file):
+        document = documents.read(workspace.settings_file)
+        spawners = document.data.get("maySpawn") if document else None
+        changes: dict[KeyPath, Any] = {
+            ("maySpawn", owner): [name for name in others if name != agent_id]
+            for owner, others in (spawners.items() if isinstance(spawners, dict) else ())
+            if isinstance(others, list) and agent_id in others
+        }
+        changes |= {(key, agent_id): documents.REMOVE for key in ("maySpawn", "readGrants")}
+        documents.edit(workspace.settings_file, changes)
+
+
 def delete(workspace: Workspace, agent_id: str) -> None:
-    """Its directory and its chats stay. Its private home and its secrets go, so that no namesake inherits them."""
+    """Its directory and its chats stay. Its home, its secrets and its rights go, so that no namesake inherits them."""
     folder = _existing_file(workspace, agent_id).parent
+    _take_back_rights(workspace, agent_id)
     secret_admin.remove_secrets(workspace, agent_id)
     shutil.rmtree(folder)
     # It is moved aside first, because the agent may have left something in it that cannot be removed.
