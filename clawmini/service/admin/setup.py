@@ -29,6 +29,7 @@ _GITIGNORE = """\
 !/settings.*
 !/policies.*
 !/permissions.*
+!/sandbox.*
 !/policy-scripts/
 !/commands/
 !/routines/
