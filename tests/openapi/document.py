@@ -70,6 +70,10 @@ def routes():
                 yield route.method, path, route.handler
 
 
+def _short_name(found):
+    return found[1].title().replace("_", "") + found[2]
+
+
 class _Schemas:
     """msgspec names its schemas well only if it sees all types at once, so each is filled in at the end."""
 
@@ -83,6 +87,10 @@ class _Schemas:
     def components(self):
         kinds, places = zip(*self._wanted, strict=True)
         schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+        # Types of one name get their modules' whole paths, which would change with every move of a folder.
+        written = re.sub(r"clawmini(?:\.\w+)*\.(\w+)\.([A-Z]\w*)", _short_name, json.dumps([schemas, components]))
+        count, (schemas, components) = len(components), json.loads(written)
+        assert len(components) == count, "Two types have the same name, in modules of the same name."
         for place, schema in zip(places, schemas, strict=True):
             place.update(schema)
         return dict(sorted(components.items()))
