@@ -269,6 +269,18 @@ async def shell_and_commit(runtime):
     await write.end(turn, "Request MMMMMM has the commit.")
 
 
+async def replacements(runtime):
+    observations = Writer(runtime, OBSERVATIONS)
+    seen = await observations(e.Observed("mail", "mail"), c.Observation("A letter from Ada"))
+    await observations(e.ObservationsHanded("replaced", withheld=(seen,)))
+    write = await chat_named(runtime, "replaced")
+    turn = await write.turn(c.Message("/commit", "."))
+    action = c.Action("sh", ("-c", 'eval "$2"'), ("git commit -m 'fix: it'",), "bubblewrap", "bubblewrap", "main", 60)
+    await write.ask("NNNNNN", turn, action, "commit", "commit")
+    await write(e.RequestCancelled("NNNNNN", "replaced"))
+    await write.end(turn, "There is a newer one.")
+
+
 CHAPTERS = [
     turns,
     requests,
@@ -284,4 +296,5 @@ CHAPTERS = [
     budgets,
     captures,
     shell_and_commit,
+    replacements,
 ]
