@@ -201,6 +201,17 @@ def timeline(rig, count):
         return len(set(re.findall(r"Q\d+Q", _shown(rig, f"/audit?chat={agent.chat}&kind=AgentReplied"))))
 
 
+@probe("WEB_CHATS_LISTED")
+def chats_listed(rig, count):
+    """The open chat is the latest, so it takes no place of its own."""
+    with rig.another_workspace() as claw:
+        claw.up()
+        for number in range(count - 1):
+            claw.api("POST", "/api/chats", {"id": f"a{number}"}, status=201)
+        claw.send("true")
+        return len(set(re.findall(r'href="/chats/(main|a\d+)"', Browser(claw).log_in().page("/chats/main"))))
+
+
 @probe("WEB_SEARCH_CHARACTERS", times=20)
 def search(rig, length):
     """Whether the last character counts."""
