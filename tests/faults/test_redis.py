@@ -186,12 +186,12 @@ def test_dropping_the_views_and_rebuilding_gives_the_same_views_and_starts_no_pr
     def views():
         return claw.json("requests", "list", "--all"), claw.json("requests", "list"), claw.json("chats", "list")
 
-    before, events = views(), claw.events()
+    before, usage, events = views(), claw.json("usage"), claw.events()
     with claw.redis() as client:
-        assert client.delete(*client.keys(claw.key("view:*"))) == 5
+        assert client.delete(*client.keys(claw.key("view:*"))) == 6
     assert f"{len(events)} events" in claw.run("audit", "rebuild").stdout
 
-    assert views() == before
+    assert (views(), claw.json("usage")) == (before, usage)
     assert [len(view) for view in before] == [3, 1, 2]
     assert claw.events() == events
     assert len(lines(runs)) == 1
