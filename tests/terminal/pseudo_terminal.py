@@ -14,7 +14,11 @@ from tests.support.processes import eventually, kill, tree
 
 ENTER, LEFT, RIGHT, UP, TAB, CTRL_C, CTRL_D = "\r", "\x1b[D", "\x1b[C", "\x1b[A", "\t", "\x03", "\x04"
 
-_ON_ITS_TERMINAL = "import os, sys; os.login_tty(os.dup(0)); os.execvp(sys.argv[1], sys.argv[1:])"
+# A suite that a script started in the background ignores Ctrl-C, and would pass that on.
+_ON_ITS_TERMINAL = (
+    "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); "
+    "os.login_tty(os.dup(0)); os.execvp(sys.argv[1], sys.argv[1:])"
+)
 _REDRAW_SECONDS = 0.25
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\r")
 
