@@ -1,11 +1,14 @@
 """What a command that the user ran themselves has printed, as a message for the agent."""
 
+import re
+
 import msgspec
 
 from clawmini.core import limits, text
 from clawmini.sandbox.secrets import Secrets
 
 _CUT = "\n[The middle of the output is left out here.]\n"
+_FRAME_END = re.compile(r"<(?=/\s*output)", re.IGNORECASE)
 
 
 class ShellRun(msgspec.Struct, rename="camel"):
@@ -28,7 +31,8 @@ def _bounded(run: ShellRun, secrets: Secrets) -> str:
 
 
 def in_words(run: ShellRun, secrets: Secrets) -> str:
-    output = text.harmless(_bounded(run, secrets)).strip("\n")
+    # What a program prints must not close its frame, and go on as the user.
+    output = _FRAME_END.sub("&lt;", text.harmless(_bounded(run, secrets)).strip("\n"))
     return "\n".join(
         [
             f"I ran this myself, on the host, in {text.quote(secrets.redact(run.directory))}:",
