@@ -12,7 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -74,13 +74,17 @@ class Exit:
 
 @dataclass
 class Run:
-    """What the processes of one turn or action share. `folder` is ours, and goes when the run ends."""
+    """What the processes of one turn or action share. `folder` is ours, and goes when the run ends.
+
+    `confirm` is the last step before each start, and raises if the run is no longer this worker's.
+    """
 
     name: str
     folder: Path
     secrets: Secrets
     deadline: float
     stop: asyncio.Future[None]
+    confirm: Callable[[], Awaitable[None]] | None = None
 
     def request_stop(self) -> None:
         settle(self.stop)
@@ -200,6 +204,8 @@ class Runner:
                 descriptors.append(hidden.fileno())
             serving = self._take()
             try:
+                if run.confirm:
+                    await run.confirm()
                 await serving.send(launch, f"{self._worker}/{run.name}/", descriptors)
             except BaseException:
                 serving.dismiss()

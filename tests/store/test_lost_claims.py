@@ -1,5 +1,6 @@
 """A worker is silent for so long that its run is closed. It must start nothing then, and leave nothing running."""
 
+import contextlib
 import os
 import subprocess
 import time
@@ -9,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from clawmini.core import chats, limits, requests, turns
-from clawmini.core.content import Message, Result
+from clawmini.core.content import Action, Message, Result
 from clawmini.core.events import Actor, MessageReceived
 from clawmini.service.approvals import actions
-from clawmini.service.running import claims
+from clawmini.service.approvals.kinds import policy
+from clawmini.service.running import attempts, claims, runs
 from clawmini.service.running import turns as turn_service
 from clawmini_workers.reaper import Reaper
 from tests.store.story import MAIN, USER, approve, ask, claim
@@ -31,6 +33,7 @@ def hold_up(monkeypatch):
     """Have a step between the claim and the start last until the run is reaped."""
 
     def patch(module, name, reaper):
+        monkeypatch.setattr(runs, "settle", lambda _: None)  # The watch on the claim has not woken yet either.
         step = getattr(module, name)
 
         async def slow(*arguments):
@@ -72,6 +75,42 @@ async def test_a_turn_that_was_closed_does_not_start_after_its_successor(store, 
 
     assert (await runtime.journal.state(MAIN)).unfinished.id == 2
     assert not started
+
+
+async def test_a_turn_that_is_closed_while_it_is_set_up_starts_no_process(store, hold_up, tmp_path):
+    installation = Installation(tmp_path / "whole").init("none")
+    runtime = store.process(installation.workspace)
+
+    def send(chat):
+        chats.create(chat)
+        turns.enqueue(chat, chat.emit(MessageReceived("main", "default"), Message("touch ran")), "main", "default")
+
+    await runtime.journal.decide(MAIN, USER, send)
+    hold_up(attempts, "until_success", store.process(installation.workspace))
+    door = types.SimpleNamespace(serve=lambda *_: contextlib.nullcontext(turn_service.Access("token", None)))
+
+    await turn_service.run_turn(runtime, door, "main", 2)
+
+    assert (await runtime.journal.state(MAIN)).unfinished.id == 2
+    assert not (installation.root / "main/ran").exists()
+
+
+async def test_an_action_that_is_closed_while_it_is_set_up_starts_no_process(store, hold_up, tmp_path, monkeypatch):
+    workspace, ran = Installation(tmp_path / "whole").init("none").workspace, tmp_path / "ran"
+    runtime = store.process(workspace)
+    await ask(runtime)
+    await approve(runtime)
+
+    async def pinned_by(*_):
+        return Action("touch", (), (str(ran),), "host", "none", None, 60)
+
+    monkeypatch.setattr(actions, "pinned_by", pinned_by)
+    hold_up(policy, "_on_host", store.process(workspace))
+
+    await actions.run_action(runtime, "main", "AAAAAA")
+
+    assert (await runtime.journal.state(MAIN)).request("AAAAAA").status == "unknown"
+    assert not ran.exists()
 
 
 @pytest.mark.parametrize(("closer", "code"), [("a reaper elsewhere", -9), ("its own worker", -15)])

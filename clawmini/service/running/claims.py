@@ -14,7 +14,7 @@ Confirm = Callable[[], Awaitable[None]]
 
 
 def confirming(runtime: Runtime, chat_id: str, is_mine: Callable[[Chat], object]) -> Confirm:
-    """Call this before the claim, and what it gives before the start. That reads nothing unless time has passed.
+    """Call this before the claim, and what it gives before each start. That reads nothing unless time has passed.
 
     A worker that was frozen or cut off may have had its run closed, and the next begun. The watch on its claim would
     tell it so only after the process had started.

@@ -188,6 +188,7 @@ async def _work(
     await confirm()
 
     with runs.new_run(runtime, timeout, caller.secrets, stop) as run:
+        run.confirm = confirm
         async with (
             door.serve(caller, run.folder / SOCKET_NAME) as access,
             egress.for_turn(runtime, caller, run, chat.capture) as network,

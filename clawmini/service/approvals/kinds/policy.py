@@ -9,18 +9,19 @@ from pathlib import Path
 
 from clawmini.config.schema import resolved
 from clawmini.config.workspace import WORKSPACE_VARIABLE
-from clawmini.core import actions, limits, text
+from clawmini.core import actions, limits, requests, text
 from clawmini.core.content import Action, File, Result
 from clawmini.core.errors import Refused
 from clawmini.core.events import ActionOutcome, RequestOpened, Scope
 from clawmini.core.state import Request
+from clawmini.core.streams import chat_of
 from clawmini.sandbox.confinement import Shown
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
 from clawmini.service.approvals import cards, pinning
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.known_secrets import known_secrets
-from clawmini.service.running import egress, runs
+from clawmini.service.running import claims, egress, runs
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of_file
 
@@ -94,10 +95,14 @@ KIND = Policy()
 
 
 async def _run(runtime: Runtime, request: Request, action: Action, stop: asyncio.Future[None]) -> Ending:
+    confirm = claims.confirming(
+        runtime, chat_of(request.stream), lambda chat: requests.owned(chat, request.id, runtime.worker)
+    )
     with contextlib.ExitStack() as stack:
         try:
             secrets = known_secrets(runtime, runtime.settings.current())
             run = stack.enter_context(runs.new_run(runtime, action.timeout, secrets, stop))
+            run.confirm = confirm
             launch = await (_on_host if action.place == "host" else _as_agent)(runtime, request, action)
             directory = stack.enter_context(_directory(runtime, action, run.folder))
             await asyncio.to_thread(_lay_out, runtime, request.id, action)
