@@ -65,7 +65,7 @@ def _is_met(name: str) -> bool:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(ALL)))
 def main(names: tuple[str, ...]) -> None:
-    """Run the named measurements, or all, which takes about half an hour. The three longest come last.
+    """Run the named measurements, or all, which takes up to an hour. The three longest come last.
 
     It exits 1 if a target is missed or a measurement fails.
     CLAWMINI_BENCH_TURNS and CLAWMINI_BENCH_EVENTS shorten the longest, for a quick look.
