@@ -118,6 +118,7 @@ def _restart(*rigs: Rig) -> None:
 def long_history() -> Iterator[Row]:
     with running("none", {"echo": ECHO}) as new, running("none", {"echo": ECHO}) as old:
         history.fill(old.workspace, "echo", _EVENTS)
+        old.run("audit", "archive")  # Else the server would move this backlog while its pages are timed.
         _restart(old, new)
         sender = new.connect()
         for _ in range(25):  # A hundred events.

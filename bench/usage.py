@@ -53,6 +53,7 @@ def long_past() -> Iterator[Row]:
         end = wall_clock()
         for rig, days in ((old, _DAYS), (new, 7)):
             asyncio.run(_fill(rig.workspace, days, end))
+            rig.run("audit", "archive")  # Else the server would move this backlog while it is timed.
         calls = [functools.partial(rig.connect().call, "GET", "/api/usage") for rig in (old, new)]
         assert calls[0]()["total"] == calls[1]()["total"]
         commands = [process(CLAWMINI, "usage", env=rig.env) for rig in (old, new)]
