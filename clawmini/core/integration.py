@@ -1,5 +1,8 @@
 """What the gateway needs of an integration, whether that is an MCP server or built in."""
 
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -42,6 +45,25 @@ class Interrupted(Refused):
     """The call was sent, and no answer came. It may have had an effect. Any other refusal means that it had none."""
 
 
+_confirm: ContextVar[Callable[[], Awaitable[None]] | None] = ContextVar("confirm", default=None)
+
+
+@contextlib.contextmanager
+def confirmed_by(confirm: Callable[[], Awaitable[None]]) -> Iterator[None]:
+    """For the calls that start in this block. One integration serves many calls at once, so it cannot hold this."""
+    token = _confirm.set(confirm)
+    try:
+        yield
+    finally:
+        _confirm.reset(token)
+
+
+async def before_effect() -> None:
+    """It refuses if the call is no longer wanted, as when its run was closed while the worker was connecting."""
+    if confirm := _confirm.get():
+        await confirm()
+
+
 class Integration:
     kind: StarterKind | None = None
     sensitive: tuple[str, ...] = ()  # Tools that need a read grant, whatever the lists say.
@@ -51,7 +73,7 @@ class Integration:
         raise NotImplementedError
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Answer:
-        """Do it once, whatever goes wrong."""
+        """Do it once, whatever goes wrong. Once connected, await `before_effect` as the last step before a change."""
         raise NotImplementedError
 
     def concern(self, tool: str, arguments: dict[str, Any], source: Source) -> Concern:

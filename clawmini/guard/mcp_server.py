@@ -13,7 +13,7 @@ import structlog
 
 from clawmini.core import limits, text
 from clawmini.core.errors import Refused
-from clawmini.core.integration import Answer, Integration, Interrupted
+from clawmini.core.integration import Answer, Integration, Interrupted, before_effect
 from clawmini.core.tools import TOOL_NAME, Tool
 from clawmini.sandbox.secrets import Secrets
 
@@ -97,6 +97,7 @@ class McpServer(Integration):
             link = await self._open()
         except _Broken as broken:
             raise Refused(self._about(str(broken))) from None
+        await before_effect()
         try:
             answer = await self._ask(link, self._call(link.client.result(), tool, arguments), self._call_seconds)
         except _Broken as broken:

@@ -7,7 +7,7 @@ from yarl import URL
 from clawmini.core import events as e
 from clawmini.core.content import Cursor
 from clawmini.core.errors import Refused
-from clawmini.core.integration import Interrupted
+from clawmini.core.integration import Interrupted, confirmed_by
 from clawmini.core.streams import OBSERVATIONS
 from clawmini.integrations.calendar import web
 from clawmini.service.observing.reminders import Reminders
@@ -146,3 +146,22 @@ async def test_an_address_that_was_written_by_hand_stays_out_of_the_log(day):
 
     seq = (await day.runtime.journal.state(OBSERVATIONS)).cursors["home"]
     assert "private" not in (await day.runtime.log.content_at(OBSERVATIONS.name, seq, Cursor)).source
+
+
+async def test_a_change_that_is_closed_while_it_connects_is_not_sent(day):
+    methods = []
+
+    async def answer(request):
+        methods.append(request.method)
+        return server.Response()
+
+    async def closed():
+        raise Refused("It was closed.")
+
+    address = await day.serve(answer)
+    with confirmed_by(closed):
+        with pytest.raises(Refused, match="was closed"):
+            await web.request("DELETE", address, changes=True)
+        await web.request("GET", address)
+
+    assert methods == ["GET"]

@@ -14,7 +14,7 @@ from clawmini.config.territory import Territory
 from clawmini.config.workspace import Workspace
 from clawmini.core import limits
 from clawmini.core.errors import Refused
-from clawmini.core.integration import Interrupted
+from clawmini.core.integration import Interrupted, confirmed_by
 from clawmini.integrations.builtin import Host
 from clawmini.integrations.mail import imap
 from clawmini.integrations.mail.mailbox import Mailbox
@@ -57,6 +57,28 @@ async def test_tls_is_verified_before_any_password_is_sent(ann, servers, way):
                 await box.call(tool, arguments)
 
     assert (servers.login.tries, len(servers.smtp_logins)) == tries
+
+
+async def test_a_call_that_is_closed_while_it_connects_changes_nothing(ann, servers):
+    ann.receive()
+    box, logins = mailbox(ann), []
+    ids, before = await found(box, "id"), (ann.folder(), servers.login.tries + len(servers.smtp_logins))
+
+    async def closed():
+        logins.append(servers.login.tries + len(servers.smtp_logins) - before[1])
+        raise Refused("It was closed.")
+
+    for tool, arguments in (
+        ("send_email", LETTER),
+        ("create_draft", LETTER),
+        ("delete_emails", {"ids": ids}),
+        ("apply_labels_to_emails", {"ids": ids, "labels": ["\\Flagged"]}),
+    ):
+        with confirmed_by(closed), pytest.raises(Refused, match="was closed") as refusal:
+            await box.call(tool, arguments)
+        assert not isinstance(refusal.value, Interrupted)
+
+    assert (ann.sent, ann.folder(), logins) == ([], before[0], [1, 2, 3, 4])
 
 
 async def test_a_refused_login_is_tried_ever_more_rarely(ann, servers):

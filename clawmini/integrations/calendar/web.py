@@ -10,7 +10,7 @@ from yarl import URL
 
 from clawmini.core import limits, text
 from clawmini.core.errors import Refused, TooLarge
-from clawmini.core.integration import Interrupted
+from clawmini.core.integration import Interrupted, before_effect
 
 _REDIRECTS = 5
 _SPREAD_OUT = (".icloud.com", ".icloud.com.cn")  # Each account lies on another server of these.
@@ -77,6 +77,13 @@ async def _never_again(sent: aiohttp.ClientRequest, send: aiohttp.ClientHandlerT
         raise aiohttp.ClientConnectionError from None
 
 
+def _confirming() -> aiohttp.TraceConfig:
+    """Despite its name, this signal comes just before the headers are sent, and after connecting."""
+    trace = aiohttp.TraceConfig()
+    trace.on_request_headers_sent.append(lambda *_: before_effect())
+    return trace
+
+
 async def _once(session: aiohttp.ClientSession, method: str, url: URL, **options: Any) -> Reply:
     proxy = await asyncio.to_thread(_proxy_for, url)
     async with session.request(method, url, allow_redirects=False, proxy=proxy, **options) as response:
@@ -94,7 +101,8 @@ async def request(method: str, address: URL | str, *, changes: bool = False, **o
     host, timeout = "The server", aiohttp.ClientTimeout(limits.CALENDAR_REQUEST_SECONDS)
     try:
         url = URL(address)
-        async with aiohttp.ClientSession(timeout=timeout, middlewares=[_never_again] * changes) as session:
+        careful: dict[str, Any] = {"middlewares": [_never_again], "trace_configs": [_confirming()]} if changes else {}
+        async with aiohttp.ClientSession(timeout=timeout, **careful) as session:
             for _ in range(_REDIRECTS):
                 host = url.host or host
                 reply = await _once(session, method, url, **options)

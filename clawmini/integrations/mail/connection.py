@@ -11,7 +11,7 @@ from typing import TypeVar
 from clawmini.config.mail import MailAccount, Server
 from clawmini.core import limits, text
 from clawmini.core.errors import Refused
-from clawmini.core.integration import Interrupted
+from clawmini.core.integration import Interrupted, before_effect
 from clawmini.integrations.builtin import Host
 from clawmini.sandbox.egress import trust
 
@@ -46,13 +46,14 @@ def _verifying(authority: str, version: object) -> ssl.SSLContext:
 class Line:
     """One connection. A thread works on it, and the event loop may cut it.
 
-    The work sets `may_have_acted` before a command that changes something. From then on, a loss is Interrupted.
+    The work calls `about_to_act` before a command that changes something. From then on, a loss is Interrupted.
     """
 
     def __init__(self, server: Server, authority: str) -> None:
         self.server = server
         self.may_have_acted = False
         self._authority = authority
+        self._loop = asyncio.get_running_loop()
         self._is_cut = False
         self._handle: socket.socket | None = None
 
@@ -73,6 +74,10 @@ class Line:
             made = plain if self.server.starttls else tls.wrap_socket(plain, server_hostname=self.server.host)
             on_failure.pop_all()
         return made
+
+    def about_to_act(self) -> None:
+        asyncio.run_coroutine_threadsafe(before_effect(), self._loop).result(limits.MAIL_SECONDS)
+        self.may_have_acted = True
 
     def cut(self) -> None:
         self._is_cut = True

@@ -262,7 +262,7 @@ class Session:
     def store(self, use: Use, message: bytes, flags: list[str]) -> str:
         """Return the folder."""
         folder = self.folder_for(use)
-        self._line.may_have_acted = True
+        self._line.about_to_act()
         self._client.append(folder, message, flags)
         return folder
 
@@ -280,7 +280,7 @@ class Session:
         if target == ids[0].folder:
             return f"Nothing was moved: messages in {target} stay there."
         done = f"Moved {text.count(len(uids), 'message')} to {target}. Ids change with the folder."
-        self._line.may_have_acted = True
+        self._line.about_to_act()
         if client.has_capability("MOVE"):
             client.move(uids, target)
             return done
@@ -307,7 +307,7 @@ class Session:
                 raise Refused(f"{label!r} cannot be a label on this server. Use ASCII letters, digits, - and _.")
             if not self.is_gmail and not kept & {"\\*", label.lower()}:
                 raise Refused(f"This server cannot keep the label {label!r}. It has \\Seen and \\Flagged.")
-        self._line.may_have_acted = True
+        self._line.about_to_act()
         for labels, flag, tag in (
             (added, client.add_flags, client.add_gmail_labels),
             (removed, client.remove_flags, client.remove_gmail_labels),

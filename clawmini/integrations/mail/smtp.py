@@ -76,7 +76,7 @@ def send(line: Line, client: smtplib.SMTP, sender: str, recipients: list[str], m
     require(f"the sender {sender}", client.docmd("MAIL", f"FROM:<{sender}>"))
     for recipient in recipients:
         require(recipient, client.docmd("RCPT", f"TO:<{recipient}>"))
-    line.may_have_acted = True
+    line.about_to_act()
     try:
         answer = client.data(message)
     except smtplib.SMTPDataError as error:  # Before any of the message has gone.

@@ -64,7 +64,7 @@ async def _work(runtime: Runtime, request: Request, stop: asyncio.Future[None], 
     try:
         pinned = await runs.persistently(lambda: pinned_by(runtime, request))
         await confirm()
-        return await kind_of(request.filed.kind).run(runtime, request, pinned, stop)
+        return await kind_of(request.filed.kind).run(runtime, request, pinned, stop, confirm)
     except (Damaged, Unavailable):
         raise
     except Refused as refusal:

@@ -19,6 +19,7 @@ from clawmini.core.streams import chat_of, chat_stream, is_chat, stream_named
 from clawmini.service.auditing.inquiry.places import place_of
 from clawmini.service.auditing.inquiry.wording import texts_in
 from clawmini.service.backups import places
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import chats
 from clawmini.store.checkpoints import Head
@@ -115,12 +116,14 @@ async def plan(runtime: Runtime, typed: list[str]) -> Plan:
     return (await _plan(runtime, typed))[0]
 
 
-async def erase_events(runtime: Runtime, actor: Actor, typed: list[str], progress: Progress) -> Report:
+async def erase_events(
+    runtime: Runtime, actor: Actor, typed: list[str], progress: Progress, confirm: Confirm | None = None
+) -> Report:
     planned, entries = await _plan(runtime, typed)
     wanted: dict[str, Ranges] = {}
     for record in (entry.record for entry in entries if not entry.erased):
         wanted[record.stream] = (*wanted.get(record.stream, ()), (record.seq, record.seq))
-    return await _erase(runtime, actor, planned, wanted, progress)
+    return await _erase(runtime, actor, planned, wanted, progress, confirm)
 
 
 async def chat_plan(runtime: Runtime, chat_id: str) -> Plan:
@@ -162,7 +165,12 @@ def _clear_backup_work(workspace: Workspace) -> list[str]:
 
 
 async def _erase(
-    runtime: Runtime, actor: Actor, planned: Plan, wanted: dict[str, Ranges], progress: Progress
+    runtime: Runtime,
+    actor: Actor,
+    planned: Plan,
+    wanted: dict[str, Ranges],
+    progress: Progress,
+    confirm: Confirm | None = None,
 ) -> Report:
     closed: list[str] = []
     logged = False
@@ -170,6 +178,8 @@ async def _erase(
         async with erasing(runtime.journal, progress) as remains:
             remains.unreached += await asyncio.to_thread(_clear_backup_work, runtime.workspace)
             done = runtime.log.archive.erasures()
+            if confirm:
+                await confirm()
             for name, ranges in wanted.items():
                 if is_chat(name):  # A captured request quotes its chat.
                     shutil.rmtree(runtime.workspace.captures / chat_of(name), ignore_errors=True)

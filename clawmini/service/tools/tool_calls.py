@@ -14,7 +14,7 @@ from clawmini.core import guard, limits, requests, text
 from clawmini.core.content import Guarded, ToolUse
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Forbidden, NotFound, Refused, TooLarge
-from clawmini.core.integration import Answer, FileAnswer, Integration, Interrupted
+from clawmini.core.integration import Answer, FileAnswer, Integration, Interrupted, before_effect
 from clawmini.core.state import Chat
 from clawmini.core.streams import chat_stream
 from clawmini.core.tools import Tool
@@ -101,6 +101,7 @@ async def perform(
     try:
         answer = await integration.call(tool, arguments)
         if isinstance(answer, FileAnswer):
+            await before_effect()
             answer = await asyncio.to_thread(_saved, answer, agent, secrets)
     except Interrupted as interruption:
         return "unknown", Answer.saying(secrets.redact(f"{interruption} {_UNKNOWN}"), is_error=True)

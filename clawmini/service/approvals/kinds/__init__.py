@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from clawmini.core.content import Content, File, Output, Result
 from clawmini.core.events import ActionOutcome, RequestKind, RequestOpened, Scope
 from clawmini.core.state import Request
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 
 Pinned = TypeVar("Pinned", bound=Content | None)
@@ -57,8 +58,13 @@ class Kind(Generic[Pinned]):
         """Refuse an approval that cannot be kept. What this returns is called once the approval is stored."""
         return None
 
-    async def run(self, runtime: Runtime, request: Request, pinned: Pinned, stop: asyncio.Future[None]) -> Ending:
-        """For a kind that runs: called at most once, in the policy worker. Raise `Refused` only if nothing was done."""
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: Pinned, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
+        """For a kind that runs: called at most once, in the policy worker. Raise `Refused` only if nothing was done.
+
+        Await `confirm` as the last step before the effect. It refuses if the run was closed while this was held up.
+        """
         raise NotImplementedError
 
 

@@ -16,6 +16,7 @@ from clawmini.core.streams import Directory, directory_stream
 from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.running import runs
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 from clawmini.service.spending import budgets
 
@@ -77,7 +78,9 @@ class Raising(Kind[BudgetOffer]):
             edited = replace(edited, raised=_read(word, edited))
         return None if edited == pinned else replace(edited, changes=(f"it raises to {_in_words(edited.raised)}",))
 
-    async def run(self, runtime: Runtime, request: Request, pinned: BudgetOffer, stop: asyncio.Future[None]) -> Ending:
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: BudgetOffer, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
         agent = runtime.settings.current().agent(request.filed.agent)
         stream = directory_stream(runtime.workspace.relative(agent.directory))
 
@@ -86,7 +89,11 @@ class Raising(Kind[BudgetOffer]):
                 raise Refused("That day is over, and the budget has started afresh.")
             directory.emit(e.BudgetRaised(agent.id, pinned.day, request.id, pinned.raised))
 
-        await runs.persistently(lambda: runtime.journal.decide(stream, request.answered_by or runtime.actor, rule))
+        async def attempt() -> None:
+            await confirm()
+            await runtime.journal.decide(stream, request.answered_by or runtime.actor, rule)
+
+        await runs.persistently(attempt)
         return Ending.saying(f"The agent {agent.id} may use {_in_words(pinned.raised)} today.")
 
 

@@ -9,6 +9,7 @@ from clawmini.core.state import Request
 from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.auditing import erasing
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 
 
@@ -25,9 +26,11 @@ class Erasing(Kind[Erasure]):
     def words(self, filed: RequestOpened, pinned: Erasure) -> list[str]:
         return list(pinned.events)
 
-    async def run(self, runtime: Runtime, request: Request, pinned: Erasure, stop: asyncio.Future[None]) -> Ending:
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: Erasure, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
         assert request.answered_by is not None
-        report = await erasing.erase_events(runtime, request.answered_by, list(pinned.events), lambda _: None)
+        report = await erasing.erase_events(runtime, request.answered_by, list(pinned.events), lambda _: None, confirm)
         repeats = [f"These repeat some of it, and stay: {', '.join(report.repeats)}."] if report.repeats else []
         unreached = ["This does not reach:", *(f"- {place}" for place in report.unreached)]
         said = "\n".join([f"Erased {', '.join(report.events)}.", *report.closed, *repeats, *unreached])

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from clawmini.config.schema import resolved
 from clawmini.config.workspace import WORKSPACE_VARIABLE
-from clawmini.core import actions, limits, requests, text
+from clawmini.core import actions, limits, text
 from clawmini.core.content import Action, File, Result
 from clawmini.core.errors import Refused
 from clawmini.core.events import ActionOutcome, RequestOpened, Scope
 from clawmini.core.state import Request
-from clawmini.core.streams import chat_of
 from clawmini.sandbox.confinement import Shown
 from clawmini.sandbox.files import Confined
 from clawmini.sandbox.runner import Exit, Launch
 from clawmini.service.approvals import cards, pinning
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.known_secrets import known_secrets
-from clawmini.service.running import claims, egress, runs
+from clawmini.service.running import egress, runs
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 from clawmini.store.blobs import digest_of_file
 
@@ -77,8 +77,10 @@ class Running(Kind[Action]):
         pinner = pinning.Pinner(runtime, settings.agent(filed.agent), known_secrets(runtime, settings))
         return pinner.edit(pinned, args, files)
 
-    async def run(self, runtime: Runtime, request: Request, pinned: Action, stop: asyncio.Future[None]) -> Ending:
-        return await _run(runtime, request, pinned, stop)
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: Action, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
+        return await _run(runtime, request, pinned, stop, confirm)
 
 
 class Policy(Running):
@@ -94,10 +96,9 @@ class Policy(Running):
 KIND = Policy()
 
 
-async def _run(runtime: Runtime, request: Request, action: Action, stop: asyncio.Future[None]) -> Ending:
-    confirm = claims.confirming(
-        runtime, chat_of(request.stream), lambda chat: requests.owned(chat, request.id, runtime.worker)
-    )
+async def _run(
+    runtime: Runtime, request: Request, action: Action, stop: asyncio.Future[None], confirm: Confirm
+) -> Ending:
     with contextlib.ExitStack() as stack:
         try:
             secrets = known_secrets(runtime, runtime.settings.current())

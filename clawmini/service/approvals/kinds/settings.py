@@ -1,6 +1,7 @@
 """A proposal to change a settings file."""
 
 import asyncio
+import time
 from pathlib import Path
 
 from clawmini.config import amending, integrations
@@ -15,6 +16,7 @@ from clawmini.sandbox.secrets import Secrets
 from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.known_secrets import known_secrets
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 
 _FILES = ("settings", "sandbox", "policies", "permissions", "integrations", "agent")
@@ -65,13 +67,17 @@ def pin(runtime: Runtime, path: Path, edits: list[str], reason: str, earlier: Pr
     )
 
 
-def _apply(runtime: Runtime, proposal: Proposal) -> None:
+def _apply(runtime: Runtime, proposal: Proposal, deadline: float) -> bool:
+    """False if it was held up, and wrote nothing. The event loop may be waiting for the lock, so it cannot be asked."""
     try:
         with one_change_at_a_time(runtime.workspace.folder):
             new = _amended(runtime, runtime.workspace.root / proposal.file, proposal.edits, proposal.before).new
             if amending.digest(new) != proposal.after:
                 raise Conflict("The result would differ from what was shown. Propose it again.")
+            if time.monotonic() > deadline:
+                return False
             write_atomically(new.path, new.text.encode())
+            return True
     except OSError as error:
         raise Refused(f"{proposal.file} cannot be written ({error.strerror}).") from None
 
@@ -130,9 +136,15 @@ class Settings(Kind[Proposal]):
             return None
         return pin(runtime, runtime.workspace.root / pinned.file, args, pinned.reason, pinned)
 
-    async def run(self, runtime: Runtime, request: Request, pinned: Proposal, stop: asyncio.Future[None]) -> Ending:
-        await asyncio.to_thread(_apply, runtime, pinned)
-        return Ending.saying(f"{pinned.file} is changed.")
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: Proposal, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
+        while not stop.done():
+            deadline = time.monotonic() + limits.HEARTBEAT_SECONDS
+            await confirm()
+            if await asyncio.to_thread(_apply, runtime, pinned, deadline):
+                return Ending.saying(f"{pinned.file} is changed.")
+        raise Refused("It was stopped first. Ask again.")
 
 
 KIND = Settings()

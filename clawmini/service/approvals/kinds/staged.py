@@ -16,6 +16,7 @@ from clawmini.service.approvals.kinds import Ending
 from clawmini.service.approvals.kinds.command import command_rows
 from clawmini.service.approvals.kinds.policy import Running
 from clawmini.service.known_secrets import known_secrets
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 
 # Git runs a repository's hooks with no sign of that on the command line, and the agent can write them.
@@ -95,11 +96,13 @@ class Staged(Running):
             raise Refused(f"Git would obey {unseen[0]}, and the card does not show that as it is. Ask the agent again.")
         return edited
 
-    async def run(self, runtime: Runtime, request: Request, pinned: Action, stop: asyncio.Future[None]) -> Ending:
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: Action, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
         now = await asyncio.to_thread(_as_it_stands, runtime, request.filed.agent, pinned)
         if changed := _unseen(pinned, now) or _unseen(now, pinned):
             raise Refused(f"{changed[0]} has changed since the command was shown. Ask again.")
-        return await super().run(runtime, request, pinned, stop)
+        return await super().run(runtime, request, pinned, stop, confirm)
 
 
 KIND = Staged()

@@ -7,12 +7,14 @@ from clawmini.core import limits
 from clawmini.core.content import Result, ToolUse
 from clawmini.core.errors import Refused
 from clawmini.core.events import RequestOpened
+from clawmini.core.integration import confirmed_by
 from clawmini.core.state import Request
 from clawmini.sandbox.capture import Capture
 from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.known_secrets import known_secrets
 from clawmini.service.running import runs
+from clawmini.service.running.claims import Confirm
 from clawmini.service.runtime import Runtime
 
 
@@ -35,7 +37,9 @@ class Tool(Kind[ToolUse]):
     def words(self, filed: RequestOpened, pinned: ToolUse) -> list[str]:
         return [json.dumps(pinned.arguments, ensure_ascii=False)]
 
-    async def run(self, runtime: Runtime, request: Request, pinned: ToolUse, stop: asyncio.Future[None]) -> Ending:
+    async def run(
+        self, runtime: Runtime, request: Request, pinned: ToolUse, stop: asyncio.Future[None], confirm: Confirm
+    ) -> Ending:
         from clawmini.service.tools import gateway, tool_calls
 
         key, name = pinned.integration, pinned.tool
@@ -59,7 +63,9 @@ class Tool(Kind[ToolUse]):
         secrets = known_secrets(runtime, runtime.settings.current())
         agent = runtime.settings.current().agent(request.filed.agent)
         with runs.new_run(runtime, limits.TOOL_SECONDS, secrets, stop) as run:
-            calling = asyncio.create_task(tool_calls.perform(view.integration, name, pinned.arguments, secrets, agent))
+            with confirmed_by(confirm):
+                call = tool_calls.perform(view.integration, name, pinned.arguments, secrets, agent)
+                calling = asyncio.create_task(call)
             try:
                 await asyncio.wait([calling, stop], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
                 if not calling.done():
