@@ -43,6 +43,7 @@ _PINNED = {**HARMLESS, "CLAUDE_CODE_SHELL_PREFIX": "", "CLAUDE_CODE_SIMPLE": "0"
 
 class _Reader(Reader):
     unknown_session = "No conversation found"
+    missed_message = "no stdin data received"  # After three seconds.
     _has_streamed = False
 
     def read(self, line: Line) -> None:

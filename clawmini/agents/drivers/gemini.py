@@ -48,6 +48,7 @@ _KEPT_FOR_A_CONNECTOR = (".gemini/extensions", ".gemini/mcp-oauth-tokens.json")
 
 class _Reader(Reader):
     unknown_session = "Error resuming session"
+    missed_message = "No input provided via stdin"  # After one second.
     _error = ""
     _status: int | None = None
 
@@ -155,7 +156,9 @@ class Gemini(Driver):
         return f"mcp_{connector}_"
 
     def variables(self, call: Call) -> dict[str, str]:
-        variables = {"NO_BROWSER": "true"} | ({"GEMINI_CLI_HOME": call.wiring.folder} if _has_own_folder(call) else {})
+        # It would load most of itself, only to start a second copy with a larger heap.
+        variables = {"NO_BROWSER": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
+        variables |= {"GEMINI_CLI_HOME": call.wiring.folder} if _has_own_folder(call) else {}
         if call.base_url:
             variables["GOOGLE_GEMINI_BASE_URL"] = call.base_url
             variables |= {} if call.key else {"GEMINI_API_KEY": NO_KEY}

@@ -33,10 +33,11 @@ _TOOLS = {
     "ls": "list",
     "write": "edit",
 }
-_PLUGIN = "guard.mjs"
+_PLUGIN = "plugin.mjs"
 # It passes over a plugin that it cannot load. So the settings deny every tool, and only this lifts that.
 _GUARD = """
-// A second loader imports the directory's plugins whatever the settings say. From here on, no file is run.
+// A second loader imports the directory's plugins whatever the settings say, but only once this one is loaded.
+// From here on, no file is run.
 const nothing = () => ({ contents: "", loader: "js" });
 Bun.plugin({ name: "clawmini", setup: (loader) => loader.onLoad({ filter: /^[/](?![$]bunfs[/])/ }, nothing) });
 
@@ -49,7 +50,6 @@ export const Guard = async ({ directory }) => ({
   },
 });
 """
-_METER = "meter.mjs"
 # No hook of its plugins sees a response's headers.
 _METERING = """
 const plain = globalThis.fetch;
@@ -139,13 +139,19 @@ def _kept_settings(call: Call) -> dict[str, Any]:
     return kept
 
 
+def _plugin(call: Call) -> str:
+    """All in one module: it imports plugins side by side, and one that came after the guard would load as empty."""
+    meter = "" if call.key else subscriptions.NOTING_IN_JAVASCRIPT + _METERING
+    guard = call.wiring.plugin(Opencode.name, _GUARD, PERMISSION=_permission(call)) if call.wiring.has_hook else ""
+    return meter + guard
+
+
 def _guarded(call: Call) -> dict[str, Any]:
     """With the settings of the agent's directory off, its instructions and skills have to be named."""
     skills = [f"{base}/{folder}" for base in (call.directory, call.home_inside) for folder in _SKILL_FOLDERS]
     own = f"{call.home_inside}/.config/opencode"
     return {
         "permission": {"*": "deny"},
-        "plugin": [Path(call.wiring.folder, _PLUGIN).as_uri()],
         "instructions": [f"{own}/AGENTS.md", f"{call.directory}/AGENTS.md"],
         "skills": {"paths": [*skills, f"{own}/skills"]},
     }
@@ -184,12 +190,11 @@ class Opencode(ManyProviders):
             call.home.write(_NPM_SETTINGS, b"offline=true\n")
 
     def files(self, call: Call) -> Files:
-        meter = {} if call.key else {_METER: subscriptions.NOTING_IN_JAVASCRIPT + _METERING}
+        texts = {_PLUGIN: plugin} if (plugin := _plugin(call)) else {}
         if not call.wiring.has_hook:
-            return Files(meter)
+            return Files(texts)
         own = {"opencode.json": json.dumps(_kept_settings(call)), ".npmrc": "offline=true\n", ".gitignore": ""}
-        plugin = call.wiring.plugin(self.name, _GUARD, PERMISSION=_permission(call))
-        return Files({_PLUGIN: plugin, **meter, **{f"opencode/{name}": text for name, text in own.items()}})
+        return Files(texts | {f"opencode/{name}": text for name, text in own.items()})
 
     def windows(self, call: Call, session: str) -> list[Window]:
         return subscriptions.noted(call.home)
@@ -217,8 +222,8 @@ class Opencode(ManyProviders):
             variables["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         elif permission := _permission(call):
             settings["permission"] = permission
-        if not call.key:  # Before the guard's, after which no file is run.
-            settings["plugin"] = [Path(wiring.folder, _METER).as_uri(), *settings.get("plugin", ())]
+        if _plugin(call):
+            settings["plugin"] = [Path(wiring.folder, _PLUGIN).as_uri()]
         # It hangs on a session of another directory. With a database for each, that session is merely unknown.
         database = f"clawmini-{hashlib.sha256(os.fsencode(call.directory)).hexdigest()[:12]}.db"
         return {

@@ -87,6 +87,8 @@ class Reader(ABC):
 
     unknown_session: str
     """What the CLI says on stderr of a session that it cannot resume, as a pattern."""
+    missed_message = ""
+    """What it says on stderr when it has stopped waiting for its stdin, which a stall of the machine can cause."""
 
     def __init__(self, before: e.Usage | None = None) -> None:
         self.reports: list[Report] = []
@@ -98,6 +100,7 @@ class Reader(ABC):
         self.fault: Fault | None = None
         self.is_over = False
         self.has_given_up = False
+        self.has_missed_message = False
         self.patience: float | None = None
         self._before = before or e.Usage()
         self._session = ""
@@ -112,6 +115,8 @@ class Reader(ABC):
         """Take a line of stderr."""
         if not self._session and re.search(self.unknown_session, line):
             self.fault = Fault("unknown_session", line)
+        elif not self._session and self.missed_message and self.missed_message in line:
+            self.has_missed_message = True
 
     def _name_session(self, session: object) -> None:
         if not self._session and isinstance(session, str) and _SESSION_ID.fullmatch(session):
