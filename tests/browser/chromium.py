@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 PHONE = {"viewport": {"width": 380, "height": 760}, "is_mobile": True, "has_touch": True}
 DESKTOP = {"viewport": {"width": 1400, "height": 900}}
 
+_PATIENCE_MS = 120_000  # It is only there to end a test that has failed.
 _QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
 
 
@@ -22,7 +23,7 @@ def installed():
 
 @contextlib.contextmanager
 def launched():
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=installed()[0], args=[*_QUIET, "--process-per-site"])
 
@@ -31,6 +32,7 @@ def log_in(browser, claw, **options):
     """A new profile, by way of a login link. It ends on the default chat."""
     address = claw.api("GET", "/api/status")["webUrl"]
     context = browser.new_context(base_url=address, locale="en-GB", reduced_motion="reduce", **options)
+    context.set_default_timeout(_PATIENCE_MS)
     page = context.new_page()
     page.complaints = []
     context.on("console", lambda said: said.type == "error" and page.complaints.append(said.text))

@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from tests.browser import chromium
@@ -19,7 +21,9 @@ def claw(tmp_path_factory):
     fake.install(folder / "bin", "claude")
     claw = Installation(folder / "mon café").init()
     claw.env |= {"PATH": f"{folder / 'bin'}:{claw.env['PATH']}", "CLAUDE_CONFIG_DIR": str(folder / "elsewhere")}
-    claw.up()
-    claw.env["CLAWMINI_WEB_PORT"] = claw.api("GET", "/api/status")["webUrl"].rpartition(":")[2]
-    yield claw
-    claw.close()
+    with socket.socket() as reservation:  # While the server is down, the port must not go to another test.
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        claw.env["CLAWMINI_WEB_PORT"] = str(reservation.getsockname()[1])
+        yield claw.up()
+        claw.close()

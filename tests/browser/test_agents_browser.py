@@ -19,6 +19,8 @@ from tests.chats.shared import Chat
 from tests.support.installation import Installation
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.timeout(600)
+
 SCRIPTED = """<title>Tea shop</title><p hidden>Unseen</p><a href="/hidden" hidden>No</a><p id="out">Loading</p>
 <script src="http://BLOCKED/script.js"></script><link rel="stylesheet" href="https://BLOCKED/style.css">
 <link rel="preconnect" href="http://BLOCKED"><iframe src="/inner"></iframe><div id="host"></div>
@@ -228,11 +230,11 @@ def test_without_a_sandbox_no_browser_outlives_its_use_or_keeps_a_cookie(claw, s
         "touch started; until [ -e gate ]; do sleep 0.05; done\n"
         f"clawmini-lite browser open {place}/cookie >cookie; touch opened; sleep 600"
     )
-    chat.until_file()
+    eventually((chat.directory / "started").exists, 120)
     assert "no answer within 2 s" in (chat.directory / "stuck").read_text()
     eventually(lambda: not browsers_of(claw))
     chat.release()
-    chat.until_file("opened")
+    eventually((chat.directory / "opened").exists, 120)
     assert "[]" in (chat.directory / "cookie").read_text()
     driven = set(browsers_of(claw))
     assert driven

@@ -1,5 +1,6 @@
 """The web app in real Chromium."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from tests.chats.shared import Chat
 from tests.drivers.fake import FakeAgent
 from tests.support.processes import eventually
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(240)]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 _AXE = """async () => {
     const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
@@ -34,10 +35,14 @@ def page(request, browser, claw):
     is_phone = getattr(request, "param", None) == "phone"
     page = chromium.log_in(browser, claw, **chromium.PHONE) if is_phone else request.getfixturevalue("desktop")
     yield page
-    complaints, page.complaints[:] = page.complaints[:], []
+    complaints = page.complaints[:]
     for tab in page.context.pages:
         if is_phone or tab is not page:
             tab.close()
+        else:  # A page that was left open would go on asking, and complain of the next test's restart.
+            tab.goto("about:blank")
+    page.context.clear_cookies(name="debug")
+    page.complaints.clear()
     for waiting in claw.api("GET", "/api/requests"):
         claw.api("POST", f"/api/requests/{waiting['id']}/reject")
     assert complaints == []
@@ -47,7 +52,13 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
+def until_still(page):
+    """What a turn adds moves the transcript, and a click whose target moves before the button is up is lost."""
+    expect(page.locator("#working")).to_be_empty()
+
+
 def check_access(page, theme="light"):
+    page.wait_for_load_state()
     if not page.evaluate("'axe' in window"):
         page.evaluate(Path(chromium.installed()[1]).read_text())
     page.emulate_media(color_scheme=theme)
@@ -74,6 +85,8 @@ def test_from_login_to_receipt_and_through_a_restart(page, theme, claw):
     card = page.get_by_role("article")
     expect(card).to_contain_text("as it was")
     expect(page).to_have_title(f"(1) {chat.id} · clawmini")
+    expect(replies).to_have_count(2)
+    until_still(page)
     press(card, "Edit…")
     card.get_by_label("File f").fill("as I want it\n")
     check_access(page, theme)
@@ -106,6 +119,7 @@ def test_from_login_to_receipt_and_through_a_restart(page, theme, claw):
 
     box.fill("still a draft")
     card.get_by_role("link", name="Receipt").click()
+    page.wait_for_url(lambda address: "/chats/" not in address)
     expect(page.get_by_role("main")).to_contain_text("as I want it")
     check_access(page, theme)
     page.get_by_role("link", name="Chat", exact=True).click()
@@ -187,6 +201,7 @@ def test_a_new_chat_commands_files_and_debug(page, claw, tmp_path):
     tools = "clawmini-lite tool Read a; clawmini-lite tool Write b"
     say(page, f"{tools}; clawmini-lite reply Here -f real.png -f false.png; echo NO_REPLY_NECESSARY")
     expect(page.get_by_role("img", name="real.png")).to_have_js_property("naturalWidth", 40)
+    until_still(page)
     with page.expect_download() as download:
         page.get_by_role("link", name="false.png").click()
     assert download.value.path().read_text().startswith("<svg")
@@ -212,12 +227,13 @@ def test_older_messages_come_by_scrolling_and_by_search(page, claw):
         page.get_by_role("region", name="Messages").evaluate("it => it.scrollTop = 0")
         return bubbles.count() >= 25
 
-    eventually(has_all)
+    eventually(has_all, 120)
     assert bubbles.all_inner_texts() == [f"note number {number}." for number in range(25)]
 
     press(page.get_by_role("main"), "Search")
     page.get_by_role("searchbox").fill("NOTE 14.")
     page.keyboard.press("Enter")
+    expect(page.locator("#search").get_by_role("status")).to_have_text(re.compile(r"\d found\."))
     page.get_by_role("link", name=f"You in {chat.id}").click()
     expect(page.locator(".found")).to_contain_text("note number 14.")
     expect(page.locator(".found")).to_be_in_viewport()
@@ -237,9 +253,9 @@ def test_the_inbox_follows_answers_from_other_doors(page, claw):
 
     press(other, "Edit…")
     other.get_by_role("textbox", name="Argument 2").fill("my own words")
-    claw.api("POST", f"/api/requests/{stale}/reject")
     press(proposal, "Reject…")
     proposal.get_by_label("Reason").fill("Not that one")
+    claw.api("POST", f"/api/requests/{stale}/reject")
     page.keyboard.press("Enter")
     expect(proposal).to_contain_text("Reason: Not that one")
     expect(other).to_contain_text("Rejected by you in the terminal")

@@ -31,6 +31,16 @@ def test_a_cli_that_rejects_every_session_is_tried_only_twice(agent):
     assert len(agent.calls) == 3
 
 
+def test_a_cli_that_gave_up_reading_its_message_is_started_once_more(agent):
+    missing = "sys.exit('Warning: no stdin data received in 3s, proceeding without it.')"
+
+    assert agent.reply(f"answer('heard') if open('calls').read().count('\\n') == 2 else {missing}") == "heard"
+    assert agent.send(missing)["status"] == "failed"
+    assert len(agent.calls) == 4
+    assert agent.send(f"answer('heard'); {missing}")["status"] == "failed"
+    assert len(agent.calls) == 5
+
+
 def test_a_rate_limit_keeps_the_session(agent):
     agent.reply("init('first'); result('ok')")
 

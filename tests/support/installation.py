@@ -39,7 +39,7 @@ serve(find_workspace(), sys.argv[2:] or list(ROLES), print, lambda: None, echo=F
 
 class UnixConnection(http.client.HTTPConnection):
     def __init__(self, path):
-        super().__init__("clawmini", timeout=60)
+        super().__init__("clawmini", timeout=600)  # A real CLI's turn can take minutes on a busy machine.
         self._path = str(path)
 
     def connect(self):

@@ -126,7 +126,7 @@ def _responses(step: Step, body: dict[str, Any]) -> Events:
     item: dict[str, Any] = {"type": "message", "id": f"msg_{unique}", "role": "assistant"}
     item["content"] = [{"type": "output_text", "text": step.text}]
     if step.command:
-        arguments = json.dumps({"cmd": step.command})
+        arguments = json.dumps({"cmd": step.command, "yield_time_ms": 300_000})  # Or it goes on after 10 seconds.
         item = {"type": "function_call", "call_id": unique, "name": "exec_command", "arguments": arguments}
         if not body.get("tools"):  # Its default model has its tools behind one that runs JavaScript.
             script = f"text((await tools.exec_command({arguments})).output)"

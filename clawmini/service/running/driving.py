@@ -111,7 +111,14 @@ def _launch(stage: Stage, driver: Driver, plan: Plan, argv: list[str], call: Cal
 
 
 async def _run(
-    stage: Stage, driver: Driver, plan: Plan, installed: discovery.Installed, call: Call, reporter: Reporter
+    stage: Stage,
+    driver: Driver,
+    plan: Plan,
+    installed: discovery.Installed,
+    call: Call,
+    reporter: Reporter,
+    *,
+    is_repeat: bool = False,
 ) -> Attempt:
     agent, run = stage.caller.agent, stage.run
     argv = [*installed.argv, *driver.arguments(call)]
@@ -122,6 +129,8 @@ async def _run(
     reader = driver.reader(reporter.link.totals)
     listener = Listener(stage, reader, reporter, silence)
     ended = await listener.run(_launch(stage, driver, plan, argv, call, installed.programs), prompt)
+    if reader.has_missed_message and ended.how == "exited" and not (is_repeat or reader.reply or reporter.tools):
+        return await _run(stage, driver, plan, installed, call, reporter, is_repeat=True)
 
     attempt = Attempt(shlex.join(argv), ended, Capture(run.folder, run.secrets))
     attempt.remarks = "".join(f"\n{note}" for note in listener.notes)
