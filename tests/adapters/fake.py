@@ -76,6 +76,7 @@ class Fake(ABC):
         self.posted: list[Message] = []
         self.calls: list[Call] = []
         self.answers: list[str] = []  # What was shown only to the one who pressed a button or gave a command.
+        self.presses = 0  # Those that have gone out to the bot.
         self.logins = 0  # Requests with a wrong token count too.
         # Held from first to last, so that nobody else is given the port while the fake is down.
         self._reservation = socket.socket()
@@ -83,6 +84,7 @@ class Fake(ABC):
         self._reservation.bind(("127.0.0.1", 0))
         self.port = self._reservation.getsockname()[1]
         self._faults: list[Fault] = []
+        self._held_until: dict[int, float] = {}
         self._runner: web.AppRunner | None = None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -168,6 +170,10 @@ class Fake(ABC):
     ) -> None:
         """Fail one call of this kind, once `after` of them have passed."""
         self._faults.append(Fault(kind, failure, channel, after, seconds))
+
+    def end_waits(self) -> None:
+        """As if the time that each 429 asked for had passed."""
+        self._held_until.clear()
 
     def messages(self, channel: str | None = None, holding: str = "") -> list[Message]:
         return [one for one in list(self.posted) if one.channel == (channel or self.direct) and holding in one.text]

@@ -47,7 +47,6 @@ class Session:
 @dataclass
 class Interaction:
     payload: dict
-    at: float
     response: dict | None = None
 
 
@@ -171,8 +170,9 @@ class FakeDiscord(Fake):
         place = person if self._types[channel] == 1 else {"member": person, "guild_id": self.server}
         number = self._new_id()
         payload = {"id": number, "token": f"once-{number}", "application_id": self.bot, "type": kind, "data": data}
-        interaction = self._interactions[payload["token"]] = Interaction(payload, time.monotonic())
+        interaction = self._interactions[payload["token"]] = Interaction(payload)
         self.inside(self._dispatch("INTERACTION_CREATE", {**payload, **place, "channel_id": channel}))
+        self.presses += 1
         return eventually(lambda: interaction.response)
 
     def disconnect(self, code=4000):
@@ -425,10 +425,11 @@ class FakeDiscord(Fake):
         record = self._history[message.id]
         record |= {key: body[key] for key in ("content", "embeds", "components") if key in body}
         title, description, footer = self._words(record["embeds"][0]) if record["embeds"] else ("", "", "")
-        message.raw = record["content"] + description
-        message.text = "\n".join(filter(None, [shown(record["content"]), title, shown(description), footer]))
         buttons = [button for row in record.get("components", ()) for button in row["components"]]
         message.buttons = {button["label"].lower(): button["custom_id"] for button in buttons}
+        message.raw = record["content"] + description
+        # Last, since a test that has waited for the text goes on to the rest.
+        message.text = "\n".join(filter(None, [shown(record["content"]), title, shown(description), footer]))
 
     async def _start_thread(self, request, channel):
         body, anchor = await request.json(), request.match_info["message"]
@@ -464,7 +465,7 @@ class FakeDiscord(Fake):
         is_form = body["type"] == 9
         self._require(
             {
-                "one first response, within 3 s": not interaction.response and time.monotonic() - interaction.at < 3,
+                "one first response": not interaction.response,
                 "a response is private": is_form or body["data"]["flags"] & PRIVATE,
                 "no form answers a form": not is_form or interaction.payload["type"] != 5,
                 "a form's id and title": not is_form

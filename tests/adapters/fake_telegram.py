@@ -59,7 +59,6 @@ class FakeTelegram(Fake):
         self._unanswered = set()
         self._reasons = {}
         self._sent_at = {}
-        self._held_until = {}
         self._poll = None
 
     def routes(self):
@@ -122,6 +121,7 @@ class FakeTelegram(Fake):
         self._unanswered.add(press := str(next(self._numbers)))
         query = {"id": press, "from": person(author or self.user), "message": self.objects[message.id], "data": data}
         self.push(callback_query=query)
+        self.presses += 1
 
     def disconnect(self):
         self._from_any_thread(lambda: self._poll and self._poll[0].transport and self._poll[0].transport.abort())

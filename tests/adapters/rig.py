@@ -1,6 +1,7 @@
 """A workspace with a fake of each platform. Turns and each adapter have a process of their own, to be killed."""
 
 import itertools
+import json
 
 from tests.adapters.fake_discord import FakeDiscord
 from tests.adapters.fake_telegram import FakeTelegram
@@ -19,6 +20,7 @@ class Rig:
         self.fakes = {name: kind().start() for name, kind in FAKES.items()}
         self.pids = {}
         self.numbers = itertools.count()
+        self._used_chats = []
 
     def __enter__(self):
         self.claw.serve("api,policies,projector,scheduler")
@@ -58,6 +60,8 @@ class Rig:
             fake.come_back()
         for role in {"turns", *self.fakes} - set(self.pids):
             self.start(role)
+        while self._used_chats:  # Or a turn that ends late would add events and posts to the next test's.
+            self.claw.settle(self._used_chats.pop())
         for fake in self.fakes.values():
             self.until(fake, "connected")
             # That state outlasts a short outage, and Discord has no way to catch up on a channel that it never saw.
@@ -68,13 +72,14 @@ class Rig:
         """Without a `command`, its agent runs each message in a shell."""
         chat = f"chat{next(self.numbers)}"
         self.claw.add_agent(chat, command)
+        self._used_chats.append(chat)
         return chat
 
     def room(self, fake, command=None, chat=None):
         return Room(self.claw, fake, chat or self.new_chat(command))
 
-    def logs(self):
-        return "".join(path.read_text() for path in self.claw.workspace.logs.iterdir())
+    def logs(self, role="*"):
+        return "".join(path.read_text() for path in self.claw.workspace.logs.glob(f"{role}.log*"))
 
 
 class Room:
@@ -86,6 +91,20 @@ class Room:
         self.directory = claw.root / chat
         self.say(f"/chat {chat}")
         eventually(lambda: fake.messages(self.channel, "now shows"))
+        eventually(self.outcomes)  # An adapter that is stopped before it has recorded a post sends it again.
+
+    def outcomes(self):
+        """Of the deliveries to this channel, from the answer to its /chat on."""
+        with self.claw.redis() as client:
+            entries = client.xrange(self.claw.key(f"adapter:{self.fake.name}"))
+        events = (json.loads(fields[b"event"])["event"] for _, fields in entries)
+        return [one["outcome"] for one in events if one["type"] == "DeliveryEnded" and one["channel"] == self.channel]
+
+    def catch_up(self):
+        """Return once the adapter has been through all that is in the log now."""
+        before = len(self.posted)
+        self.say("/chat")
+        eventually(lambda: any("(this channel)" in message.text for message in self.posted[before:]))
 
     def say(self, text, **options):
         return self.fake.say(text, self.channel, **options)

@@ -19,12 +19,6 @@ def turns(rig, chat):
     return len(rig.claw.events("TurnStarted", chat))
 
 
-def outcomes(rig, channel):
-    """Of the deliveries to a channel, from the answer to its /chat on."""
-    ended = [record["event"] for record in rig.claw.events("DeliveryEnded")]
-    return [event["outcome"] for event in ended if event["channel"] == channel]
-
-
 def reconfigure(rig, fake, **visibility):
     before = rig.health(fake)["startedAt"]
     rig.configure(fake, maxAttachmentSizeMB=0.01, visibility={"threadLog": {"editDebounceMs": 0}, **visibility})
@@ -89,15 +83,22 @@ def test_a_stranger_changes_nothing_and_fills_no_log(rig, fake):
     request = room.ask("nothing")
     card = room.card()
     rig.claw.settle(room.chat)
-    eventually(lambda: len(outcomes(rig, room.channel)) == 2)  # A card shows before its delivery is recorded.
-    events, logs, posted, answers = len(rig.claw.events()), rig.logs(), len(fake.posted), len(fake.answers)
+    eventually(lambda: len(room.outcomes()) == 2)  # A card shows before its delivery is recorded.
+
+    def traces():
+        """The scheduler and the other adapter write at times of their own, and never hear the stranger."""
+        events = [one for one in rig.claw.events() if one["id"].startswith(("chat:", f"adapter:{fake.name}/"))]
+        return len(events), rig.logs(fake.name), len(fake.posted)
+
+    before, answers = traces(), len(fake.answers)
+    assert all(before)
     for text in ["echo intruder", f"/approve {request}", "/chat main"] * 10:
         room.say(text, author=fake.stranger, mention=True)
     fake.say("echo intruder", author=fake.stranger)
     fake.press(card, "approve", author=fake.stranger)
     fake.press(card, "reject", author=fake.stranger)
     assert eventually(lambda: len(fake.answers) == answers + 2)
-    assert (len(rig.claw.events()), rig.logs(), len(fake.posted)) == (events, logs, posted)
+    assert traces() == before
     room.say("true mine")
     assert not any("intruder" in line for line in room.heard("mine"))
     assert rig.claw.request(request)["status"] == "pending"
@@ -172,7 +173,6 @@ def test_show_hide_and_debug(rig, fake):
 
 def test_replies_made_while_the_adapter_is_down_come_once_in_order_and_with_no_typing(rig, fake):
     room = rig.room(fake)
-    eventually(lambda: outcomes(rig, room.channel))
     rig.kill(fake.name)
     for word in ("one", "two", "three"):
         room.answer(word)
@@ -206,11 +206,11 @@ def test_a_passing_failure_is_tried_again_after_growing_waits(rig):
 
 def test_a_kill_in_the_middle_of_a_reply_repeats_no_earlier_piece(rig, fake):
     room, parts = rig.room(fake), paragraphs(fake, 3)
-    fake.inject("send", "limit", room.channel, after=1, seconds=1)
+    fake.inject("send", "limit", room.channel, after=1, seconds=600)
     room.answer("\n\n".join(parts))
     eventually(lambda: len(fake.times("send", room.channel)) >= 3)
     rig.kill(fake.name)
-    time.sleep(1)  # The platform still counts that wait against the next process.
+    fake.end_waits()
     rig.start(fake.name)
     room.shows("Part 2")
     assert [sum(part in message.text for message in room.posted) for part in parts] == [1, 1, 1]
@@ -220,7 +220,7 @@ def test_a_send_with_no_answer_is_recorded_as_unknown_and_a_repeat_says_so(rig, 
     room = rig.room(fake)
     fake.inject("send", "drop", room.channel)
     room.answer("important")
-    eventually(lambda: outcomes(rig, room.channel) == ["delivered", "unknown", "delivered"])
+    eventually(lambda: room.outcomes() == ["delivered", "unknown", "delivered"])
     first, *repeats = room.posted
     assert first.text == "important"
     assert all("may be a repeat" in message.text for message in repeats)
@@ -230,14 +230,13 @@ def test_a_send_with_no_answer_is_recorded_as_unknown_and_a_repeat_says_so(rig, 
 def test_a_refused_connection_is_simply_retried_and_delays_no_other_adapter(rig, fake):
     room = rig.room(fake)
     (other,) = [rig.room(one, chat=room.chat) for one in rig.fakes.values() if one is not fake]
-    eventually(lambda: outcomes(rig, room.channel))
     fake.go_down()
     room.answer("patient")
     other.shows("patient")
     assert not room.posted
     fake.come_back()
     assert room.shows("patient").text == "patient"
-    eventually(lambda: outcomes(rig, room.channel) == ["delivered"] * 2)
+    eventually(lambda: room.outcomes() == ["delivered"] * 2)
 
 
 def test_a_channel_that_declines_shows_in_status_and_the_reply_is_not_lost(rig, fake):
@@ -256,7 +255,7 @@ def test_two_copies_post_once_and_the_second_takes_over(rig, fake):
     second = rig.claw.serve(fake.name)
     room.say("echo one")
     room.shows("one")
-    eventually(lambda: outcomes(rig, room.channel) == ["delivered"] * 2)
+    eventually(lambda: room.outcomes() == ["delivered"] * 2)
     rig.kill(fake.name)
     rig.pids[fake.name] = second
     room.say("echo two")
@@ -315,6 +314,8 @@ def test_typing_stops_however_the_turn_ends(rig):
         else:
             (rooms[0].directory / "go").touch()
         rig.claw.settle(rooms[0].chat)
+        for room in rooms:
+            room.catch_up()
         ends[ending] = rooms, time.monotonic()
     time.sleep(6.5)  # Longer than either adapter's period.
     for ending, (rooms, end) in ends.items():
@@ -334,7 +335,7 @@ def test_a_card_shows_all_the_arguments_before_buttons_that_work_after_a_restart
     assert [message for message in room.posted if message.buttons] == [card] == room.posted[-1:]
     assert len(room.posted) > 1
     assert set(card.buttons) - {"reason"} == {"approve", "reject"}
-    eventually(lambda: len(outcomes(rig, room.channel)) > len(room.posted))
+    eventually(lambda: len(room.outcomes()) > len(room.posted))
     rig.kill(fake.name)
     rig.start(fake.name)
     rig.until(fake, "connected")
@@ -381,12 +382,12 @@ def test_a_request_approved_on_two_doors_at_once_runs_once_and_all_three_show_it
     rooms = [rig.room(fake, chat=chat) for fake in rig.fakes.values()]
     request = rooms[0].ask(f"count -- '{counter}'")
     cards = [room.card() for room in rooms]
-    answers = [len(room.fake.answers) for room in rooms]
+    answers, pressed = [len(room.fake.answers) for room in rooms], sum(room.fake.presses for room in rooms)
     for room in rooms:  # Both presses are out before either adapter can act on its own.
         os.kill(rig.pids[room.fake.name], signal.SIGSTOP)
     with ThreadPoolExecutor() as hands:
         presses = [hands.submit(room.fake.press, card, "approve") for room, card in zip(rooms, cards, strict=True)]
-        time.sleep(0.1)
+        eventually(lambda: sum(room.fake.presses for room in rooms) == pressed + 2)
         for room in rooms:
             os.kill(rig.pids[room.fake.name], signal.SIGCONT)
         [press.result() for press in presses]

@@ -58,7 +58,10 @@ def test_mentions_in_replies_cards_and_edits_notify_nobody(rig, fake):
 
 def test_activity_grows_in_a_thread_on_the_users_message_and_goes_on_when_full(rig, fake):
     room = rig.room(fake)
-    message = room.say("for n in 1 2 3 4 5 6; do clawmini-lite tool step$n $(seq -s, 200) >/dev/null; done; echo over")
+    step = "clawmini-lite tool step$n $(seq -s, 200) >/dev/null; until [ -e go ]; do sleep 0.02; done"
+    message = room.say(f"for n in 1 2 3 4 5 6; do {step}; done; echo over")
+    eventually(lambda: fake.messages(message, "step1"))  # An adapter that is behind posts several steps at once.
+    (room.directory / "go").touch()
     room.shows("over")
     first, second = eventually(lambda: fake.messages(message, "step6") and fake.messages(message))
     assert fake.threads[message]["auto_archive_duration"] == 1440
@@ -336,13 +339,18 @@ async def test_the_largest_card_fits_and_shows_whole_also_without_embeds(server,
 
 async def test_each_failure_is_one_try_and_says_whether_the_post_may_have_gone(server, platform, monkeypatch):
     channel = await platform.direct_channel()
+    monkeypatch.setattr(
+        asyncio.get_running_loop(),
+        "time",
+        lambda: time.monotonic() + rest.CALL_SECONDS * bool(server.messages(holding="silence")),
+    )
     for failure, kind in [("error", Passing), ("drop", Unanswered), ("decline", Declined), ("silence", Unanswered)]:
-        monkeypatch.setattr(rest, "CALL_SECONDS", 0.5 if failure == "silence" else 20)
         server.inject("send", failure)
-        with pytest.raises(kind) as caught:
-            await platform.send(channel, Post(failure))
-        assert isinstance(caught.value, Unanswered) == (kind is Unanswered)
-    monkeypatch.undo()
+        sending = asyncio.create_task(platform.send(channel, Post(failure)))
+        while not sending.done():  # The loop looks at its clock only when it wakes.
+            await asyncio.sleep(0.01)
+        assert isinstance(sending.exception(), kind)
+        assert isinstance(sending.exception(), Unanswered) == (kind is Unanswered)
     server.inject("send", "limit", seconds=600)
     for _ in range(2):  # The second is not even sent.
         with pytest.raises(Passing) as caught:
