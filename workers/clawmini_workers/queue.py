@@ -13,6 +13,7 @@ from typing import Any, Literal
 import arq.worker
 import msgspec
 from arq.connections import ArqRedis
+from arq.constants import job_key_prefix
 from arq.jobs import serialize_job
 from arq.utils import timestamp_ms
 from redis.asyncio.client import Pipeline
@@ -28,7 +29,6 @@ Handler = Callable[[str, str], Awaitable[None]]
 _FUNCTION = "look"
 _LEVEL = "+"  # A job's id ends with one for each level below it, since a worker sees only the id before it takes a job.
 _JOB_LIFETIME_MS = 60_000
-_NEVER_SECONDS = 10 * 365 * 86400  # Deadlines are decisions in the log, not arq's.
 _POLL_SECONDS = 5
 
 # What ArqRedis.enqueue_job writes, in one round trip instead of four, and with a call to wake the workers.
@@ -44,11 +44,10 @@ for index = 0, #KEYS / 2 - 1 do
   end
 end
 """)
-_IN_MEMORY = Script("""
+_TAKE = Script("""
 redis.set_repl(redis.REPL_NONE)
-local answers = {}
-for index, command in ipairs(cjson.decode(ARGV[1])) do answers[index] = redis.call(unpack(command)) end
-return answers
+redis.call('ZREM', KEYS[1], ARGV[1])
+return redis.call('GETDEL', KEYS[2])
 """)
 
 
@@ -68,7 +67,7 @@ async def enqueue(redis: Connection, jobs: list[Job], occasion: str) -> None:
     arguments: list[Argument] = [now, _JOB_LIFETIME_MS]
     for job in jobs:
         job_id = f"{job.chat}/{job.run}@{occasion}" + _LEVEL * job.levels_below
-        keys += [redis.key(f"arq:{job.queue}"), redis.key(f"arq:job:{job_id}")]
+        keys += [redis.key(f"arq:{job.queue}"), _job_key(redis, job_id)]
         arguments += [
             job_id,
             serialize_job(_FUNCTION, (job.chat, job.run), {}, None, now, serializer=msgspec.json.encode),
@@ -76,33 +75,34 @@ async def enqueue(redis: Connection, jobs: list[Job], occasion: str) -> None:
     await redis.run(_ENQUEUE, keys, arguments)
 
 
-def _use_prefix(redis: Connection) -> None:
-    """arq has no setting for these names. A process serves one workspace, so they can be set for all of it."""
-    names = {"job_key_prefix": "job:", "in_progress_key_prefix": "running:", "retry_key_prefix": "tries:"}
-    for name, key in {**names, "result_key_prefix": "result:", "abort_jobs_ss": "aborted"}.items():
-        assert hasattr(arq.worker, name), name
-        setattr(arq.worker, name, redis.key(f"arq:{key}"))
+def _job_key(redis: Connection, job_id: str) -> str:
+    return redis.key(f"arq:job:{job_id}")
 
 
-class _Bookkeeping(Pipeline):
-    """arq takes a job in one transaction, and finishes it in another. As scripts, they stay out of Redis's file."""
+class _Taking(Pipeline):
+    """Stands in for the transaction in which arq reads a job and counts its tries.
 
-    def __init__(self, redis: Connection) -> None:
+    A job that is never retried can be removed as it is read. That keeps a rival out, and leaves nothing to finish.
+    """
+
+    def __init__(self, redis: Connection, queue_key: str) -> None:
         super().__init__(redis.pool, {}, True, None)
-        self._redis = redis
+        self._redis, self._queue_key = redis, queue_key
 
     async def execute(self, raise_on_error: bool = True) -> Any:
-        commands = [command for command, _ in self.command_stack]
-        return await self._redis.run(_IN_MEMORY, [], [msgspec.json.encode(commands)])
+        (_get, arqs_key), _options = self.command_stack[0]
+        job_id = str(arqs_key).removeprefix(job_key_prefix)
+        job = await self._redis.run(_TAKE, [self._queue_key, _job_key(self._redis, job_id)], [job_id])
+        return job, 1, True
 
 
 class _Client(ArqRedis):
-    def __init__(self, redis: Connection) -> None:
+    def __init__(self, redis: Connection, queue_key: str) -> None:
         super().__init__(redis.pool)
-        self._redis = redis
+        self._redis, self._queue_key = redis, queue_key
 
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
-        return _Bookkeeping(self._redis)
+        return _Taking(self._redis, self._queue_key)
 
 
 class Worker(arq.worker.Worker):
@@ -112,19 +112,19 @@ class Worker(arq.worker.Worker):
         async def look(ctx: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
             await handle(*args)
 
-        _use_prefix(redis)
+        queue_key = redis.key(f"arq:{queue}")
         super().__init__(
             [arq.worker.func(look, name=_FUNCTION, max_tries=1)],
-            queue_name=redis.key(f"arq:{queue}"),
-            redis_pool=_Client(redis),
+            queue_name=queue_key,
+            redis_pool=_Client(redis, queue_key),
             handle_signals=False,
             max_jobs=limits.RUNS_PER_WORKER,
-            job_timeout=_NEVER_SECONDS,
             keep_result=0,
             retry_jobs=False,
             job_serializer=msgspec.json.encode,
             job_deserializer=msgspec.json.decode,
         )
+        self.job_timeout_s = None  # Deadlines are decisions in the log. arq's constructor insists on a number.
         self._redis = redis
 
     async def take_jobs(self) -> None:
@@ -145,7 +145,7 @@ class Worker(arq.worker.Worker):
             await asyncio.sleep(RETRY_SECONDS)
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
-        """arq's own method locks each job first, in four round trips. Its count of tries keeps a rival out as well."""
+        """arq's own method locks each job first, in four round trips. Taking it keeps a rival out as well."""
         for job_id in (name.decode(errors="replace") for name in job_ids):
             # Places are kept free for children, or parents that wait for them could take all.
             kept_free = limits.SUBAGENTS_AT_ONCE * (len(job_id) - len(job_id.rstrip(_LEVEL)))
@@ -158,6 +158,11 @@ class Worker(arq.worker.Worker):
                 await self.run_job(job_id, timestamp_ms())
         finally:
             del self.tasks[job_id]
+
+    async def finish_job(self, *_: Any, **__: Any) -> None:
+        """Taking the job has removed it."""
+
+    finish_failed_job = finish_job
 
     async def drain(self, seconds: float) -> bool:
         """Wait for the running jobs. Return whether all have ended."""
