@@ -34,23 +34,35 @@ def _signature(path: str) -> tuple[int, int, int] | None:
     return found.st_ctime_ns, found.st_size, found.st_ino
 
 
+def _is_absent(path: Path) -> bool:
+    """Not a link that leads nowhere yet, and not merely out of reach."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
 class Reader:
     def __init__(self, workspace: Workspace, last_good: dict[str, Any]) -> None:
         self.workspace = workspace
         self.problems: list[Problem] = []
         self.safety_digests: dict[str, str] = {}
         self._last_good = last_good
+        self.watched: dict[Path, None] = {}  # A set, in order.
         self._seen: dict[str, tuple[int, int, int] | None] = {}
         self._too_fresh = False
 
     def watch(self, path: Path) -> None:
-        signature = self._seen[str(path)] = _signature(str(path))
+        if path in self.watched:
+            return
+        self.watched[path] = None
+        signature = _signature(str(path))
+        if signature is None and path.parent in self.watched and _is_absent(path):
+            return  # Making it would change its folder, and every message looks at all that is seen.
+        self._seen[str(path)] = signature
         # A second write within one tick of the file system's clock would leave the signature as it is.
         self._too_fresh |= signature is not None and abs(time.time_ns() - signature[0]) < _CLOCK_TICK_NS
-
-    @property
-    def watched(self) -> list[Path]:
-        return [Path(path) for path in self._seen]
 
     def is_stale(self) -> bool:
         return self._too_fresh or any(_signature(path) != seen for path, seen in self._seen.items())
