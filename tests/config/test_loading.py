@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from clawmini.config import reader
 from clawmini.config.schema import resolved, seconds
+from tests.support.processes import eventually
 
 PLAIN = '{\n  "defaultAgent": {"commands": {"new": "echo café // # é"}}\n}\n'
 
@@ -103,3 +105,21 @@ def test_an_expansion_prefers_markdown(files):
         *[None] * 3,
     ]
     assert files.source.expansion_names() == ["a", "b"]
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_file_that_was_absent_is_seen_when_it_comes(files, tmp_path, monkeypatch, is_linked):
+    monkeypatch.setattr(reader, "_CLOCK_TICK_NS", 0)  # Or a new workspace would be read again in any case.
+    path = files.workspace.folder / "skills.json"
+    if is_linked:
+        path.symlink_to(tmp_path / "dotfiles.json")
+        path = path.resolve()
+    before = files.source.current()
+    assert files.source.current() is before
+
+    def is_seen():
+        path.unlink(missing_ok=True)
+        path.write_text("{")
+        return any("skills.json" in problem for problem in files.problems())
+
+    eventually(is_seen)
