@@ -90,4 +90,4 @@ for _, stream in ipairs(streams) do
 end
 for _, request in ipairs(new_requests) do redis.call('HSET', requests, request[1], request[2]) end
 if receipt ~= '' then redis.call('SET', idempotency, receipt, 'EX', lifetime) end
-return {'appended'}
+return {'appended', link}

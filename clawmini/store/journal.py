@@ -65,6 +65,10 @@ class Journal:
         await self._own_append(stream.name)
         return (await self.states.load(stream, at_least=seq)).state
 
+    async def state_as_heard(self, stream: Stream[State]) -> State:
+        """Mostly without a read. It may be a moment behind, so an append must check whatever follows from it."""
+        return await self.state_at(stream, self.changes.newest(stream.name))
+
     async def _own_append(self, stream: str) -> None:
         """The feed can tell of this process's own append before it returns. Waiting for that spares a read."""
         if turnstile := self._turnstiles.get(stream):
@@ -130,7 +134,7 @@ class Journal:
     async def _append(self, transaction: Transaction, idempotency_key: str | None) -> bool:
         sealed = [self._sealed(*part) for part in transaction.parts]
         try:
-            await self.log.append([write for write, _ in sealed], idempotency_key)
+            self.changes.note_own(await self.log.append([write for write, _ in sealed], idempotency_key))
         except Moved as moved:
             before, decision = next(part for part in transaction.parts if part[1].stream.name == moved.stream)
             if (await self.states.load(decision.stream)).head == before.head:  # It moved, and not forwards.
@@ -189,8 +193,11 @@ class Journal:
             before = await asyncio.to_thread(self.checkpoints.advance, stream, head)
         low, high = sorted((before, head))
         reached = low
-        if low.seq < high.seq:
-            async for item in self.log.walk(stream, low):
+        for entry in self.log.recent(stream, low.seq + 1, high.seq) or ():
+            if entry.previous == reached.seal:
+                reached = entry.head
+        if reached.seq < high.seq:
+            async for item in self.log.walk(stream, reached):
                 if isinstance(item, Flaw) or reached.seq == high.seq:
                     break
                 reached = item.head

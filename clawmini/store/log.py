@@ -99,8 +99,8 @@ class Log:
         self._requests = redis.key("request-index")
         self._recent: dict[tuple[str, int], Entry] = {}
 
-    async def append(self, writes: list[Write], idempotency_key: str | None = None) -> None:
-        """Append to all the streams or to none. An idempotency key belongs to the first."""
+    async def append(self, writes: list[Write], idempotency_key: str | None = None) -> list[Link]:
+        """Append to all the streams or to none, and return the new links. An idempotency key belongs to the first."""
         keys = [self._feed, self._damage, self._requests, self._idempotency(writes[0].stream, idempotency_key or "")]
         records = [entry.record for write in writes for entry, _ in write.entries]
         receipt = f"{records[0].seq} {writes[0].entries[-1][0].record.seq}" if idempotency_key else ""
@@ -122,9 +122,9 @@ class Log:
                     content = b""
                 arguments += [entry.record.seq, stored, entry.previous, entry.seal, content]
                 arguments.append(self.sealer.link_key(write.stream, entry.record.seq))
-        match await self.redis.run(_APPEND, keys, arguments):
+        match answer := await self.redis.run(_APPEND, keys, arguments):
             case [b"conflict", _] if self.archive.heads() != archived:  # Its head may have left Redis just now.
-                await self.append(writes, idempotency_key)
+                return await self.append(writes, idempotency_key)
             case [b"conflict", stream]:
                 raise Moved(stream.decode())
             case [b"damaged", stream, finding]:
@@ -138,6 +138,8 @@ class Log:
                 self._recent[entry.record.stream, entry.record.seq] = entry
         while len(self._recent) > _RECENT_ENTRIES:
             del self._recent[next(iter(self._recent))]
+        first = answer[1] - len(records) + 1
+        return [Link(position, record.stream, record.seq) for position, record in enumerate(records, first)]
 
     def recent(self, stream: str, first: int, last: int) -> list[Entry] | None:
         """These entries, if this process has only just appended them all. That spares a turn several reads."""

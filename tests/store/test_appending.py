@@ -171,3 +171,17 @@ async def test_heartbeats_are_capped_and_stay_out_of_the_feed(store, monkeypatch
 
     assert (await runtime.heartbeats.since(b"0-0"))[1] == beats[2:]
     assert await runtime.log.feed_head() == 0
+
+
+async def test_a_process_knows_its_own_links_without_a_read_and_never_skips_those_of_another(store):
+    mine, another = store.process(), store.process()
+    await say(mine)
+    await say(another, stream=OTHER)
+    await say(mine)
+    feed, own_after = await mine.log.links(0), mine.journal.changes.own_after
+    assert [link.stream for link in feed] == [MAIN.name] * 2 + [OTHER.name] * 2 + [MAIN.name]
+
+    assert await own_after(0) == feed[:2]
+    assert await own_after(2) == []
+    assert await own_after(4) == feed[4:]
+    assert await own_after(5) == []

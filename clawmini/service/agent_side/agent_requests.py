@@ -121,7 +121,7 @@ async def wait(runtime: Runtime, caller: Caller, typed_id: str) -> Outcome:
     """Wait for the outcome of one of the caller's requests. It then needs no turn of its own."""
     request_id = normal_id(typed_id)
     found = await find_request(runtime, request_id, caller.chat)
-    requests.check_own(await runtime.journal.state(chat_stream(caller.chat)), found, caller.turn.id)
+    requests.check_own(await runtime.journal.state_at(chat_stream(caller.chat), found.opened), found, caller.turn.id)
 
     async def take() -> Outcome:
         request = await closed(runtime, caller.chat, request_id)

@@ -24,7 +24,9 @@ logger = structlog.get_logger()
 async def run_action(runtime: Runtime, chat_id: str, request_id: str) -> None:
     """Run it if it is approved and nobody has claimed it. One process must not call this twice at once for one."""
     stream, journal, me = chat_stream(chat_id), runtime.journal, runtime.worker
-    request = (await journal.state(stream)).requests.get(request_id)
+    request = (await journal.state_as_heard(stream)).requests.get(request_id)
+    if request is None or request.status == "pending":
+        request = (await journal.state(stream)).requests.get(request_id)
     if request is None or request.status != "approved":
         return
     confirm = claims.confirming(runtime, chat_id, lambda chat: requests.owned(chat, request_id, me))

@@ -45,8 +45,12 @@ def command_words(runtime: Runtime, request_id: str, action: Action) -> list[str
     return actions.argv(action, str(runtime.workspace.root), copies)
 
 
-def find_program(runtime: Runtime, territory: Territory, name: str) -> str | None:
-    found = shutil.which(name, path=territory.safe_search_path(runtime.host_variables.get("PATH", os.defpath)))
+def search_path(runtime: Runtime, territory: Territory) -> str:
+    return territory.safe_search_path(runtime.host_variables.get("PATH", os.defpath))
+
+
+def find_program(territory: Territory, path: str, name: str) -> str | None:
+    found = shutil.which(name, path=path)
     if found and territory.contains(Path(found)):
         raise Refused(
             f"The program {text.quote(found)} is a link to where an agent can write. "
@@ -219,7 +223,8 @@ class Pinner:
     def _program(self, action: Action) -> list[Script]:
         """The system's own binaries are not pinned: an upgrade is no change of what was approved."""
         if "/" not in action.command:
-            found = find_program(self._runtime, self._territory, action.command) if action.place == "host" else None
+            folders = search_path(self._runtime, self._territory)
+            found = find_program(self._territory, folders, action.command) if action.place == "host" else None
             if not found and (fault := _name_fault(self._runtime.workspace, action.command)):
                 raise Refused(f"The policy cannot run: {fault} Ask the user to mend the policy.")
             return [self._script(action, 0, Path(found))] if found and _first_line(Path(found))[:2] == b"#!" else []

@@ -198,7 +198,9 @@ def _lasting(word: str | None) -> tuple[Scope | None, int]:
 
 async def _answerable(runtime: Runtime, typed_id: str, chat_id: str | None) -> Request:
     request_id = normal_id(typed_id)
-    request = await find_request(runtime, request_id, chat_id or await chat_of_request(runtime, request_id))
+    chat_id = chat_id or await chat_of_request(runtime, request_id)
+    request = (await runtime.journal.state_as_heard(chat_stream(chat_id))).requests.get(request_id)
+    request = request or await find_request(runtime, request_id, chat_id)
     if request.status != "pending":
         raise requests.already_answered(request)
     return request

@@ -158,8 +158,7 @@ class _TurnGate:
         return _own_listeners(self._runtime)
 
     async def _chat(self) -> Chat:
-        journal = self._runtime.journal
-        return await journal.state_at(self._stream, journal.changes.newest(self._stream.name))
+        return await self._runtime.journal.state_as_heard(self._stream)
 
     async def rules(self) -> Rules:
         turn, chat = self._caller.turn, await self._chat()

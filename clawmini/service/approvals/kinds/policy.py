@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -106,7 +105,8 @@ async def _run(
             run.confirm = confirm
             launch = await (_on_host if action.place == "host" else _as_agent)(runtime, request, action)
             directory = stack.enter_context(_directory(runtime, action, run.folder))
-            await asyncio.to_thread(_lay_out, runtime, request.id, action)
+            if action.files or action.scripts or action.place != "host":  # A sandbox mounts even an empty folder.
+                await asyncio.to_thread(_lay_out, runtime, request.id, action)
         except (Refused, OSError) as error:
             return Ending("failed", Result(error=f"It was not run. {error}"))
         ended = await runtime.runner.run(launch, run, directory)
@@ -140,17 +140,17 @@ def _directory(runtime: Runtime, action: Action, scratch: Path) -> Iterator[int]
 
 async def _on_host(runtime: Runtime, request: Request, action: Action) -> Launch:
     territory = runtime.settings.current().territory
-    words = pinning.command_words(runtime, request.id, action)
+    words, folders = pinning.command_words(runtime, request.id, action), pinning.search_path(runtime, territory)
     if "/" not in words[0]:
         pinned = (str(runtime.workspace.root / s.file.path) for s in action.scripts if s.position == 0)
-        program = next(pinned, None) or pinning.find_program(runtime, territory, words[0])
+        program = next(pinned, None) or pinning.find_program(territory, folders, words[0])
         if program is None:
             raise Refused(f"The program {text.quote(words[0])} is not on the server's PATH. Install it there.")
     else:
         program = words[0]
     env = {
         **runtime.host_variables,
-        "PATH": territory.safe_search_path(runtime.host_variables.get("PATH", os.defpath)),
+        "PATH": folders,
         WORKSPACE_VARIABLE: str(runtime.workspace.root),
         "CLAWMINI_PYTHON": sys.executable,
     }
