@@ -68,6 +68,7 @@ class Dispatcher:
             self._position, chats = 0, set()
         self._saved = self._position
         self._sent.clear()
+        runtime.journal.changes.forget_own()
         await runtime.journal.states.check_heads()
         for chat_id in chats | self.busy.keys() | self.timed.keys():
             await self._look_at(chat_id, None)
@@ -75,11 +76,13 @@ class Dispatcher:
 
     async def _step(self) -> bool:
         """Return False if the feed has gone back, so that the position means nothing."""
-        log = self._runtime.log
+        log, changes = self._runtime.log, self._runtime.journal.changes
         has_work = self._sent or self._stopped or any(chat.queued for chat in self.busy.values())
         wait = _SAVE_SECONDS if self._saved < self._position else _SWEEP_SECONDS if has_work else _IDLE_SECONDS
-        links = await log.links(self._position, wait=wait)
-        self._runtime.journal.changes.hear(links)
+        if not (links := await changes.own_after(self._position)):
+            links = await log.links(self._position, wait=wait)
+            await asyncio.sleep(0)  # If the append is this process's, its answer has come too, and spares a read.
+        changes.hear(links)
         for stream, seq in {link.stream: link.seq for link in links if is_chat(link.stream)}.items():
             await self._look_at(chat_of(stream), seq)
         if links:
@@ -113,8 +116,9 @@ class Dispatcher:
         self._stopped.add(chat_id)
 
     async def _look_at(self, chat_id: str, seq: int | None) -> None:
+        """It need not wait for an answer's checkpoint: a job is only a hint, and its claim does wait."""
         try:
-            chat = await self._runtime.journal.state_at(chat_stream(chat_id), seq)
+            chat = (await self._runtime.journal.states.load(chat_stream(chat_id), at_least=seq)).state
         except Damaged as damage:
             logger.error("stream_damaged", chat=chat_id, finding=damage.finding)
             self._stop(chat_id)

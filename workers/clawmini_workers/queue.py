@@ -124,7 +124,8 @@ class Worker(arq.worker.Worker):
             job_serializer=msgspec.json.encode,
             job_deserializer=msgspec.json.decode,
         )
-        self.job_timeout_s = None  # Deadlines are decisions in the log. arq's constructor insists on a number.
+        # Deadlines are decisions in the log. Only arq's constructor insists on a number.
+        self.job_timeout_s = None  # type: ignore[assignment]
         self._redis = redis
 
     async def take_jobs(self) -> None:
