@@ -31,11 +31,11 @@ class Policy(Struct, frozen=True, rename="camel"):
     command: str
     args: tuple[str, ...]
     environment: Literal["host", "sandbox"]
-    allow_help: bool
-    auto_approve: bool
-    trust_directory: bool
-    timeout: float
-    expires_after: float
+    allow_help: bool = False
+    auto_approve: bool = False
+    trust_directory: bool = False
+    timeout: float = limits.ACTION_SECONDS
+    expires_after: float = limits.REQUEST_SECONDS
 
 
 class Defined(Struct, frozen=True):

@@ -80,12 +80,35 @@ def test_changes_that_were_staged_after_the_card_are_not_committed(shared):
     assert not git(chat.directory, "rev-list", "--all")
 
 
+def test_what_a_hook_stages_is_committed_only_once_a_card_has_shown_it(shared):
+    chat = repository(shared)
+    (chat.directory / "src").mkdir()
+    git(chat.directory, "config", "core.hooksPath", "my hooks")
+    hooks = {"pre-commit": "echo tidy > unseen.txt; git add unseen.txt", "commit-msg": 'echo "By: $0" >> "$1"'}
+    for name, script in hooks.items():
+        shared.write(chat.directory / "my hooks" / name, f"#!/bin/sh\n{script}\n")
+        (chat.directory / "my hooks" / name).chmod(0o755)
+
+    refused = shared.approve(offer(chat, "/commit src"))
+    assert refused["status"] == "failed"
+    assert "hook changed what is staged:\n unseen.txt" in refused["outcome"]["stderr"]
+    assert not git(chat.directory, "rev-list", "--all")
+
+    request = offer(chat, "/commit src")
+    assert "unseen.txt" in shared.request(request)["card"]
+    assert shared.approve(request)["status"] == "succeeded"
+    assert "By: my hooks/commit-msg" in git(chat.directory, "log")
+    assert not list(chat.directory.glob(".git/clawmini-*"))
+
+
 def test_a_new_card_cancels_the_one_that_waits_for_the_same_folder(shared):
     chat = repository(shared, folder="one")
     git(chat.directory, "init", "-q", "two")
     (chat.directory / "two" / "b.txt").touch()
     cards = [offer(chat, f"/commit {folder}") for folder in ("one", "two", "./one/")]
     assert [shared.request(card)["status"] for card in cards] == ["cancelled", "pending", "pending"]
+    cancelled, opened = (shared.events(kind, chat.id)[-1] for kind in ("RequestCancelled", "RequestOpened"))
+    assert (cancelled["seq"] + 1, cancelled["time"]) == (opened["seq"], opened["time"])
 
 
 def with_a_commit(claw):

@@ -1,7 +1,7 @@
 """Opening a request of any kind, exactly once."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 import structlog
@@ -15,6 +15,7 @@ from clawmini.core.streams import chat_stream
 from clawmini.service import once
 from clawmini.service.running import runs
 from clawmini.service.runtime import Runtime
+from clawmini.store.journal import Transaction
 from clawmini.store.log import RequestIdTaken
 
 logger = structlog.get_logger()
@@ -35,10 +36,16 @@ async def file(
     chat_id: str,
     draft: Callable[[str, Chat], RequestOpened | None],
     pinned: Content | None = None,
+    first: Callable[[Decision[Chat]], Awaitable[None]] | None = None,
 ) -> RequestOpened | None:
-    """`draft` gets a fresh id and the chat, and gives the event, or None if there is nothing to ask after all."""
+    """`draft` gets a fresh id and the chat, and gives the event, or None if there is nothing to ask after all.
 
-    def rule(chat: Decision[Chat]) -> RequestOpened | None:
+    What `first` emits is stored together with the request, or not at all.
+    """
+
+    async def plan(chat: Decision[Chat], _: Transaction) -> RequestOpened | None:
+        if first:
+            await first(chat)
         request_id = new_id()
         if chat.state.request(request_id):
             raise RequestIdTaken
@@ -46,7 +53,7 @@ async def file(
             requests.file(chat, event, pinned)
         return event
 
-    deciding = once.deciding(runtime.journal, chat_stream(chat_id), actor, rule)
+    deciding = once.transacting(runtime.journal, chat_stream(chat_id), actor, plan)
     while True:
         try:
             event = await runs.persistently(deciding)

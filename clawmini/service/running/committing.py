@@ -10,19 +10,16 @@ from typing import NamedTuple
 from clawmini.agents import plans
 from clawmini.core import commit_message, limits, text, turns
 from clawmini.core import events as e
-from clawmini.core.content import Action
 from clawmini.core.decision import Decision
 from clawmini.core.errors import NotFound, Refused
 from clawmini.core.state import Chat
-from clawmini.core.streams import chat_stream
 from clawmini.sandbox.capture import Capture
 from clawmini.sandbox.runner import Exit
 from clawmini.service.admin import skills
 from clawmini.service.approvals import filing
-from clawmini.service.approvals.kinds import commit
-from clawmini.service.running import attempts, runs
+from clawmini.service.approvals.kinds import commit, pinned_by
+from clawmini.service.running import attempts
 from clawmini.service.running.stage import Attempt, Stage
-from clawmini.store.journal import Transaction
 
 _NO_REPOSITORY, _CONFLICTS = 3, 4
 _COMPLAINT_BYTES = 1000
@@ -89,19 +86,6 @@ async def _ask_model(stage: Stage, prompt: str) -> Attempt:
     return await attempts.until_success(aside, None)
 
 
-async def _cancel_earlier(stage: Stage, action: Action) -> None:
-    """The cards that still wait for the same folder would fail, or commit the same changes under older words."""
-    runtime, turn, stream = stage.runtime, stage.caller.turn, chat_stream(stage.caller.chat)
-
-    async def plan(chat: Decision[Chat], _: Transaction) -> None:
-        for request in [it for it in chat.state.pending if it.filed.kind == "commit"]:
-            with contextlib.suppress(NotFound):
-                if (await runtime.log.content_at(stream.name, request.pinned, Action)).directory == action.directory:
-                    chat.emit(e.RequestCancelled(request.id, "replaced"), cause=turn.id)
-
-    await runs.persistently(lambda: runtime.journal.transact(stream, runtime.actor, plan))
-
-
 async def _offer(stage: Stage, folder: str, staged: _Staged, message: str) -> str:
     runtime, caller, turn = stage.runtime, stage.caller, stage.caller.turn
     action = await asyncio.to_thread(commit.pin, runtime, caller, folder, *staged, commit_message.command(message))
@@ -113,8 +97,14 @@ async def _offer(stage: Stage, folder: str, staged: _Staged, message: str) -> st
             request_id, "commit", "commit", turn.agent, turn.session, turn.id, expires_at, "ask", rules
         )
 
-    await _cancel_earlier(stage, action)
-    opened = await filing.file(runtime, runtime.actor, caller.chat, draft, action)
+    async def cancel_earlier(chat: Decision[Chat]) -> None:
+        """The cards that still wait for the same folder would fail, or commit the same changes under older words."""
+        for request in [it for it in chat.state.pending if it.filed.kind == "commit"]:
+            with contextlib.suppress(NotFound):
+                if (await pinned_by(runtime, request)).directory == action.directory:
+                    chat.emit(e.RequestCancelled(request.id, "replaced"), cause=turn.id)
+
+    opened = await filing.file(runtime, runtime.actor, caller.chat, draft, action, cancel_earlier)
     assert opened is not None
     return opened.request
 

@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from clawmini.config.policies import Policy
-from clawmini.core import limits, text
+from clawmini.core import text
 from clawmini.core.content import Action
 from clawmini.core.errors import Forbidden, Refused
 from clawmini.core.events import RequestOpened
@@ -25,18 +25,7 @@ _NO_GIT_HOOKS = "GIT_CONFIG_PARAMETERS='core.hooksPath=/dev/null' 'core.fsmonito
 
 def _policy(reason: str) -> Policy:
     """Its one argument is the command."""
-    return Policy(
-        name="shell",
-        description=reason,
-        command="env",
-        args=(_NO_GIT_HOOKS, "bash", "-c", "--"),
-        environment="host",
-        allow_help=False,
-        auto_approve=False,
-        trust_directory=False,
-        timeout=limits.ACTION_SECONDS,
-        expires_after=limits.REQUEST_SECONDS,
-    )
+    return Policy("shell", reason, "env", (_NO_GIT_HOOKS, "bash", "-c", "--"), "host")
 
 
 def _as_it_stands(runtime: Runtime, agent_id: str, action: Action) -> Action:
