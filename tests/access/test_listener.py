@@ -14,13 +14,13 @@ from clawmini.core.roles import ROLES
 from clawmini.core.streams import ACCESS
 from tests.support.installation import Installation
 from tests.support.processes import eventually, kill
+from tests.support.redis_server import free_port
 from tests.support.visitor import Visitor
 
 
 def test_a_taken_port_stops_nothing_else_and_is_taken_once_free(stopped):
     del stopped.env["CLAWMINI_WEB_PORT"]
-    with socket.create_server(("127.0.0.1", 0)) as squatter:
-        port = squatter.getsockname()[1]
+    with socket.create_server(("127.0.0.1", port := free_port())):
         stopped.configure(web={"port": port})
         assert f"127.0.0.1:{port}: another program has that port" in stopped.run("up").stderr
         status = stopped.api("GET", "/api/status")

@@ -1,7 +1,6 @@
 """What the fake platforms share: a server on loopback in a thread of its own, and what a test may do with one."""
 
 import asyncio
-import socket
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -10,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from aiohttp import web
+
+from tests.support.redis_server import free_port
 
 Kind = Literal["send", "edit", "typing", "download"]
 Failure = Literal["limit", "error", "silence", "drop", "decline"]
@@ -78,11 +79,7 @@ class Fake(ABC):
         self.answers: list[str] = []  # What was shown only to the one who pressed a button or gave a command.
         self.presses = 0  # Those that have gone out to the bot.
         self.logins = 0  # Requests with a wrong token count too.
-        # Held from first to last, so that nobody else is given the port while the fake is down.
-        self._reservation = socket.socket()
-        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._reservation.bind(("127.0.0.1", 0))
-        self.port = self._reservation.getsockname()[1]
+        self.port = free_port()
         self._faults: list[Fault] = []
         self._held_until: dict[int, float] = {}
         self._runner: web.AppRunner | None = None
@@ -149,7 +146,6 @@ class Fake(ABC):
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-        self._reservation.close()
 
     def go_down(self) -> None:
         """Cut every connection, and refuse new ones."""

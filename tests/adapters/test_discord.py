@@ -19,6 +19,7 @@ from clawmini.config.adapters import AdapterFile, AdapterSettings
 from clawmini.core.errors import TooLarge
 from tests.adapters.fake_discord import FakeDiscord, shown, units
 from tests.adapters.rig import SILENT
+from tests.support.loop_clock import skip_ahead
 from tests.support.processes import eventually
 
 MENTIONS = "@everyone <@&101>"
@@ -337,20 +338,17 @@ async def test_the_largest_card_fits_and_shows_whole_also_without_embeds(server,
     assert server.posted[-1].text.endswith("Done")
 
 
-async def test_each_failure_is_one_try_and_says_whether_the_post_may_have_gone(server, platform, monkeypatch):
+async def test_each_failure_is_one_try_and_says_whether_the_post_may_have_gone(server, platform):
     channel = await platform.direct_channel()
-    monkeypatch.setattr(
-        asyncio.get_running_loop(),
-        "time",
-        lambda: time.monotonic() + rest.CALL_SECONDS * bool(server.messages(holding="silence")),
-    )
     for failure, kind in [("error", Passing), ("drop", Unanswered), ("decline", Declined), ("silence", Unanswered)]:
         server.inject("send", failure)
         sending = asyncio.create_task(platform.send(channel, Post(failure)))
-        while not sending.done():  # The loop looks at its clock only when it wakes.
-            await asyncio.sleep(0.01)
-        assert isinstance(sending.exception(), kind)
-        assert isinstance(sending.exception(), Unanswered) == (kind is Unanswered)
+        if failure == "silence":
+            await until(lambda: server.messages(holding="silence"))
+            skip_ahead(rest.CALL_SECONDS)
+        with pytest.raises(kind) as caught:
+            await sending
+        assert isinstance(caught.value, Unanswered) == (kind is Unanswered)
     server.inject("send", "limit", seconds=600)
     for _ in range(2):  # The second is not even sent.
         with pytest.raises(Passing) as caught:

@@ -69,6 +69,8 @@ def machines_share_no_socket(world, clients):
 
 
 def no_process_outlives_the_roles(world, clients):
+    if not within(_SECONDS, lambda: world.crew.is_complete):  # One that is still starting takes no SIGTERM.
+        yield from (f"{member.name} never got ready" for member in world.crew.members if not member.worker)
     world.crew.dismiss()
     for member in world.crew.members:
         world.crew.terminate(member)

@@ -80,6 +80,10 @@ class Chat:
 def serve_with_limits(claw, **values):
     """Start a server in which some limits are lower, so that a test need not wait for them."""
     changes = "".join(f"limits.{name} = {value}; " for name, value in values.items())
-    program = f"from clawmini.core import limits; {changes}from clawmini_cli.main import main; main()"
-    claw.spawn(sys.executable, "-c", program, "serve")
+    serve_after(claw, f"from clawmini.core import limits; {changes}")
+
+
+def serve_after(claw, code):
+    """Start a server that has run this code first."""
+    claw.spawn(sys.executable, "-c", f"{code}\nfrom clawmini_cli.main import main; main()", "serve")
     claw.until_up()

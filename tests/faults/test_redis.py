@@ -136,7 +136,9 @@ def test_an_approval_written_straight_into_redis_runs_nothing_and_fails_verify(c
         fields = {**fields, b"event": fields[b"event"].replace(genuine.encode(), forged.encode())}
         seq = len(entries) + 1
         client.xadd(claw.key("chat:main"), {**fields, b"previous": entries[-1][1][b"seal"]}, id=f"{seq}-0")
-        client.xadd(claw.key("feed"), {"stream": "chat:main", "seq": seq}, id=f"{client.xlen(claw.key('feed')) + 1}-0")
+        # In one step, since the server may take the next position at any moment.
+        link = "redis.call('XADD', KEYS[1], redis.call('XLEN', KEYS[1]) + 1 .. '-0', unpack(ARGV))"
+        client.eval(link, 1, claw.key("feed"), "stream", "chat:main", "seq", seq)
 
     claw.until_status("damaged")
     assert f"The first bad event is chat:main/{seq}." in claw.run("audit", "verify", code=1).stdout

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from clawmini.config.integrations import IntegrationEntry
 from clawmini.config.territory import Territory
+from clawmini.core import limits
 from clawmini.core.errors import Refused
 from clawmini.core.integration import Interrupted
 from clawmini.guard import mcp_wire, server_settings
@@ -19,6 +20,7 @@ from clawmini.guard.mcp_server import McpServer
 from clawmini.sandbox.runner import Runner
 from clawmini.sandbox.secrets import Secrets
 from tests.support import mcp_server
+from tests.support.loop_clock import skip_ahead
 from tests.support.processes import eventually, is_alive
 
 
@@ -34,7 +36,7 @@ async def serving(tmp_path):
     """Gives a server and its clock."""
     runner, made = Runner("test"), []
 
-    def make(entry=None, **options):
+    def make(entry=None):
         entry = msgspec.convert(entry or mcp_server.entry(tmp_path), IntegrationEntry)
 
         def connect(broke):
@@ -44,7 +46,7 @@ async def serving(tmp_path):
             return mcp_wire.over_stdio(runner, launch, tmp_path / "scratch", Secrets(), broke)
 
         clock = Clock()
-        made.append(McpServer("mail", connect, Secrets(), clock=clock, **options))
+        made.append(McpServer("mail", connect, Secrets(), clock=clock))
         return made[-1], clock
 
     yield make
@@ -54,19 +56,18 @@ async def serving(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("then", "cause", "seconds"),
-    [
-        ("hang", "gave no answer", 1),
-        ("crash", "exited with code 3", 60),
-        ("flood", "over 4 MiB", 60),
-        ("chatter", "flooded", 60),
-    ],
+    ("then", "cause"),
+    [("hang", "gave no answer"), ("crash", "exited with code 3"), ("flood", "over 4 MiB"), ("chatter", "flooded")],
 )
-async def test_a_broken_call_is_an_error_and_is_not_repeated(serving, tmp_path, then, cause, seconds):
-    server, clock = serving(call_seconds=seconds)
+async def test_a_broken_call_is_an_error_and_is_not_repeated(serving, tmp_path, then, cause):
+    server, clock = serving()
 
+    calling = asyncio.create_task(server.call("send_email", {"then": then}))
+    if then == "hang":
+        await asyncio.to_thread(eventually, lambda: mcp_server.calls(tmp_path), 60)
+        skip_ahead(limits.TOOL_SECONDS)
     with pytest.raises(Interrupted, match=cause):
-        await server.call("send_email", {"then": then})
+        await calling
     clock.now += 1
 
     assert (await server.call("read_email", {"text": "x" * 200_000})).text.endswith("x" * 200_000)
@@ -90,10 +91,11 @@ async def test_a_server_that_keeps_failing_is_started_ever_less_often(serving, t
 
 
 async def test_an_idle_server_ends_and_only_a_call_starts_it_again(serving, tmp_path):
-    server, _ = serving(idle_seconds=0.05)
+    server, _ = serving()
     await asyncio.gather(*(server.call("read_email", {}) for _ in range(5)))
     (first,) = mcp_server.starts(tmp_path)
 
+    skip_ahead(limits.MCP_IDLE_SECONDS)
     await asyncio.to_thread(eventually, lambda: not is_alive(first))
 
     assert len(await server.tools(for_listing=True)) == len(mcp_server.TOOLS)

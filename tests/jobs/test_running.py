@@ -216,7 +216,7 @@ def test_a_job_outlives_a_kill_of_everything(claw):
     chat = Chat(claw)
     add(chat, id="tea", schedule={"at": "1h"}, reply="Tea.")
     slot = datetime.fromisoformat(listed(chat)[0]["nextRun"])
-    eventually(lambda: chat.id.encode() in claw.redis().hget(claw.key("reader:dispatcher"), "results"))
+    eventually(lambda: chat.id.encode() in (claw.redis().hget(claw.key("reader:dispatcher"), "results") or b""))
 
     claw.kill_everything()
     claw.serve_with_clock()

@@ -19,6 +19,7 @@ from clawmini.integrations.builtin import Host
 from clawmini.integrations.mail import imap
 from clawmini.integrations.mail.mailbox import Mailbox
 from tests.mail.servers import PASSWORD
+from tests.support.loop_clock import skip_ahead
 
 LETTER = {"to": ["bob@example.com"], "subject": "Tea", "body": "At four?"}
 
@@ -94,13 +95,14 @@ async def test_a_refused_login_is_tried_ever_more_rarely(ann, servers):
     assert tries == [1, 0, 0, 1, 0, 1]
 
 
-async def test_a_silent_server_meets_the_deadline_and_is_hung_up_on(ann, monkeypatch):
-    monkeypatch.setattr(limits, "MAIL_SECONDS", 0.3)
+async def test_a_silent_server_meets_the_deadline_and_is_hung_up_on(ann):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        with pytest.raises(Refused, match="did not answer in time"):
-            await mailbox(ann, "starttls", imap=f"127.0.0.1:{silent.getsockname()[1]}").poll(None)
-        with silent.accept()[0] as connection:
-            connection.settimeout(5)
+        polling = asyncio.create_task(mailbox(ann, "starttls", imap=f"127.0.0.1:{silent.getsockname()[1]}").poll(None))
+        with (await asyncio.to_thread(silent.accept))[0] as connection:
+            skip_ahead(limits.MAIL_SECONDS)
+            with pytest.raises(Refused, match="did not answer in time"):
+                await polling
+            connection.settimeout(limits.MAIL_CONNECT_SECONDS - 1)  # Before its socket would give up by itself.
             assert connection.recv(1) == b""
 
 

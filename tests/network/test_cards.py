@@ -2,7 +2,11 @@
 
 import json
 
+from tests.chats.shared import serve_after
 from tests.support.processes import eventually
+
+# On a busy machine, one fetch may come over a second after the last.
+_UNHURRIED = "from clawmini.service.running import egress; egress._BURST_SECONDS = egress._LONGEST_BURST_SECONDS = 600"
 
 
 def pending(claw):
@@ -14,7 +18,9 @@ def told(claw):
     return claw.transcript(role="agent")[-1]["content"]
 
 
-def test_a_burst_shares_one_card_however_often_it_is_retried_and_a_yes_holds_for_the_session(claw, sites):
+def test_a_burst_shares_one_card_however_often_it_is_retried_and_a_yes_holds_for_the_session(stopped, sites):
+    claw = stopped
+    serve_after(claw, _UNHURRIED)
     fetches = "; ".join(site.fetch() for site in (sites[0], sites[1], sites[0], sites[0]))
     blocked = claw.reply(fetches)
     assert blocked.count(" 403") == 4

@@ -8,11 +8,15 @@ import redis
 from clawmini.sandbox import programs
 from tests.support.processes import eventually
 
+_reservations = []
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays bound, so nobody else is given it while its server is down. One with SO_REUSEADDR can listen on it."""
+    _reservations.append(reservation := socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation.getsockname()[1]
 
 
 class RedisServer:
