@@ -8,6 +8,7 @@ from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 
 _CARDS_KEPT = 10 * limits.OPEN_REQUESTS
+_MOST_HELD = 1000
 _REMOVAL_UNDONE_WITHIN_MS = 24 * 3600 * 1000  # Settings that come back so soon were only being changed.
 
 
@@ -34,7 +35,7 @@ class Adapter(Struct, frozen=True):
 
     `marks` has the last message heard in each channel. `failure` and `refusal` number the events that say why the
     adapter is down, and why the last delivery was refused. `skipped` is the last event that it broke on. `shown` has
-    the number of each stream's last event that was posted.
+    the number of each stream's last event that was posted. `held` are the events that wait for the end of quiet hours.
     """
 
     worker: str = ""
@@ -58,6 +59,7 @@ class Adapter(Struct, frozen=True):
     refused_channel: str = ""
     direct_refuses: bool = False
     skipped: str = ""
+    held: tuple[str, ...] = ()
 
     @property
     def reaches_user(self) -> bool:
@@ -69,6 +71,10 @@ class Adapter(Struct, frozen=True):
     def is_past(self, position: int, record: e.Record) -> bool:
         """The feed is not sealed, so a new position does not make an event new."""
         return position <= (self.position or 0) or record.seq <= self.shown.get(record.stream, 0)
+
+    def may_hold(self, position: int) -> bool:
+        """Not what is partly sent."""
+        return self.progress.position != position and len(self.held) < _MOST_HELD
 
     def progress_at(self, position: int) -> Progress:
         return self.progress if self.progress.position == position else Progress(position)
@@ -104,14 +110,14 @@ def evolve_adapter(adapter: Adapter, record: e.Record) -> Adapter:
             return _with_map(adapter, event)
         case e.MessageHeard():
             return _with_heard(adapter, event)
-        case e.DeliveryStarted():
-            return replace(adapter, progress=_at(adapter, event, may_have_gone=True))
-        case e.DeliveryEnded():
+        case e.DeliveryStarted() | e.DeliveryEnded():
             return _with_delivery(adapter, event, record.seq)
+        case e.NoticeQueued() if event.held:
+            return replace(adapter, held=tuple(source for source in adapter.held if source != event.held))
         case e.CardUpdated() if event.closed:
             return replace(adapter, cards=without(adapter.cards, event.request))
         case e.WorkspaceRestored():  # Catching up from the old marks would hear answers and messages a second time.
-            return replace(adapter, began_at=record.time, marks={}, progress=Progress())
+            return replace(adapter, began_at=record.time, marks={}, progress=Progress(), held=())
         case e.PositionReached():
             return replace(adapter, position=event.position)
     return adapter
@@ -121,7 +127,7 @@ def _started(adapter: Adapter, event: e.AdapterStarted, now: int) -> Adapter:
     if adapter.user not in ("", event.user):  # Nothing more may go to the channels of the user before.
         adapter = Adapter(shown=adapter.shown, filters=adapter.filters, map_file=adapter.map_file)
     if adapter.removed_at and now - adapter.removed_at > _REMOVAL_UNDONE_WITHIN_MS:
-        adapter = replace(adapter, began_at=now, position=None, progress=Progress(), marks={})
+        adapter = replace(adapter, began_at=now, position=None, progress=Progress(), marks={}, held=())
     adapter = replace(adapter, user=event.user, began_at=adapter.began_at or now, started_at=now, removed_at=0)
     return replace(adapter, worker=event.worker, is_connected=False, fails_for_good=False, refusal=0, skipped="")
 
@@ -169,21 +175,25 @@ def _done_with(adapter: Adapter, ended: e.DeliveryEnded) -> Adapter:
     return replace(adapter, position=ended.position, progress=Progress(), shown=shown)
 
 
-def _with_delivery(adapter: Adapter, ended: e.DeliveryEnded, seq: int) -> Adapter:
-    if ended.outcome == "skipped":
-        return replace(_done_with(adapter, ended), skipped=ended.source)
-    progress = _at(adapter, ended, may_have_gone=ended.outcome == "unknown")
-    if ended.outcome in ("refused", "dropped"):
-        is_direct = ended.outcome == "dropped"
-        adapter = replace(adapter, refusal=seq, refused_channel=ended.channel, direct_refuses=is_direct)
-    elif ended.outcome == "delivered" and adapter.refused_channel in ("", ended.channel):
+def _with_delivery(adapter: Adapter, step: e.DeliveryStarted | e.DeliveryEnded, seq: int) -> Adapter:
+    if isinstance(step, e.DeliveryStarted):
+        return replace(adapter, progress=_at(adapter, step, may_have_gone=True))
+    if step.outcome == "skipped":
+        return replace(_done_with(adapter, step), skipped=step.source)
+    if step.outcome == "held":
+        return replace(_done_with(adapter, step), held=(*adapter.held, step.source))
+    progress = _at(adapter, step, may_have_gone=step.outcome == "unknown")
+    if step.outcome in ("refused", "dropped"):
+        is_direct = step.outcome == "dropped"
+        adapter = replace(adapter, refusal=seq, refused_channel=step.channel, direct_refuses=is_direct)
+    elif step.outcome == "delivered" and adapter.refused_channel in ("", step.channel):
         adapter = replace(adapter, refusal=0)
-    if ended.outcome not in ("delivered", "dropped"):
+    if step.outcome not in ("delivered", "dropped"):
         return replace(adapter, progress=progress)
-    if ended.request and ended.message:
-        card = Posted(ended.channel, ended.message)
-        adapter = replace(adapter, cards=with_newest(adapter.cards, ended.request, card, _CARDS_KEPT))
-    if ended.last:
-        return _done_with(adapter, ended)
-    is_incomplete = progress.is_incomplete or ended.outcome == "dropped"
-    return replace(adapter, progress=replace(progress, piece=ended.piece + 1, is_incomplete=is_incomplete))
+    if step.request and step.message:
+        card = Posted(step.channel, step.message)
+        adapter = replace(adapter, cards=with_newest(adapter.cards, step.request, card, _CARDS_KEPT))
+    if step.last:
+        return _done_with(adapter, step)
+    is_incomplete = progress.is_incomplete or step.outcome == "dropped"
+    return replace(adapter, progress=replace(progress, piece=step.piece + 1, is_incomplete=is_incomplete))

@@ -25,7 +25,10 @@ _CLOSED_REQUESTS_KEPT = 20
 
 
 class Turn(Struct, frozen=True):
-    """It was queued with the `inherited` restrictions. Its start may add to them."""
+    """It was queued with the `inherited` restrictions. Its start may add to them.
+
+    It `is_held` once a budget has kept it from starting, and `is_put_off` once quiet hours have.
+    """
 
     id: int
     agent: str
@@ -45,6 +48,7 @@ class Turn(Struct, frozen=True):
     routine: str | None = None
     is_held: bool = False
     metered: bool = False
+    is_put_off: bool = False
 
     @property
     def is_message(self) -> bool:
@@ -247,7 +251,7 @@ def _with_link(chat: Chat, link: Link) -> Chat:
 def _evolve_marks(chat: Chat, event: e.SessionLinked | e.UsageRecorded | e.TurnHeld) -> Chat:
     if not isinstance(event, e.SessionLinked) and (turn := chat.turns.get(event.turn)):
         if isinstance(event, e.TurnHeld):
-            turn = replace(turn, is_held=True)
+            turn = replace(turn, is_put_off=True) if event.reason == "quiet" else replace(turn, is_held=True)
         elif not event.delegated:
             turn = replace(turn, metered=True)
         chat = replace(chat, turns={**chat.turns, turn.id: turn})

@@ -31,11 +31,18 @@ def enqueue(chat: Decision[Chat], message: int, agent: str, session: str) -> Non
 
 
 def startable(chat: Chat) -> list[Turn]:
-    """The first turn of each session, unless it runs already or too many subagents do."""
-    first: dict[str, Turn] = {}
+    """The first turn of each session, unless one runs there or too many subagents do.
+
+    Turns that quiet hours have put off stand in a line of their own, so that no reply waits behind them.
+    """
+    first: dict[tuple[str, bool], Turn] = {}
+    taken = set()
     for turn in chat.turns.values():
-        first.setdefault(turn.session, turn)
-    waiting = [turn for turn in first.values() if turn.worker is None]
+        if turn.worker is None:
+            first.setdefault((turn.session, turn.is_put_off), turn)
+        else:
+            taken.add(turn.session)
+    waiting = [turn for turn in first.values() if turn.session not in taken]
     return subagents.with_a_place(chat, waiting) if chat.subagents.by_id else waiting
 
 
@@ -189,7 +196,7 @@ def waiting_behind(chat: Chat, turn_id: int) -> list[Turn]:
     running = speaking(chat, turn_id)
     place = (running.agent, running.session)
     waiting = [turn for turn in chat.queued if (turn.agent, turn.session) == place and turn.converses]
-    waiting = [turn for turn in waiting if _would_have_the_same_rights(chat, turn, running)]
+    waiting = [turn for turn in waiting if not turn.is_put_off and _would_have_the_same_rights(chat, turn, running)]
     return [turn for turn in waiting if turn.source == "user" or not running.began_unconfined]
 
 

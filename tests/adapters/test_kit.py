@@ -15,7 +15,7 @@ from clawmini.config.adapters import AdapterFile, AdapterSettings
 from clawmini.core import chats
 from clawmini.core import events as e
 from clawmini.core.commands import COMMANDS
-from clawmini.core.content import Message, ToolCall
+from clawmini.core.content import JobOrders, Message, ToolCall
 from clawmini.core.streams import SYSTEM, chat_stream
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import transcript
@@ -41,6 +41,7 @@ class Kit:
     """It is its own platform. `trouble` is raised, once, for the first post that holds its key."""
 
     continues_activity = True
+    now = 1
 
     def __init__(self, runtime):
         self.runtime, self.sent, self.trouble = runtime, [], {}
@@ -94,7 +95,7 @@ class Kit:
 @pytest.fixture
 async def kit(stopped, server):
     identity = load_identity(stopped.workspace)
-    kit = Kit(Runtime(stopped.workspace, identity, Connection.to(server.url, identity.id), "first", lambda: 1))
+    kit = Kit(Runtime(stopped.workspace, identity, Connection.to(server.url, identity.id), "first", lambda: kit.now))
     await kit.write(e.AdapterStarted("first", "1"), e.PositionReached(0))
     yield kit
     await kit.runtime.redis.close()
@@ -109,6 +110,29 @@ async def test_an_event_that_breaks_the_outbox_is_told_and_holds_up_nothing(kit)
     assert (before, after) == ("before", "after")
     assert "chat:main/4" in notice
     assert (await kit.ledger.fresh_state()).skipped == "chat:main/4"
+
+
+async def test_what_a_running_job_says_in_quiet_hours_is_posted_after_them(kit, stopped):
+    def speak(chat):
+        chats.create(chat)
+        added = chat.emit(e.JobAdded("job", e.Schedule("every", "1h", "UTC"), 1), JobOrders())
+        turn = chat.emit(e.JobFired("job", added, "session", 1, None), cause=added)
+        chat.emit(e.AgentReplied(turn, "session"), Message("news"), cause=turn)
+        chat.emit(e.RequestOpened("A", "domain", "domain", "default", "session", turn, 2, "ask", ""), cause=turn)
+
+    stopped.configure(timezone="UTC", quietHours="00:00-07:00")
+    kit.runtime.settings.current()
+    await kit.runtime.journal.decide(chat_stream("main"), kit.runtime.actor, speak)
+    await kit.reply("answer")
+    async with kit.posting():
+        assert await kit.shown(1) == ["answer"]
+        while (await kit.ledger.state()).progress.position:
+            await asyncio.sleep(0.01)
+
+    kit.now = 7 * 3_600_000
+    async with kit.posting():
+        _, news, card = await kit.shown(3)
+    assert (news, card.split(":")[0], (await kit.ledger.state()).held) == ("news", "Allowing", ())
 
 
 async def test_a_message_that_breaks_the_inbox_is_told_and_holds_up_nothing(kit):

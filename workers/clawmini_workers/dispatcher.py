@@ -153,7 +153,7 @@ class Dispatcher:
             self._sent |= dict.fromkeys(fresh, now)
 
     def _due(self) -> Iterator[tuple[Job, bool]]:
-        """Each job, and whether a budget holds it.
+        """Each job, and whether a budget or quiet hours hold it.
 
         A free directory goes to the chat that has waited longest. The claim enforces this; here it is foreseen.
         """
@@ -167,10 +167,11 @@ class Dispatcher:
         directories = self._directories({turn.agent for _, turn in waiting})
         for chat_id, turn in sorted(waiting, key=lambda pair: pair[1].queued_at):
             directory = directories.get(turn.agent)
-            take = holders.get if turn.is_held else holders.setdefault  # A held turn keeps no other chat out.
+            is_held = turn.is_held or turn.is_put_off
+            take = holders.get if is_held else holders.setdefault  # A held turn keeps no other chat out.
             if directory is None or take(directory, chat_id) == chat_id:
                 levels_below = subagents.levels_below(self.busy[chat_id], turn)
-                yield Job("turns", chat_id, str(turn.id), levels_below), turn.is_held
+                yield Job("turns", chat_id, str(turn.id), levels_below), is_held
 
     def _directories(self, agent_ids: set[str]) -> dict[str, str]:
         """An agent without good settings has none. Its turn is sent at once, to be told why it cannot run."""

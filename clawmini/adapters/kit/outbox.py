@@ -22,7 +22,9 @@ from clawmini.core.state import Request
 from clawmini.core.streams import chat_of, is_chat
 from clawmini.service.approvals import requests
 from clawmini.service.running import runs
+from clawmini.service.scheduling import quiet_hours
 from clawmini.service.talk import transcript
+from clawmini.service.times import is_quiet
 from clawmini.store.entries import Entry
 from clawmini.store.log import PAGE, Link
 
@@ -46,6 +48,7 @@ class Outbox:
         ledger, log = self._ledger, self._runtime.log
         last: Link | None = None
         while True:
+            await self._release()
             position, links = await runs.persistently(functools.partial(self._after, last))
             ours = [link for link in links if is_chat(link.stream) or link.stream == ledger.stream.name]
             for link, item in zip(ours, await runs.persistently(functools.partial(log.linked, ours)), strict=True):
@@ -59,6 +62,19 @@ class Outbox:
                 await ledger.record(e.PositionReached(position))
             if len(links) < PAGE:
                 await asyncio.sleep(_BATCH_SECONDS)
+
+    async def _release(self) -> None:
+        if (held := (await self._ledger.state()).held) and not is_quiet(self._runtime):
+            for source in held:
+                await self._ledger.record(e.NoticeQueued(held=source))
+
+    async def _is_held(self, position: int, record: e.Record) -> bool:
+        """It is put aside, so that replies do not wait behind it."""
+        if not (await self._ledger.state()).may_hold(position):
+            return False
+        if is_held := await quiet_hours.hold_back(self._runtime, record.stream, record.seq):
+            await self._ledger.record(e.DeliveryEnded(position, record.id, 0, "", "held", last=True))
+        return is_held
 
     async def _after(self, last: Link | None) -> tuple[int, list[Link]]:
         """A position, and the links after it. A feed that has lost its end gives out the same positions again."""
@@ -79,11 +95,12 @@ class Outbox:
             if isinstance(record.event, e.NoticeQueued):
                 await self._notice(position, entry, record.event)
             elif isinstance(record.event, e.RequestOpened) and record.event.rule == "ask":
-                await self._card(position, record.id, record.event.request, chat_of(record.stream))
+                if not await self._is_held(position, record):
+                    await self._card(position, record.id, record.event.request, chat_of(record.stream))
             elif is_chat(record.stream) and record.actor.door != "import":
                 if isinstance(record.event, e.RequestEvent):
                     await self._update_card(record, record.event.request)
-                await self._lines(position, entry)
+                await self._lines(position, record.id, entry)
         except (NotFound, Damaged) as loss:  # It shows in `status`, and must not hold up other chats.
             logger.warning("event_not_shown", adapter=self._ledger.settings.name, id=record.id, cause=str(loss))
         except (Unavailable, OSError, Fatal, Superseded):
@@ -95,7 +112,8 @@ class Outbox:
     async def _skip(self, position: int, record: e.Record) -> None:
         said = f"clawmini broke while showing the event {record.id}. Read it in the terminal. See `clawmini logs`."
         await self._activity.flush()
-        if not isinstance(record.event, e.NoticeQueued) or record.event.request:  # Else this notice could break too.
+        event = record.event
+        if not isinstance(event, e.NoticeQueued) or event.request or event.held:  # Else this notice could break too.
             await self._ledger.record(e.NoticeQueued(), said)
         await self._ledger.record(e.DeliveryEnded(position, record.id, 0, "", "skipped", last=True))
 
@@ -112,7 +130,14 @@ class Outbox:
         return await self._courier.deliver(position, source, channel, posts, label)
 
     async def _notice(self, position: int, entry: Entry, notice: e.NoticeQueued) -> None:
-        if notice.request:
+        if notice.held:
+            stream, _, seq = notice.held.rpartition("/")
+            held = await self._runtime.log.entry(stream, int(seq))
+            if not isinstance(opened := held.record.event, e.RequestOpened):
+                await self._lines(position, entry.record.id, held)
+            elif opened.request not in (await self._ledger.state()).cards:  # The user may have asked for it.
+                await self._card(position, entry.record.id, opened.request, chat_of(stream))
+        elif notice.request:
             chat = await requests.chat_of_request(self._runtime, notice.request)
             await self._card(position, entry.record.id, notice.request, chat)
         else:
@@ -140,7 +165,7 @@ class Outbox:
             await self._courier.insist(functools.partial(self._platform.edit, posted.channel, posted.message, post))
         await self._ledger.record(e.CardUpdated(request_id, closed=not request.is_open))
 
-    async def _lines(self, position: int, entry: Entry) -> None:
+    async def _lines(self, position: int, source: str, entry: Entry) -> None:
         adapter, chat = await self._ledger.state(), chat_of(entry.record.stream)
         if (channel := self._ledger.destination(adapter, chat)) is None:
             return
@@ -155,7 +180,9 @@ class Outbox:
                     await self._activity.add(chat, turn, channel, preview)
                 case _ if line.get("event") == "cron" and visibility.jobs == "header":
                     posts.append(Post(f"Job {line['jobId']}", "literal", quiet=True))
-        if posts and (posted := await self._deliver(position, entry.record.id, channel, posts, chat)):
+        if not posts or (source == entry.record.id and await self._is_held(position, entry.record)):
+            return
+        if posted := await self._deliver(position, source, channel, posts, chat):
             self._activity.may_hang_from(chat, turn, posted)
 
     async def _turn_of_request(self, chat: str, request_id: str | None) -> str:

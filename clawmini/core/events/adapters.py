@@ -4,7 +4,7 @@ from typing import Literal
 
 from clawmini.core.events.base import Event, Stored
 
-DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped", "skipped"]
+DeliveryOutcome = Literal["delivered", "unknown", "unsent", "refused", "dropped", "skipped", "held"]
 
 
 class Binding(Stored, frozen=True):
@@ -74,11 +74,14 @@ class MessageHeard(Event, frozen=True):
 class NoticeQueued(Event, frozen=True):
     """Something that this adapter alone is to show: its content, or a request's card. No channel means direct.
 
+    Or it is the event `held`, which quiet hours have kept back until now.
+
     Content: what the adapter is to say.
     """
 
     channel: str = ""
     request: str = ""
+    held: str = ""
 
 
 class DeliveryStarted(Event, frozen=True):
@@ -95,7 +98,8 @@ class DeliveryEnded(Event, frozen=True):
 
     `last` closes the source's last piece, and `request` is set where this piece is that request's card. A piece that is
     "delivered" or "dropped" is done with. After any other outcome it is tried again, but for "skipped": the source
-    could not be made into posts, and none of the rest is shown.
+    could not be made into posts, and none of the rest is shown. A source that is "held" waits for the end of
+    quiet hours.
 
     Content: why it was refused.
     """

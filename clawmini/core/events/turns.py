@@ -38,9 +38,10 @@ class TurnDropped(Event, frozen=True):
 
 
 class TurnHeld(Event, frozen=True):
-    """The turn stays in the queue, because its agent's budget is used up."""
+    """The turn stays in the queue, because its agent's budget is used up, or until quiet hours end."""
 
     turn: int
+    reason: Literal["budget", "quiet"] = "budget"
 
 
 class TurnStarted(Event, frozen=True):

@@ -27,7 +27,7 @@ from clawmini.service.agent_side.agent_calls import Caller
 from clawmini.service.running import attempts, claims, egress, lite, placing, runs
 from clawmini.service.running.stage import Attempt, Stage, has_scratch_home
 from clawmini.service.runtime import Runtime
-from clawmini.service.scheduling import session_timeout
+from clawmini.service.scheduling import quiet_hours, session_timeout
 from clawmini.service.talk import outcomes
 from clawmini.service.talk.prompts import Prompt, as_blocks, prompts_of
 from clawmini.store.heartbeats import Heartbeat
@@ -123,6 +123,8 @@ async def _claim(runtime: Runtime, chat_id: str, turn_id: int, cast: _Cast | Ref
     """Start the turn, and take its directory from whichever chat had it, in one append."""
 
     async def plan(chat: Decision[Chat], transaction: Transaction) -> Chat:
+        if await quiet_hours.put_off(runtime, chat, turn_id):
+            return chat.state
         if isinstance(cast, Refused):  # It is claimed only to be told why it cannot run.
             turns.start(chat, turn_id, runtime.worker, "", "")
             return chat.state

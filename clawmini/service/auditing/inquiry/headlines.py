@@ -58,7 +58,8 @@ def _of_a_turn(event: e.Event) -> str | None:
             code = f" with exit code {event.exit_code}" if event.exit_code else ""
             return f"turn {event.turn} {event.outcome.replace('_', ' ')}{code}"
         case e.TurnHeld():
-            return f"turn {event.turn} waits for its agent's budget"
+            awaited = "the end of quiet hours" if event.reason == "quiet" else "its agent's budget"
+            return f"turn {event.turn} waits for {awaited}"
         case e.DirectoryTaken():
             return f"directory taken by the chat {event.chat}"
     return None
