@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from clawmini.service.running import runs
 from clawmini.store.heartbeats import Heartbeat
 from clawmini_workers.reaper import Reaper
 from tests.store.story import MAIN, approve, ask, claim
+from tests.support.processes import eventually
 
 BEAT = Heartbeat("main", "turn", "2", "worker")
 
@@ -81,5 +83,6 @@ async def test_what_a_silent_worker_left_running_is_ended_with_its_run(runtime):
     runtime.worker = os.urandom(6).hex()
     await claim(runtime)
     with subprocess.Popen(["sleep", "100"], env={"CLAW_RUN": f"{runtime.worker}/run/"}) as left:
+        eventually(Path(f"/proc/{left.pid}/environ").read_bytes)  # That is empty for a moment after its start.
         await tick(await reaper_of(runtime), limits.SILENCE_SECONDS)
         assert left.wait(30) == -9
