@@ -14,6 +14,7 @@ from clawmini.adapters import pairing
 from clawmini.adapters.platform import Platform, Post, Trouble
 from clawmini.config import documents
 from clawmini.config.adapters import AdapterFile, AdapterSettings, resolve_token, token_problem
+from clawmini.config.schema import WEB_ADDRESS
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import Workspace
 from clawmini.core.errors import Refused
@@ -24,8 +25,18 @@ _PACKAGES = {name: importlib.import_module(f"clawmini.adapters.{name}") for name
 WHERE_TOKENS_COME_FROM: dict[str, str] = {name: package.TOKEN_SOURCE for name, package in _PACKAGES.items()}
 
 
-def is_user_id(written: str) -> bool:
+def _is_user_id(written: str) -> bool:
     return re.fullmatch(r"[1-9][0-9]*", written) is not None
+
+
+def check_user_id(written: str) -> None:
+    if not _is_user_id(written):
+        raise Refused("Give your numeric id, and not a name (--user-id). Leave it out, and pairing finds the id.")
+
+
+def check_api_base(written: str) -> None:
+    if not WEB_ADDRESS.fullmatch(written):
+        raise Refused("That is no address (--api-base). Write it like https://example.com:8081.")
 
 
 class Enrolment:
@@ -36,7 +47,7 @@ class Enrolment:
         self._workspace = workspace
         self._document = documents.read(workspace.adapter_file(name))
         old = self._document.data if self._document else {}
-        self.old_user = user if is_user_id(user := str(old.get("authorizedUserId"))) else None
+        self.old_user = user if _is_user_id(user := str(old.get("authorizedUserId"))) else None
         self.old_token = str(old.get("botToken", "")) if self.old_user else ""
         self._api_base = api_base or old.get("apiBase")
         self._chat = chat

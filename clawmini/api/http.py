@@ -24,6 +24,7 @@ _KINDS: dict[type[errors.Refused], tuple[int, str]] = {
     errors.Unauthorized: (401, "unauthorized"),
     errors.Forbidden: (403, "forbidden"),
     errors.NotFound: (404, "not_found"),
+    errors.NeedsConfirmation: (409, "needs_confirmation"),
     errors.Conflict: (409, "conflict"),
     errors.Damaged: (409, "log_damaged"),
     errors.TooLarge: (413, "too_large"),

@@ -25,6 +25,10 @@ class Conflict(Refused):
     """Somebody else got there first."""
 
 
+class NeedsConfirmation(Conflict):
+    """It is done if it is asked for again with the user's yes."""
+
+
 class TooLarge(Refused):
     pass
 

@@ -48,7 +48,7 @@ PROVIDERS = {
 _MICROSOFT = ("outlook.com", "hotmail.com", "live.com", "msn.com")
 
 
-def provider_of(address: str) -> Provider | None:
+def _provider_of(address: str) -> Provider | None:
     domain = address.rpartition("@")[2].lower()
     if domain in _MICROSOFT:
         raise Refused(
@@ -56,3 +56,11 @@ def provider_of(address: str) -> Provider | None:
             "Forward that mail to another provider, or add an integration for it (`clawmini integrations add`)."
         )
     return next((provider for provider in PROVIDERS.values() if domain in provider.domains), None)
+
+
+def servers_of(address: str, provider: str | None, imap: str | None, smtp: str | None) -> tuple[str | None, str | None]:
+    """The IMAP and the SMTP server. One that is named wins over a provider's, and that over what the address tells."""
+    if imap and imap.lower() in PROVIDERS:
+        provider, imap = imap.lower(), None
+    preset = PROVIDERS.get(provider or "") or (None if imap else _provider_of(address))
+    return (imap or preset.imap, smtp or preset.smtp) if preset else (imap, smtp)

@@ -4,7 +4,7 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from clawmini.core import limits
+from clawmini.core import card_layout, limits
 from clawmini.core.content import Action, Content
 from clawmini.core.events import Actor
 from clawmini.core.request_kinds import KINDS, Facts
@@ -17,8 +17,6 @@ from clawmini.service.talk import outcomes
 from clawmini.store.log import Lost
 from clawmini.web import files
 
-_BAR, _CUT, _MORE_OF_A_FIELD = "  │ ", "  … ", " " * 11
-_FIELD = re.compile(r"([A-Z][A-Za-z ]{0,10}): *(.*)")
 _DIGEST = re.compile(r", SHA-256 ([0-9a-f]{64})$")
 _SAID_BY_THE_PAGE = ("Edit", "Expires")
 _DOORS = {"cli": "the terminal", "web": "the web app", "token": "a script"}
@@ -57,18 +55,13 @@ def answerer(actor: Actor | None) -> str:
 
 
 def _rows(lines: list[str]) -> list[Row]:
-    rows = [Row("")]
-    for line in lines:
-        if line.startswith(_BAR):
-            rows[-1].block.append(line.removeprefix(_BAR))
-        elif line.startswith(_CUT):
-            rows[-1].cut = line.removeprefix(_CUT).partition(":")[0]
-        elif line.startswith(_MORE_OF_A_FIELD) and rows[-1].label != "Directory":
-            rows[-1].value += f" {line.strip()}"
-        elif found := _FIELD.fullmatch(line):
-            rows.append(Row(found[1], found[2]))
-        else:
-            rows.append(Row("", line.strip()))
+    rows = []
+    for label, value, below in card_layout.rows(lines):
+        more = [line.strip() for line in below if line.startswith(card_layout.INDENT)]
+        block = [line.removeprefix(card_layout.BAR) for line in below if line.startswith(card_layout.BAR)]
+        cut = "".join(line.removeprefix(card_layout.CUT) for line in below if line.startswith(card_layout.CUT))
+        beside, apart = ([], more) if label == "Directory" else (more, [])
+        rows += [Row(label, " ".join([value.strip(), *beside]), block, cut.partition(":")[0]), Row("", " ".join(apart))]
     return [row for row in rows if (row.value or row.block) and row.label not in _SAID_BY_THE_PAGE]
 
 

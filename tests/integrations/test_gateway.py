@@ -193,7 +193,7 @@ def test_an_empty_deny_list_needs_a_confirmation_and_then_holds_for_good(shared,
     mail.write(deniedTools=[])
     assert "is denied (starter deny list)" in mail.call("send_email")
     assert "--yes" in shared.run("integrations", "deny", mail.key, "--nothing", code=1).stderr
-    mail.move(409, allow=["*"])
+    assert mail.move(409, allow=["*"])["code"] == "needs_confirmation"
 
     shared.run("integrations", "deny", mail.key, "--nothing", "--yes")
     assert mail.call("send_email") == "send_email done:"

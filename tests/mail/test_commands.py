@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from clawmini.core.mail_providers import servers_of
 from tests.calendars.conftest import event, feed
 from tests.mail.servers import PASSWORD
 from tests.support.installation import CLAWMINI
@@ -67,3 +68,17 @@ def test_a_series_includes_its_last_date_and_outlooks_name_for_utc_is_known(shar
 
     assert [it["title"] for it in listed] == ["series", "series", "utc"]
     shared.api("DELETE", "/api/accounts/odd")
+
+
+@pytest.mark.parametrize(
+    ("given", "servers"),
+    [
+        (("ann@example.com", None, None, None), (None, None)),
+        (("ann@AOL.com", None, None, "none"), ("imap.aol.com:993", "none")),
+        (("ann@aol.com", None, "example.com", None), ("example.com", None)),
+        (("ann@aol.com", "zoho", "example.com", None), ("example.com", "smtp.zoho.com:465")),
+        (("ann@outlook.com", "", "Zoho", ""), ("imap.zoho.com:993", "smtp.zoho.com:465")),
+    ],
+)
+def test_a_named_server_wins_over_the_provider_and_that_over_the_address(given, servers):
+    assert servers_of(*given) == servers

@@ -1,6 +1,7 @@
 """The card: what the user is shown before answering a request. Every door shows this one text."""
 
 from clawmini.core import text
+from clawmini.core.card_layout import CUT, behind_a_bar, field
 from clawmini.core.content import Content, File
 from clawmini.core.errors import NotFound
 from clawmini.core.events import RequestOpened
@@ -11,18 +12,8 @@ from clawmini.service.runtime import Runtime
 from clawmini.service.times import users_time
 
 
-def field(label: str, value: str) -> str:
-    return f"{label + ':':<11}{value}"
-
-
 def identity(file: File) -> str:
     return f"{text.quote(file.path)}, {text.count(file.size, 'byte')}, SHA-256 {file.digest}"
-
-
-def behind_a_bar(content: str) -> list[str]:
-    """So that no line of it can pass for the card's own."""
-    rows = content.removesuffix("\n").split("\n") if content else []
-    return ["  │ " + "\t".join(map(text.visible, row.split("\t"))) for row in rows]
 
 
 def quoted(runtime: Runtime, file: File, room: int | None, request_id: str) -> tuple[list[str], int]:
@@ -35,7 +26,7 @@ def quoted(runtime: Runtime, file: File, room: int | None, request_id: str) -> t
     lines = behind_a_bar(shown)
     if len(shown) < len(content):
         rest = text.count(len(content) - len(shown), "more character")
-        lines.append(f"  … {rest}: `clawmini requests show {request_id}` has the whole.")
+        lines.append(f"{CUT}{rest}: `clawmini requests show {request_id}` has the whole.")
     return lines, len(shown)
 
 

@@ -20,7 +20,7 @@ from clawmini.config.validation import did_you_mean
 from clawmini.core import events as e
 from clawmini.core import guard, text
 from clawmini.core.decision import Decision
-from clawmini.core.errors import Conflict, Refused, Unavailable
+from clawmini.core.errors import Conflict, NeedsConfirmation, Refused, Unavailable
 from clawmini.core.streams import INTEGRATIONS
 from clawmini.core.tool_lists import Integrations, Known, Setup
 from clawmini.core.tools import check_pattern, first_match, matches, starter_list
@@ -49,12 +49,11 @@ class Adding(Moves, kw_only=True):
     replace: bool = False
 
 
-class NeedsConfirmation(Conflict):
-    def __init__(self, key: str) -> None:
-        super().__init__(
-            f"This would deny no tool of {key}, now or after a change of its server, so an agent could send or delete "
-            "with it. That needs a confirmation: --yes, or `confirmed` in the API."
-        )
+def _denies_nothing(key: str) -> NeedsConfirmation:
+    return NeedsConfirmation(
+        f"This would deny no tool of {key}, now or after a change of its server, so an agent could send or delete "
+        "with it. That needs a confirmation (--yes)."
+    )
 
 
 def _without(setup: Setup, patterns: Iterable[str], lifted: list[str]) -> list[str]:
@@ -157,7 +156,7 @@ async def add(runtime: Runtime, actor: e.Actor, adding: Adding) -> dict[str, Any
         setup, starter = _with_starter(await gateway.setup_of(key, entry, integration), known)
         setup, is_emptied = _moved(setup, adding)
         if is_emptied and not (adding.confirmed or known.is_waived):
-            raise NeedsConfirmation(key)
+            raise _denies_nothing(key)
         lists = {name: it for name, it in _lists_of(setup).items() if it is not documents.REMOVE}
         await _write(runtime, key, old, {("integrations", key): msgspec.to_builtins(entry.without_lists()) | lists})
         trigger: e.Trigger = "backend_swap_stale" if old else "first_delegated"
@@ -189,7 +188,7 @@ async def move(runtime: Runtime, actor: e.Actor, key: str, moves: Moves) -> dict
         )
         setup, is_emptied = _moved(in_force, moves)
         if is_emptied and not (moves.confirmed or view.known.is_waived):
-            raise NeedsConfirmation(key)
+            raise _denies_nothing(key)
         await _write(
             runtime, key, old, {("integrations", key, name): value for name, value in _lists_of(setup).items()}
         )

@@ -8,7 +8,7 @@ from multidict import MultiDict
 from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config.accounts import CalendarAccount, Login
 from clawmini.config.versions import check_unchanged
-from clawmini.core.mail_providers import PROVIDERS, provider_of
+from clawmini.core.mail_providers import servers_of
 from clawmini.core.tools import StarterKind
 from clawmini.service.tools import account_admin
 from clawmini.web import forms, rendering
@@ -104,10 +104,9 @@ async def save_mailbox(request: web.Request) -> web.Response:
         }
         with forms.about("address"):
             settings["address"] = address = posted.needed("address")
-            preset = None if settings["imap"] else PROVIDERS.get(posted.typed("provider")) or provider_of(address)
-        if preset:
-            settings |= {"imap": preset.imap, "smtp": settings["smtp"] or preset.smtp}
-        elif not settings["imap"]:
+            imap, smtp = servers_of(address, posted.typed("provider"), settings["imap"], settings["smtp"])
+        settings |= {"imap": imap or "", "smtp": smtp or ""}
+        if not imap:
             raise forms.Mistake("imap", "The address does not tell its servers. Choose a provider, or name them.")
     with forms.about("password"):
         return await posted.save("mail", settings, posted.passwords())

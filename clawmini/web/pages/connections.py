@@ -9,15 +9,14 @@ from aiohttp import web
 from multidict import MultiDict
 
 from clawmini.adapters import pairing
-from clawmini.adapters.enrolling import WHERE_TOKENS_COME_FROM, Enrolment, is_user_id
+from clawmini.adapters.enrolling import WHERE_TOKENS_COME_FROM, Enrolment, check_api_base, check_user_id
 from clawmini.api.http import RUNTIME, actor_of
 from clawmini.config.integrations import IntegrationEntry
-from clawmini.config.schema import WEB_ADDRESS
 from clawmini.config.versions import check_unchanged, version_of
 from clawmini.config.workspace import check_name
 from clawmini.core import limits
 from clawmini.core.driver_names import DRIVER_NAMES
-from clawmini.core.errors import NotFound
+from clawmini.core.errors import NeedsConfirmation, NotFound
 from clawmini.core.mail_providers import PROVIDERS
 from clawmini.core.roles import ADAPTERS
 from clawmini.core.tools import check_key, starter_list
@@ -80,10 +79,10 @@ async def add_adapter(request: web.Request) -> web.Response:
     name, user, api_base = (form.get(field, "").strip() for field in ("name", "user", "api_base"))
     if name not in ADAPTERS:
         raise NotFound(f"There is no such adapter. Choose from: {', '.join(ADAPTERS)}.")
-    if user and not is_user_id(user):
-        raise forms.Mistake("user", "This is your numeric id, and not a name. Leave it empty, and pairing finds it.")
-    if api_base and not WEB_ADDRESS.fullmatch(api_base):
-        raise forms.Mistake("api_base", "That is no address. Write it like https://example.com:8081.")
+    for field, written, check in (("user", user, check_user_id), ("api_base", api_base, check_api_base)):
+        if written:
+            with forms.about(field):
+                check(written)
     check_unchanged(path := workspace.adapter_file(name), version := form.get("version", ""))
     enrolment = Enrolment(workspace, name, api_base or None, None)
     token = form.get("token", "").strip() or enrolment.old_token
@@ -249,7 +248,7 @@ async def switch_tools(request: web.Request) -> web.Response:
             (moves.insensitive if tool["sensitive"] else moves.sensitive).append(name)
     try:
         await integration_admin.move(runtime, actor_of(request), key, moves)
-    except integration_admin.NeedsConfirmation:
+    except NeedsConfirmation:
         consequence = "No tool would be off, so an agent could send or delete with it."
         raise forms.Mistake("confirmed", f"{consequence} To confirm that, turn this on and save again.") from None
     return forms.done("Saved. It holds from the next call.")

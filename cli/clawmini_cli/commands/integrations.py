@@ -40,10 +40,9 @@ def _call(method: str, path: str, body: dict[str, Any] | None = None) -> Any:
     try:
         return Client().call(method, path, body, lambda: warn(notes.pop()) if notes else None)
     except ApiError as refusal:
-        consequence, needs_confirmation, _ = str(refusal).partition(" That needs a confirmation")
-        if not (body and needs_confirmation and sys.stdin.isatty()):
+        if not (body and refusal.code == "needs_confirmation" and sys.stdin.isatty()):
             raise
-    click.confirm(f"{consequence} Go on?", abort=True, err=True)
+        click.confirm(f"{refusal} Go on?", abort=True, err=True)
     return _call(method, path, {**body, "confirmed": True})
 
 

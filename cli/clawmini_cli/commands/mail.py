@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from clawmini.core.errors import Refused
-from clawmini.core.mail_providers import PROVIDERS, provider_of
+from clawmini.core.mail_providers import PROVIDERS, servers_of
 from clawmini_cli.dialogues import accounts
 from clawmini_cli.output import json_option, warn
 
@@ -74,14 +74,9 @@ def add(name: str, readers: tuple[str, ...], as_json: bool, **given: Any) -> Non
     """Add a mailbox, and test both connections. It asks for what the flags leave out."""
     allowed = accounts.choose_readers(name, readers)
     address = _checked("address", given["address"], "Your mail address", "--address")
-    imap, smtp = given["imap"], given["smtp"]
-    preset = PROVIDERS[given["provider"]] if given["provider"] else None if imap else provider_of(address)
-    if imap or not preset:
-        imap = _checked("imap", imap, f"Its IMAP server, or one of {', '.join(PROVIDERS)}", "--imap or --provider")
-        if imap.lower() in PROVIDERS:
-            preset, imap = PROVIDERS[imap.lower()], None
-    if preset:
-        imap, smtp = imap or preset.imap, smtp or preset.smtp
+    known, smtp = servers_of(address, given["provider"], given["imap"], given["smtp"])
+    answer = _checked("imap", known, f"Its IMAP server, or one of {', '.join(PROVIDERS)}", "--imap or --provider")
+    imap, smtp = servers_of(address, None, answer, smtp)
     smtp = _checked("smtp", smtp, f"Its SMTP server, or '{_NONE}'", f"--smtp (a server, or '{_NONE}')")
     settings = {
         "address": address,
@@ -94,7 +89,7 @@ def add(name: str, readers: tuple[str, ...], as_json: bool, **given: Any) -> Non
         "smtpUser": given["smtp_user"],
         "caFile": given["ca_file"] and os.path.abspath(given["ca_file"]),
     }
-    if not preset and not given["user"] and not given["imap"]:
+    if not known and imap == answer and not given["user"]:
         user = accounts.answer_to("The name to log in with", "--user", address)
         settings["user"] = None if user == address else user
     login = _login(settings, given["password_env"], given["smtp_password_env"])

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import click
 
 from clawmini.adapters import pairing
-from clawmini.adapters.enrolling import WHERE_TOKENS_COME_FROM, Enrolment, is_user_id
+from clawmini.adapters.enrolling import WHERE_TOKENS_COME_FROM, Enrolment, check_api_base, check_user_id
 from clawmini.config import documents
-from clawmini.config.schema import WEB_ADDRESS
 from clawmini.config.workspace import Workspace, check_chat_id
 from clawmini.core import text
 from clawmini.core.errors import Refused
@@ -57,10 +56,10 @@ def _check(options: Options) -> None:
         raise Refused("Give --token-stdin or --token-env, and not both.")
     if options.token_env and not re.fullmatch(r"\$?[A-Za-z_]\w*", options.token_env, re.ASCII):
         raise Refused("--token-env takes a variable's name, such as BOT_TOKEN, and not the token.")
-    if options.user_id is not None and not is_user_id(options.user_id):
-        raise Refused("--user-id takes your numeric id, and not a name. Leave it out, and pairing finds the id.")
-    if options.api_base and not WEB_ADDRESS.fullmatch(options.api_base):
-        raise Refused("--api-base is no address. Write it like https://example.com:8081.")
+    if options.user_id is not None:
+        check_user_id(options.user_id)
+    if options.api_base:
+        check_api_base(options.api_base)
     if options.chat:
         check_chat_id(options.chat)
 

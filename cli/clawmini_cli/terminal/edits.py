@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from clawmini.core import text
+from clawmini.core import card_layout, text
 
 
 def is_command(request: dict[str, Any]) -> bool:
@@ -46,22 +46,17 @@ class Edit:
 
     def card(self, original: str) -> str:
         """The card as it reads with these changes."""
-        heading, *rows = original.split("\n")
+        heading, *lines = original.split("\n")
         if not self.request["command"]:  # Only the server can tell what follows from the changes.
             return "\n".join([f"{heading}, as you edited it", *self.changes()])
-        shown, files, is_replaced = [f"{heading}, as you edited it"], self._changed_files(), False
-        for row in rows:
-            if is_replaced and row.startswith("  "):
-                continue
-            label, value = row[:11], row[11:]
-            name = value.partition(" = ")[0]
-            is_replaced = label.startswith("File:") and name in files
-            if is_replaced:
-                content = files[name].decode(errors="surrogateescape")
-                lines = content.removesuffix("\n").split("\n") if content else []
-                shown.append(f"{label}{name} = your version, {text.count(len(files[name]), 'byte')}")
-                shown += ["  │ " + "\t".join(map(text.visible, line.split("\t"))) for line in lines]
+        shown, files = [f"{heading}, as you edited it"], self._changed_files()
+        for row in card_layout.rows(lines):
+            name = row.value.partition(" = ")[0]
+            if row.label == "File" and name in files:
+                shown.append(
+                    card_layout.field("File", f"{name} = your version, {text.count(len(files[name]), 'byte')}")
+                )
+                shown += card_layout.behind_a_bar(files[name].decode(errors="surrogateescape"))
             else:
-                is_replaced = label.startswith("Command:")  # A command of several lines goes on below.
-                shown.append(label + self._command() if is_replaced else row)
+                shown += [card_layout.field("Command", self._command())] if row.label == "Command" else row.lines()
         return "\n".join(shown)

@@ -11,16 +11,14 @@ from rich.console import Console
 from rich.text import Text
 
 from clawmini import __version__
-from clawmini.core import text
+from clawmini.core import card_layout, text
 from clawmini_cli.commands.messages import with_files
 from clawmini_cli.terminal import markdown, status_line, wording
 from clawmini_cli.terminal.conversation import Line, is_answer, is_card
 
 _CARD = "yellow"
-_FIELD = re.compile(r"[A-Z][a-z]+: +| {11}")
 _LABEL = re.compile(r" {0,8}(?:-|\d{1,3}\.) |/[a-z].{0,30}? {2,24}(?=\S)")
 _MARGIN = Text("  ")
-_QUOTATION = "  │ "
 _NARROWEST = 8
 _ROWS_OF_HISTORY = 6
 _GOOD = ("approved", "succeeded")
@@ -122,9 +120,8 @@ class Painter:
         edge = Text(f"{wording.CARD_EDGE} ", _CARD)
         shown = [Text("┏" + "━" * (self.width - 1), _CARD), *self._wrapped(Text(heading, f"bold {_CARD}"), edge, edge)]
         for row in rows:
-            field = _FIELD.match(row)
-            label = _QUOTATION if row.startswith(_QUOTATION) else field[0][:11] if field else ""
-            below = label if label == _QUOTATION else " " * len(label)
+            label = card_layout.margin_of(row)
+            below = label if label == card_layout.BAR else " " * len(label)
             value = Text(row[len(label) :], "bold" if label.startswith("Command") else "")
             shown += self._wrapped(value, Text.assemble(edge, (label, "dim")), Text.assemble(edge, (below, "dim")))
         return self._painted([*shown, Text("┗" + "━" * (self.width - 1), _CARD)])

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from clawmini.core import events as e
 from clawmini.core import text, usage_wording
 from clawmini.core.budgets import MEASURES
+from clawmini.core.card_layout import field
 from clawmini.core.content import BudgetOffer
 from clawmini.core.decision import Decision
 from clawmini.core.errors import Refused
 from clawmini.core.state import Request
 from clawmini.core.streams import Directory, directory_stream
-from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import Ending, Kind
 from clawmini.service.running import runs
 from clawmini.service.running.claims import Confirm
@@ -55,9 +55,9 @@ class Raising(Kind[BudgetOffer]):
         limits = _named(pinned.limits).items()
         return [
             f"Request {filed.request}: raise today's budget of the agent {filed.agent}",
-            *(cards.field("Used", usage_wording.share(it, getattr(pinned.spent, it), most)) for it, most in limits),
-            cards.field("Raises to", f"{_in_words(pinned.raised)}, for {pinned.day} only"),
-            cards.field("Otherwise", "messages wait until midnight. /stop drops them"),
+            *(field("Used", usage_wording.share(it, getattr(pinned.spent, it), most)) for it, most in limits),
+            field("Raises to", f"{_in_words(pinned.raised)}, for {pinned.day} only"),
+            field("Otherwise", "messages wait until midnight. /stop drops them"),
         ]
 
     def words(self, filed: e.RequestOpened, pinned: BudgetOffer) -> list[str]:

@@ -1,6 +1,7 @@
 """A request for a yes to a shell command, which the agent's CLI then runs itself."""
 
 from clawmini.core import limits, text
+from clawmini.core.card_layout import behind_a_bar, field
 from clawmini.core.content import Guarded
 from clawmini.core.events import RequestOpened
 from clawmini.service.approvals import cards
@@ -10,8 +11,8 @@ from clawmini.service.runtime import Runtime
 
 def command_rows(command: str) -> list[str]:
     if "\n" in command:
-        return [cards.field("Command", "these lines"), *cards.behind_a_bar(command)]
-    return [cards.field("Command", text.visible(command))]
+        return [field("Command", "these lines"), *behind_a_bar(command)]
+    return [field("Command", text.visible(command))]
 
 
 class Command(Kind[Guarded]):
@@ -24,10 +25,10 @@ class Command(Kind[Guarded]):
         return [
             cards.title(filed, "to run a command"),
             *command_rows(pinned.name),
-            cards.field("Directory", text.quote(pinned.directory)),
-            cards.field("Runs", place),
-            cards.field("Asked by", pinned.arguments["reason"]),
-            cards.field("Waits", f"for up to {text.duration(limits.COMMAND_ANSWER_SECONDS)}, and is then denied"),
+            field("Directory", text.quote(pinned.directory)),
+            field("Runs", place),
+            field("Asked by", pinned.arguments["reason"]),
+            field("Waits", f"for up to {text.duration(limits.COMMAND_ANSWER_SECONDS)}, and is then denied"),
         ]
 
     def words(self, filed: RequestOpened, pinned: Guarded) -> list[str]:

@@ -4,10 +4,11 @@ import shlex
 
 from clawmini.config.policies import Policy
 from clawmini.core import text
+from clawmini.core.card_layout import behind_a_bar, field
 from clawmini.core.content import Action
 from clawmini.core.events import RequestOpened
 from clawmini.service.agent_side.agent_calls import Caller
-from clawmini.service.approvals import cards, pinning
+from clawmini.service.approvals import pinning
 from clawmini.service.approvals.kinds.command import command_rows
 from clawmini.service.approvals.kinds.policy import PLACES, Running
 from clawmini.service.runtime import Runtime
@@ -70,12 +71,12 @@ class Commit(Running):
         return [
             f"Request {filed.request}: a commit in the repository of the agent {filed.agent}",
             *command_rows(pinned.args[0]),
-            cards.field("Runs", f"{PLACES[pinned.place]}, once, with the repository's hooks. Nothing is pushed"),
-            cards.field("Directory", text.quote(str(runtime.workspace.root / (pinned.directory or "")))),
-            cards.field("Author", text.visible(author)),
-            cards.field("Changes", "these. If others are staged by then, nothing runs"),
-            *cards.behind_a_bar(stat),
-            cards.field("Edit", f"/edit {filed.request} COMMAND runs your own command in its place, at once"),
+            field("Runs", f"{PLACES[pinned.place]}, once, with the repository's hooks. Nothing is pushed"),
+            field("Directory", text.quote(str(runtime.workspace.root / (pinned.directory or "")))),
+            field("Author", text.visible(author)),
+            field("Changes", "these. If others are staged by then, nothing runs"),
+            *behind_a_bar(stat),
+            field("Edit", f"/edit {filed.request} COMMAND runs your own command in its place, at once"),
         ]
 
 

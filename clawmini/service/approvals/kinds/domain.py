@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from clawmini.config import access_edits
 from clawmini.core import network
+from clawmini.core.card_layout import field
 from clawmini.core.events import RequestOpened, Scope
 from clawmini.service.approvals import cards
 from clawmini.service.approvals.kinds import Kind
@@ -20,8 +21,8 @@ class Domain(Kind[None]):
                 name += "  (on this server or its private network)"
             elif "xn--" in host:
                 name += "  (a name in another script, which may imitate a familiar one)"
-            lines.append(cards.field("Blocked", name))
-        return [*lines, cards.field("Allowing", "lets it fetch from there, and send there all that it can read")]
+            lines.append(field("Blocked", name))
+        return [*lines, field("Allowing", "lets it fetch from there, and send there all that it can read")]
 
     def words(self, filed: RequestOpened, pinned: None) -> list[str]:
         return list(filed.destinations)

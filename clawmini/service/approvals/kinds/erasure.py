@@ -3,6 +3,7 @@
 import asyncio
 
 from clawmini.core import text
+from clawmini.core.card_layout import field
 from clawmini.core.content import Erasure
 from clawmini.core.events import RequestOpened
 from clawmini.core.state import Request
@@ -19,9 +20,9 @@ class Erasing(Kind[Erasure]):
     def card(self, runtime: Runtime, filed: RequestOpened, pinned: Erasure, *, whole: bool) -> list[str]:
         """It quotes none of the content, which would then be in one more place."""
         lines = [cards.title(filed, f"to erase {text.count(len(pinned.events), 'event')} for good")]
-        lines += [cards.field("It says", text.visible(pinned.reason))] if pinned.reason else []
-        lines += [cards.field("Erases", f"{event}, {what}") for event, what in pinned.events.items()]
-        return [*lines, cards.field("Warning", "This cannot be undone. `clawmini audit explain EVENT` shows each.")]
+        lines += [field("It says", text.visible(pinned.reason))] if pinned.reason else []
+        lines += [field("Erases", f"{event}, {what}") for event, what in pinned.events.items()]
+        return [*lines, field("Warning", "This cannot be undone. `clawmini audit explain EVENT` shows each.")]
 
     def words(self, filed: RequestOpened, pinned: Erasure) -> list[str]:
         return list(pinned.events)

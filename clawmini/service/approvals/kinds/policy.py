@@ -9,6 +9,7 @@ from pathlib import Path
 from clawmini.config.schema import resolved
 from clawmini.config.workspace import WORKSPACE_VARIABLE
 from clawmini.core import actions, limits, text
+from clawmini.core.card_layout import INDENT, field
 from clawmini.core.content import Action, File, Result
 from clawmini.core.errors import Refused
 from clawmini.core.events import ActionOutcome, RequestOpened, Scope
@@ -41,15 +42,15 @@ class Running(Kind[Action]):
         request_id, action = filed.request, pinned
         lines = [cards.title(filed, f"to run {filed.name}")]
         if action.description:
-            lines.append(cards.field("Policy", text.visible(action.description)))
-        lines.append(cards.field("Command", text.command_line(pinning.command_words(runtime, request_id, action))))
-        lines.append(cards.field("Runs", f"{PLACES[action.place]}, once, for up to {text.duration(action.timeout)}"))
+            lines.append(field("Policy", text.visible(action.description)))
+        lines.append(field("Command", text.command_line(pinning.command_words(runtime, request_id, action))))
+        lines.append(field("Runs", f"{PLACES[action.place]}, once, for up to {text.duration(action.timeout)}"))
         if action.directory is None:
-            lines.append(cards.field("Directory", "a new, empty one"))
+            lines.append(field("Directory", "a new, empty one"))
         else:
-            lines.append(cards.field("Directory", text.quote(str(runtime.workspace.root / action.directory))))
-            lines.append(" " * 11 + "The agent can write there. Its other files are not pinned, and may change.")
-        lines += [cards.field("Script", cards.identity(script.file)) for script in action.scripts if not script.copied]
+            lines.append(field("Directory", text.quote(str(runtime.workspace.root / action.directory))))
+            lines.append(INDENT + "The agent can write there. Its other files are not pinned, and may change.")
+        lines += [field("Script", cards.identity(script.file)) for script in action.scripts if not script.copied]
         copies = [(f"{text.visible(name)} = ", file, "File") for name, file in action.files.items()]
         copies += [("", script.file, "Script") for script in action.scripts if script.copied]
         room = limits.ALL_PREVIEWS_CHARACTERS
@@ -57,10 +58,10 @@ class Running(Kind[Action]):
             quoted, used = cards.quoted(
                 runtime, file, None if whole else min(room, limits.PREVIEW_CHARACTERS), request_id
             )
-            lines += [cards.field(label, name + cards.identity(file)), *quoted]
+            lines += [field(label, name + cards.identity(file)), *quoted]
             room -= used
         if action.callback:
-            lines.append(cards.field("Then", f"{text.quote(action.callback)} runs as the agent, with the outcome"))
+            lines.append(field("Then", f"{text.quote(action.callback)} runs as the agent, with the outcome"))
         return lines
 
     def words(self, filed: RequestOpened, pinned: Action) -> list[str]:

@@ -8,6 +8,7 @@ from clawmini.config import amending, integrations
 from clawmini.config.atomic import one_change_at_a_time, write_atomically
 from clawmini.config.validation import did_you_mean
 from clawmini.core import limits, text
+from clawmini.core.card_layout import INDENT, behind_a_bar, field
 from clawmini.core.content import Proposal
 from clawmini.core.errors import Conflict, NotFound, Refused, TooLarge
 from clawmini.core.events import RequestOpened
@@ -112,12 +113,12 @@ class Settings(Kind[Proposal]):
 
     def card(self, runtime: Runtime, filed: RequestOpened, pinned: Proposal, *, whole: bool) -> list[str]:
         lines = [cards.title(filed, f"to change {pinned.file}")]
-        lines += [cards.field("It says", text.visible(pinned.reason))] if pinned.reason else []
-        lines += [cards.field("Change", text.visible(edit)) for edit in pinned.edits]
-        lines += ["Difference:", *cards.behind_a_bar(pinned.difference)]
+        lines += [field("It says", text.visible(pinned.reason))] if pinned.reason else []
+        lines += [field("Change", text.visible(edit)) for edit in pinned.edits]
+        lines += ["Difference:", *behind_a_bar(pinned.difference)]
         if _is_for_integrations(runtime, pinned):
-            lines.append(cards.field("Warning", "A tool on no list runs freely. A new or changed server runs outside"))
-            lines.append(" " * 11 + "the sandbox, and the names in its lists have not been checked.")
+            lines.append(field("Warning", "A tool on no list runs freely. A new or changed server runs outside"))
+            lines.append(INDENT + "the sandbox, and the names in its lists have not been checked.")
         return lines
 
     async def check(self, runtime: Runtime, pinned: Proposal) -> None:

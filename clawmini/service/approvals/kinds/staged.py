@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from clawmini.config.policies import Policy
 from clawmini.core import text
+from clawmini.core.card_layout import INDENT, behind_a_bar, field
 from clawmini.core.content import Action
 from clawmini.core.errors import Forbidden, Refused
 from clawmini.core.events import RequestOpened
@@ -60,18 +61,18 @@ class Staged(Running):
         lines = [
             cards.title(filed, "you to run a command"),
             *command_rows(pinned.args[0]),
-            cards.field("Runs", f"all of it, in bash, on the host and outside the sandbox, once, for up to {limit}"),
-            cards.field("Directory", text.quote(str(runtime.workspace.root / (pinned.directory or "")))),
+            field("Runs", f"all of it, in bash, on the host and outside the sandbox, once, for up to {limit}"),
+            field("Directory", text.quote(str(runtime.workspace.root / (pinned.directory or "")))),
         ]
         for path, written in pinned.git_settings.items():
-            lines += [cards.field("Git obeys", f"{text.quote(path)}. If that changes, nothing runs")]
-            lines += cards.behind_a_bar(written)
+            lines += [field("Git obeys", f"{text.quote(path)}. If that changes, nothing runs")]
+            lines += behind_a_bar(written)
         return [
             *lines,
-            cards.field("Warning", "The agent can write there. Git's hooks are turned off, but a script,"),
-            " " * 11 + "or a setting that is not shown here, can run code with your rights.",
-            cards.field("Staged by", pinned.description),
-            cards.field("Edit", f"/edit {filed.request} COMMAND runs your own command in its place, at once"),
+            field("Warning", "The agent can write there. Git's hooks are turned off, but a script,"),
+            INDENT + "or a setting that is not shown here, can run code with your rights.",
+            field("Staged by", pinned.description),
+            field("Edit", f"/edit {filed.request} COMMAND runs your own command in its place, at once"),
         ]
 
     def edit(

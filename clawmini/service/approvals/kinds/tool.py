@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from clawmini.core import limits
+from clawmini.core.card_layout import behind_a_bar, field
 from clawmini.core.content import Result, ToolUse
 from clawmini.core.errors import Refused
 from clawmini.core.events import RequestOpened
@@ -25,13 +26,11 @@ class Tool(Kind[ToolUse]):
         arguments = json.dumps(pinned.arguments, indent=2, ensure_ascii=False)
         return [
             cards.title(filed, f"to call {pinned.tool} of {pinned.integration}"),
-            *cards.behind_a_bar(pinned.card),
-            cards.field("Arguments", "exactly these"),
-            *cards.behind_a_bar(arguments),
-            cards.field("Runs", "outside the sandbox, once, with the integration's credentials"),
-            cards.field(
-                "Result", "goes to the agent. Your yes covers any personal data in it, even with no read grant"
-            ),
+            *behind_a_bar(pinned.card),
+            field("Arguments", "exactly these"),
+            *behind_a_bar(arguments),
+            field("Runs", "outside the sandbox, once, with the integration's credentials"),
+            field("Result", "goes to the agent. Your yes covers any personal data in it, even with no read grant"),
         ]
 
     def words(self, filed: RequestOpened, pinned: ToolUse) -> list[str]:
