@@ -1,3 +1,5 @@
+import gc
+
 import hypothesis
 import pytest
 
@@ -31,6 +33,17 @@ def pytest_collection_modifyitems(config, items):
         ordered[head:head] = long[worker::workers]
         head += (len(items) - head) // (workers - worker)
     items[:] = ordered
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import stays for good, so no search for cycles need look through it, now or later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_sessionstart(session):

@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import time
-from pathlib import Path
 
 
 def eventually(probe, seconds=30):
@@ -21,14 +20,15 @@ def eventually(probe, seconds=30):
 
 def _stat(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return file.read(4096).rpartition(b")")[2].split()
     except OSError:
         return None
 
 
 def is_alive(pid):
     fields = _stat(pid)
-    return fields is not None and fields[0] != "Z"
+    return fields is not None and fields[0] != b"Z"
 
 
 def tree(pid):

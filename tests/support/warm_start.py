@@ -7,6 +7,7 @@ directory, standard streams and exit code, and runs the real `main`. A server th
 import atexit
 import contextlib
 import ctypes
+import fcntl
 import gc
 import importlib
 import json
@@ -18,6 +19,8 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
+import termios
 import threading
 import types
 from pathlib import Path
@@ -35,10 +38,16 @@ _parent = _line = None
 _lock = threading.Lock()
 
 
+def can_fork(env):
+    return {name: value for name, value in env.items() if name.startswith(_READ_AT_START)} == _PARENTS_VARIABLES
+
+
 def start(command, *, env, **options):
-    """As `subprocess.Popen`, for `clawmini ...`, `python -P -m clawmini_cli ...` and `python -c CODE ...`."""
-    can_fork = {name: value for name, value in env.items() if name.startswith(_READ_AT_START)} == _PARENTS_VARIABLES
-    return (_Forked if can_fork else subprocess.Popen)(command, env=env, **options)
+    """As `subprocess.Popen`, for `clawmini ...`, `python -P -m clawmini_cli ...` and `python -c CODE ...`.
+
+    A forked process in a new session, whose input is a terminal, is controlled by that terminal.
+    """
+    return (_Forked if can_fork(env) else subprocess.Popen)(command, env=env, **options)
 
 
 def close():
@@ -117,6 +126,46 @@ def _import_the_product():
     sys.modules["clawmini_cli.daemon"].subprocess = types.SimpleNamespace(**{**vars(subprocess), "Popen": start})
 
 
+def _compile_routes():
+    """`re` remembers their patterns, so that no server has to compile them."""
+    from aiohttp import web
+
+    from clawmini.api import user
+
+    user.mount(web.Application())
+
+
+def _compile_bundles_once():
+    """Every workspace's first turn has the same two modules compiled, which costs more than starting its server."""
+    from clawmini.config.workspace import Workspace
+    from clawmini.sandbox import bundles
+    from clawmini.service.running import lite
+
+    def sources(folder):
+        return frozenset((path.name, path.read_bytes()) for path in folder.glob("*.py"))
+
+    compiled = {}
+    relay = {"clawmini_relay.py": Path(bundles.__file__).with_name("egress").joinpath("relay.py").read_bytes()}
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = Workspace(Path(scratch))
+        workspace.folder.mkdir()
+        for folder in (lite.tools_folder(workspace), bundles.build(workspace, "network", relay)):
+            times = {path.name: path.stat().st_mtime_ns for path in folder.glob("*.py")}
+            compiled[sources(folder)] = times, {path.name: path.read_bytes() for path in folder.glob("__pycache__/*")}
+
+    def run(command, *, cwd, **options):
+        if not (known := compiled.get(sources(cwd))):
+            return subprocess.run(command, cwd=cwd, **options)
+        (cwd / "__pycache__").mkdir()
+        for name, time in known[0].items():
+            os.utime(cwd / name, ns=(time, time))  # A compiled file holds the time of its source.
+        for name, content in known[1].items():
+            (cwd / "__pycache__" / name).write_bytes(content)
+        return subprocess.CompletedProcess(command, 0)
+
+    bundles.subprocess = types.SimpleNamespace(run=run)
+
+
 def _fork_on_demand():
     """Returns only in a child, with its order and the descriptors that came with it."""
     waiting = {}
@@ -179,8 +228,12 @@ def _take_streams(descriptors):
 
 def _main():
     global _line
+    gc.disable()
     _import_the_product()
+    _compile_routes()
+    _compile_bundles_once()
     gc.freeze()
+    gc.enable()
     order, (line, *streams) = _fork_on_demand()
     _line = socket.socket(fileno=line)
     _line.set_inheritable(False)
@@ -190,6 +243,9 @@ def _main():
     os.umask(order["umask"])
     _take_variables(order["env"])
     _take_streams(streams)
+    if order["is_apart"] and os.isatty(0):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A suite in the background ignores Ctrl-C.
     program, *words = order["command"]
     if words[:1] == ["-c"] and program == sys.executable:
         _line.close()

@@ -10,6 +10,8 @@ import termios
 import threading
 import time
 
+from tests.support import warm_start
+from tests.support.installation import CLAWMINI
 from tests.support.processes import eventually, kill, tree
 
 ENTER, LEFT, RIGHT, UP, TAB, CTRL_C, CTRL_D = "\r", "\x1b[D", "\x1b[C", "\x1b[A", "\t", "\x03", "\x04"
@@ -27,12 +29,12 @@ class Terminal:
     def __init__(self, command, cwd, env, columns=80):
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (40, columns))
-        self.process = subprocess.Popen(
-            [sys.executable, "-IS", "-c", _ON_ITS_TERMINAL, *map(str, command)],
-            cwd=cwd,
-            env={**env, "TERM": "xterm-256color"},
-            stdin=slave,
-        )
+        options = {"cwd": cwd, "env": {**env, "TERM": "xterm-256color"}, "stdin": slave}
+        if command[0] == CLAWMINI and warm_start.can_fork(env):
+            self.process = warm_start.start(command, stdout=slave, stderr=slave, start_new_session=True, **options)
+        else:
+            launcher = (sys.executable, "-IS", "-c", _ON_ITS_TERMINAL)
+            self.process = subprocess.Popen([*launcher, *map(str, command)], **options)
         os.close(slave)
         self.raw = b""
         self.draws_changes = False
