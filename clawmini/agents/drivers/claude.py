@@ -17,7 +17,7 @@ from clawmini.agents.drivers.base import (
     option,
 )
 from clawmini.agents.drivers.reading import Fault, Line, Reader, UnknownLine, fault_of, string, text_of, usage_of
-from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, Files
+from clawmini.agents.drivers.wiring import GATEWAY, HARMLESS, NEVER_SECONDS, START_SECONDS, Files
 from clawmini.core import limits
 from clawmini.core.bounded import with_newest
 
@@ -165,6 +165,8 @@ class Claude(Driver):
             "DISABLE_TELEMETRY": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
+        if call.wiring.connector:
+            variables |= dict.fromkeys(("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", "MCP_TIMEOUT"), str(START_SECONDS * 1000))
         if call.base_url:
             variables["ANTHROPIC_BASE_URL"] = call.base_url.removesuffix("/v1")
             variables |= {} if call.key else {"ANTHROPIC_API_KEY": NO_KEY}

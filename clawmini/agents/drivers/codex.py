@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from clawmini.agents.drivers import home, subscriptions
 from clawmini.agents.drivers.base import COMMON_SKILLS, LONGEST_WAIT_SECONDS, OPENAI, Call, Driver, ShellTool, option
 from clawmini.agents.drivers.reading import Line, Reader, UnknownLine, fault_of, string, usage_of
-from clawmini.agents.drivers.wiring import GATEWAY, NEVER_SECONDS, Files
+from clawmini.agents.drivers.wiring import GATEWAY, NEVER_SECONDS, START_SECONDS, Files
 from clawmini.core.events import Window
 
 _PROFILE = "clawmini"
@@ -31,7 +31,7 @@ _SETTINGS: dict[str, Any] = {
 _HEADING = "# clawmini writes this file before each turn. Put your own settings in config.toml."
 _TOOLS = ("command_execution", "mcp_tool_call", "file_change", "web_search")
 _REFUSED_CALL = re.compile(r"tools::router: error=unsupported (?:custom tool )?call: (\S+)")
-_UNASKED = {"default_tools_approval_mode": "approve", "required": True}
+_UNASKED = {"default_tools_approval_mode": "approve", "required": True, "startup_timeout_sec": START_SECONDS}
 _READING = {"read", "grep", "find", "ls"}
 _CHANGING = {"bash", "write", "edit"}
 
@@ -165,7 +165,7 @@ class Codex(Driver):
             flags, settings = [*flags, "--dangerously-bypass-hook-trust"], settings | _hook(call)
         if wiring.has_gateway:
             server = {**wiring.gateway, "tool_timeout_sec": NEVER_SECONDS}
-            settings[f"mcp_servers.{GATEWAY}"] = {**server, **_UNASKED, "startup_timeout_sec": 120}
+            settings[f"mcp_servers.{GATEWAY}"] = {**server, **_UNASKED}
         if call.hidden_skills:
             settings["skills.config"] = [{"name": name, "enabled": False} for name in call.hidden_skills]
         overrides = [word for line in _lines(settings) for word in ("-c", line)]

@@ -33,6 +33,7 @@ _TOOLS = {
     "ls": "list",
     "write": "edit",
 }
+_CATALOGUE = "models.json"
 _PLUGIN = "plugin.mjs"
 # It passes over a plugin that it cannot load. So the settings deny every tool, and only this lifts that.
 _GUARD = """
@@ -191,6 +192,7 @@ class Opencode(ManyProviders):
 
     def files(self, call: Call) -> Files:
         texts = {_PLUGIN: plugin} if (plugin := _plugin(call)) else {}
+        texts |= {_CATALOGUE: "{}"} if call.base_url else {}
         if not call.wiring.has_hook:
             return Files(texts)
         own = {"opencode.json": json.dumps(_kept_settings(call)), ".npmrc": "offline=true\n", ".gitignore": ""}
@@ -224,6 +226,8 @@ class Opencode(ManyProviders):
             settings["permission"] = permission
         if _plugin(call):
             settings["plugin"] = [Path(wiring.folder, _PLUGIN).as_uri()]
+        if call.base_url:  # Half of a start goes into its catalogue of other providers' models.
+            variables["OPENCODE_MODELS_PATH"] = f"{wiring.folder}/{_CATALOGUE}"
         # It hangs on a session of another directory. With a database for each, that session is merely unknown.
         database = f"clawmini-{hashlib.sha256(os.fsencode(call.directory)).hexdigest()[:12]}.db"
         return {

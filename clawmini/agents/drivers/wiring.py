@@ -9,6 +9,8 @@ from typing import Any
 GATEWAY = "clawmini"
 # A CLI whose hook times out runs the tool. So its own limit is one that never comes: the hook's and the turn's do.
 NEVER_SECONDS = 24 * 24 * 60 * 60
+# How long a CLI waits for the gateway or a connector. Some would soon go on without its tools.
+START_SECONDS = 120
 # Each of these would run other code in the hook's place, and a CLI may take variables from the agent's files.
 HARMLESS = dict.fromkeys(("BASH_ENV", "ENV", "LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH"), "")
 

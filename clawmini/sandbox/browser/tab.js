@@ -8,6 +8,7 @@ const path = require("node:path");
 const { setTimeout: sleep } = require("node:timers/promises");
 
 const QUIET_MS = 250;
+const QUIET_LOOKS = 3; // Time alone also passes while the machine stalls.
 const LOOK_EVERY_MS = 50;
 const VIEWPORT = { width: 1280, height: 800 };
 const MOST_FRAMES = 10;
@@ -242,11 +243,11 @@ class Tab {
     await this.page?.waitForLoadState("domcontentloaded", { timeout: thirdOf(order) }).catch(() => {});
     const deadline = Math.min(Date.now() + order.settle * 1000, this.#readBy);
     const look = () => [document.body?.textContent.length, window[Symbol.for("timers")]?.size, document.readyState];
-    let [before, since] = [null, Date.now()];
+    let [before, since, looks] = [null, Date.now(), 0];
     while (Date.now() < deadline && this.page) {
       const [length, timers, state] = await this.page.evaluate(look).catch(() => []);
-      if (length !== before || timers || state !== "complete" || this.#loading.size) since = Date.now();
-      if (Date.now() - Math.max(since, this.#lastTraffic) >= QUIET_MS) return true;
+      if (length !== before || timers || state !== "complete" || this.#loading.size) [since, looks] = [Date.now(), 0];
+      if (looks++ >= QUIET_LOOKS && Date.now() - Math.max(since, this.#lastTraffic) >= QUIET_MS) return true;
       before = length;
       await sleep(LOOK_EVERY_MS);
     }
