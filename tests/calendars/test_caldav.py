@@ -15,14 +15,14 @@ from clawmini.core.errors import Refused
 from tests.calendars.conftest import event, feed
 from tests.chats.shared import Chat
 from tests.support.processes import eventually
+from tests.support.redis_server import free_port
 
 PASSWORD = "correct hörse"
 
 
 class Radicale:
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.url, self.users = f"http://127.0.0.1:{self.port}", folder / "users"
         self.users.write_text(f"ann:{PASSWORD}\nbo@example.com:{PASSWORD}\n", encoding="utf-8")
         options = {
