@@ -86,7 +86,17 @@ def _ratio(what: str, figure: float, name: str, baseline: float, target: float) 
     return Row(what, f"{figure:,.0f} ms", f"{name} {baseline:,.0f} ms", figure / baseline, target)
 
 
+def _unarchived(events: int) -> Row:
+    """Here `verify` also reads the feed, and checks the seal of each link."""
+    with _without_scheduler() as rig:
+        history.fill(rig.workspace, "echo", events)
+        verify = functools.partial(rig.run, "audit", "verify")
+        bare, verify_ms = medians(functools.partial(_bare_read, rig, _chat_key(rig)), verify, rounds=_ROUNDS)
+    return _ratio(f"verify, {events:,} events not archived", verify_ms, "XRANGE", bare, 5)
+
+
 def audit() -> Iterator[Row]:
+    yield _unarchived(_EVENTS // 10)
     with (
         _without_scheduler() as copy,
         _aged(1000) as short,

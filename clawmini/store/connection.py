@@ -85,14 +85,15 @@ class Connection:
     def key(self, name: str) -> str:
         return f"{self.prefix}:{name}"
 
-    async def call(self, name: str, *arguments: Argument, blocks_for: float = 0) -> Any:
+    async def call(self, name: str, *arguments: Argument, blocks_for: float = 0, as_sent: bool = False) -> Any:
+        """With `as_sent`, the answer has Redis's own shape, and the library makes no dicts of it."""
         packed = hiredis.pack_command((*name.split(), *arguments))  # type: ignore[arg-type]
         try:
             async with asyncio.timeout(limits.REDIS_CALL_SECONDS + blocks_for):
                 connection = await self.pool.get_connection()
                 try:  # The library's `execute_command` would pack it in Python.
                     await connection.send_packed_command(packed)
-                    return await self._client.parse_response(connection, name)
+                    return await self._client.parse_response(connection, "" if as_sent else name)
                 finally:
                     await self.pool.release(connection)
         except NoScriptError:

@@ -26,12 +26,14 @@ from clawmini.store.identity import Sealer
 
 Body = TypeVar("Body")
 RawEntry = tuple[bytes, dict[bytes, bytes]]
+FlatEntry = tuple[bytes, list[bytes]]  # As Redis sends it: each name, and then its value.
 
 FROM_A_NEWER_VERSION = "a newer clawmini wrote it, so upgrade this one"
 WAS_MOVED = "its link in the feed was moved or changed"
 WAS_ERASED = "its content was erased"
 
 _FIELDS = {b"event", b"previous", b"seal", b"content"}
+_AS_APPENDED = [b"event", b"previous", b"seal", b"content"], [b"event", b"previous", b"seal"]
 _SALT_BYTES = 12
 _KEY_TO_SALTS = os.urandom(32)
 
@@ -175,6 +177,20 @@ def open_entry(sealer: Sealer, stream: str, raw: RawEntry) -> Entry | Flaw:
     seal = fields.get(b"seal", b"") if is_well_formed else b""
     erased = type(fields) is WithoutContent
     return open_fields(sealer, stream, int(number), stored, previous, seal, fields.get(b"content"), erased)
+
+
+def with_names(entry: FlatEntry) -> RawEntry:
+    entry_id, flat = entry
+    return entry_id, dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def open_flat(sealer: Sealer, stream: str, entry: FlatEntry) -> Entry | Flaw:
+    """As `open_entry`, and quicker for an entry that has the shape of ours."""
+    entry_id, flat = entry
+    if flat[::2] in _AS_APPENDED and entry_id[-2:] == b"-0":
+        content = flat[7] if len(flat) > 7 else None
+        return open_fields(sealer, stream, int(entry_id[:-2]), flat[1], flat[3], flat[5], content, False)
+    return open_entry(sealer, stream, with_names(entry))
 
 
 def open_fields(

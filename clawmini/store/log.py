@@ -19,7 +19,18 @@ from clawmini.store.archive import Archive
 from clawmini.store.blobs import Blobs, digest_of
 from clawmini.store.checkpoints import Head
 from clawmini.store.connection import Argument, Connection, Script
-from clawmini.store.entries import WAS_ERASED, Chain, Entry, Flaw, RawEntry, Salted, open_entry
+from clawmini.store.entries import (
+    WAS_ERASED,
+    Chain,
+    Entry,
+    FlatEntry,
+    Flaw,
+    RawEntry,
+    Salted,
+    open_entry,
+    open_flat,
+    with_names,
+)
 from clawmini.store.identity import Sealer
 
 Body = TypeVar("Body")
@@ -285,7 +296,15 @@ class Log:
 
     async def checked_links(self, after: int, count: int) -> list[tuple[Link, bool]]:
         """The part of the feed that is in Redis. With each link comes whether it was made for its place."""
-        raw = await self.redis.call("XRANGE", self._feed, f"({after}-{_HIGHEST_FRACTION}", "+", "COUNT", count)
+        return self.checked(await self.flat_links(after, count))
+
+    async def flat_links(self, after: int, count: int) -> list[FlatEntry]:
+        start = f"({after}-{_HIGHEST_FRACTION}"
+        flat: list[FlatEntry] = await self.redis.call("XRANGE", self._feed, start, "+", "COUNT", count, as_sent=True)
+        return flat
+
+    def checked(self, flat: list[FlatEntry]) -> list[tuple[Link, bool]]:
+        raw = list(map(with_names, flat))
         return [
             (link, fields.get(b"seal") == self.sealer.seal_link(entry_id, link.stream, link.seq))
             for (entry_id, fields), link in zip(raw, _links(raw), strict=True)
@@ -318,10 +337,7 @@ class Log:
         bounds = [bound for seqs in live.values() for bound in (min(seqs), max(seqs), len(seqs))]
         ranges = await self.redis.run(_RANGES, [self.redis.key(name) for name in live], bounds)
         return {
-            name: [
-                open_entry(self.sealer, name, (at, dict(zip(flat[::2], flat[1::2], strict=True)))) for at, flat in raw
-            ]
-            for name, raw in zip(live, ranges, strict=True)
+            name: [open_flat(self.sealer, name, entry) for entry in raw] for name, raw in zip(live, ranges, strict=True)
         }
 
     async def damage(self) -> dict[str, str]:

@@ -10,9 +10,9 @@ from clawmini.store.archive import Archive, Ranges
 from clawmini.store.archive_file import name_for
 from clawmini.store.blobs import Blobs
 from clawmini.store.checkpoints import Head
-from clawmini.store.entries import WAS_MOVED, Chain, Entry, Flaw, open_entry
+from clawmini.store.entries import WAS_MOVED, Chain, Entry, Flaw, open_flat
 from clawmini.store.journal import Journal
-from clawmini.store.log import PAGE, seq_of
+from clawmini.store.log import PAGE, Link, seq_of
 from clawmini.store.states import note
 
 _SOUND_BLOBS_REMEMBERED = 1024
@@ -191,9 +191,10 @@ class Verification:
     async def _read_stream(self, inspection: Inspection, name: str) -> None:
         log, proof = self._log, inspection.proof(name)
         promised, archived, start = await log.last_seq(name), log.archive.head(name), "-"
-        while raw := await log.redis.call("XRANGE", log.redis.key(name), start, "+", "COUNT", PAGE):
-            for item in (open_entry(log.sealer, name, entry) for entry in raw):
-                if isinstance(item, Flaw) or item.record.seq > archived:  # The rest are copies that await their trim.
+        while raw := await log.redis.call("XRANGE", log.redis.key(name), start, "+", "COUNT", PAGE, as_sent=True):
+            for entry in raw:
+                item = open_flat(log.sealer, name, entry)
+                if type(item) is not Entry or item.record.seq > archived:  # The rest are copies that await their trim.
                     inspection.take(proof, item)
             await inspection.pause()
             if len(raw) < PAGE:
@@ -202,19 +203,32 @@ class Verification:
         inspection.reach_end(name, promised)
 
     async def _read_feed(self, inspection: Inspection) -> None:
-        position, end = self._log.archive.end(), await self._log.feed_head()
-        while position < end and (links := await self._log.checked_links(position, _LINKS_AT_ONCE)):
-            for (position, stream, seq), is_in_place in links:
-                if not is_in_place and stream in inspection.proofs:
-                    note(inspection.feed_flaws, Flaw(stream, seq, seq, WAS_MOVED))
-                if (proof := inspection.proofs.get(stream)) and proof.linked + 1 == seq <= proof.head:
-                    proof.linked = seq
-                elif stream not in inspection.proofs and stream_named(stream) is None:
-                    note(inspection.feed_flaws, Flaw(SYSTEM.name, 0, 0, f"entry {position} of the feed names no event"))
-                elif seq > inspection.proof(stream).head and not await self._log.page(stream, seq, seq):
-                    note(inspection.feed_flaws, Flaw(stream, seq, seq, "the feed links it, but it is missing"))
-                else:
-                    inspection.link(stream, seq)
+        """Nearly every link is, to the byte, the next one that its stream is due. Only the others are taken apart."""
+        log, seal = self._log, self._log.sealer.seal_link
+        named = {stream.encode(): (stream, proof) for stream, proof in inspection.proofs.items()}
+        position, end = log.archive.end(), await log.feed_head()
+        while position < end and (entries := await log.flat_links(position, _LINKS_AT_ONCE)):
+            for entry_id, flat in entries:
+                if (known := named.get(name := flat[1])) and entry_id[-2:] == b"-0":
+                    stream, proof = known
+                    seq = proof.linked + 1
+                    due = [b"stream", name, b"seq", b"%d" % seq, b"seal", seal(entry_id, stream, seq)]
+                    if flat == due and seq <= proof.head:
+                        proof.linked = seq
+                        continue
+                await self._take_link(inspection, *log.checked([(entry_id, flat)])[0])
+            position = seq_of(entries[-1][0].decode())
+
+    async def _take_link(self, inspection: Inspection, link: Link, is_in_place: bool) -> None:
+        position, stream, seq = link
+        if not is_in_place and stream in inspection.proofs:
+            note(inspection.feed_flaws, Flaw(stream, seq, seq, WAS_MOVED))
+        if stream not in inspection.proofs and stream_named(stream) is None:
+            note(inspection.feed_flaws, Flaw(SYSTEM.name, 0, 0, f"entry {position} of the feed names no event"))
+        elif seq > inspection.proof(stream).head and not await self._log.page(stream, seq, seq):
+            note(inspection.feed_flaws, Flaw(stream, seq, seq, "the feed links it, but it is missing"))
+        else:
+            inspection.link(stream, seq)
 
     async def _naming_a_lost_file(self, found: Findings) -> Findings:
         """No later file tells of the newest one. It shows as a gap between the archive and Redis's feed."""
