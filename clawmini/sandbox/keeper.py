@@ -20,6 +20,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _MOST_DESCRIPTORS = 8
 _POLL_SECONDS = 0.02
 _INT_BYTES = 4
+_IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
 
 
 def living_processes() -> dict[int, int]:
@@ -58,6 +59,39 @@ def send_signal(pids: set[int], number: int) -> bool:
     return reached
 
 
+def _spawn(argv: list[bytes], env: dict[bytes, bytes], streams: list[int]) -> int:
+    """Start a command in a session of its own."""
+    actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
+    try:
+        return os.posix_spawn(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON)
+    except NotImplementedError:  # A Python that was built for old systems too, such as conda's, lacks `setsid`.
+        return _fork(argv, env, streams)
+
+
+def _fork(argv: list[bytes], env: dict[bytes, bytes], streams: list[int]) -> int:
+    reading, writing = os.pipe()
+    with open(reading, "rb") as failure:
+        try:
+            if (child := os.fork()) == 0:
+                try:
+                    os.setsid()
+                    for number in _IGNORED_BY_PYTHON:
+                        _signal.signal(number, _signal.SIG_DFL)
+                    for target, source in enumerate(streams):
+                        os.dup2(source, target)
+                    os.execve(argv[0], argv, env)
+                except OSError as error:
+                    os.write(writing, b"%d" % (error.errno or 0))
+                finally:
+                    os._exit(127)
+        finally:
+            os.close(writing)
+        if errno := failure.read():  # The pipe closes as the command starts.
+            os.waitpid(child, 0)
+            raise OSError(int(errno), os.strerror(int(errno)))
+    return child
+
+
 class Keeper:
     def __init__(self, grace: float) -> None:
         self._grace = grace
@@ -94,14 +128,7 @@ class Keeper:
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
             os.fchdir(descriptors[0])
-            self._child = os.posix_spawn(
-                argv[0],
-                argv,
-                env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(descriptors[1:])],
-                setsid=True,
-                setsigdef=(_signal.SIGPIPE, _signal.SIGXFSZ),
-            )
+            self._child = _spawn(argv, env, descriptors[1:])
         except OSError as error:
             return f"error {error.errno}"
         finally:
