@@ -9,6 +9,7 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 
 import msgspec
+from msgspec.structs import replace
 
 from clawmini.core import events as e
 from clawmini.core import limits
@@ -25,7 +26,8 @@ from clawmini.store.usage import UsageView
 
 _NAMES = ("position", "requests", "request-order", "pending", "chats", "usage")
 _POSITION, _REQUESTS, _ORDER, _PENDING, _CHATS, _USAGE = range(len(_NAMES))
-_ABOUT_CHATS = {e.ChatCreated, e.ChatDeleted, e.MessageReceived}
+_AUTOMATING = {e.JobAdded, e.SubagentSpawned}
+_ABOUT_CHATS = {e.ChatCreated, e.ChatDeleted, e.MessageReceived, *_AUTOMATING}
 _PAGES_IN_A_COMMIT = 10  # Each commit waits for the disk.
 
 # Apply the changes, drop the oldest requests and move the position, unless another projector has moved it.
@@ -48,10 +50,16 @@ return 1
 _RESET = Script("redis.call('DEL', unpack(KEYS)); redis.call('SET', KEYS[1], ARGV[1])")
 
 
-class ChatSummary(msgspec.Struct, rename="camel"):
+class ChatSummary(msgspec.Struct, rename="camel", gc=False):
+    """A chat `is_automated` once it has had a job or a subagent. Listings of those read no other chat's state."""
+
     created_at: int
     last_message_at: int | None = None
     messages: int = 0
+    is_automated: bool = False
+
+
+_decode_summary = msgspec.json.Decoder(ChatSummary).decode
 
 
 class Views:
@@ -159,12 +167,13 @@ class Views:
                 chats[name] = ChatSummary(record.time)
             elif type(record.event) is e.ChatDeleted:
                 chats[name] = None
+            elif type(record.event) in _AUTOMATING:
+                chats[name] = replace(chats[name] or ChatSummary(record.time), is_automated=True)
             else:
                 before = chats[name] or ChatSummary(record.time)
                 time = record.event.at if isinstance(record.event, e.LineImported) else record.time
-                chats[name] = ChatSummary(
-                    before.created_at, max(time, before.last_message_at or 0), before.messages + 1
-                )
+                last = max(time, before.last_message_at or 0)
+                chats[name] = replace(before, last_message_at=last, messages=before.messages + 1)
         changes: list[Argument] = []
         for name, summary in chats.items():
             changes += ["HSET" if summary else "HDEL", _CHATS, name, msgspec.json.encode(summary)]
@@ -173,6 +182,11 @@ class Views:
     async def chats(self) -> dict[str, ChatSummary]:
         stored = await self._redis.call("HGETALL", self._keys[_CHATS])
         return {name.decode(errors="replace"): found for name, value in stored.items() if (found := _summary(value))}
+
+    async def automated_chats(self) -> list[str]:
+        """Those that may have a job or a subagent now, in order."""
+        await self.catch_up()
+        return sorted(name for name, summary in (await self.chats()).items() if summary.is_automated)
 
     async def pending(self) -> dict[str, str]:
         """The chat of each request that waits for an answer."""
@@ -220,6 +234,6 @@ def _is_about(record: e.Record, request_id: str) -> bool:
 
 def _summary(stored: bytes | None) -> ChatSummary | None:
     try:
-        return msgspec.json.decode(stored, type=ChatSummary) if stored else None
+        return _decode_summary(stored) if stored else None
     except msgspec.DecodeError:
         return None

@@ -2,6 +2,7 @@ import asyncio
 import random
 
 from clawmini.core import chats, requests
+from clawmini.core.events import JobAdded, Schedule
 from clawmini.core.streams import chat_stream
 from clawmini.service.auditing import audit
 from tests.store.story import MAIN, OTHER, USER, approve, ask, say
@@ -64,3 +65,16 @@ async def test_an_entry_that_the_projector_cannot_read_marks_its_chat_and_stops_
     assert await runtime.log.damage() == {MAIN.name: "event chat:main/2: missing"}
     assert [request.status for request in await runtime.views.requests(["AAAAAA"])] == ["approved"]
     assert await runtime.views.position() == await runtime.log.feed_head()
+
+
+async def test_only_a_chat_that_has_had_a_job_counts_as_automated_until_it_is_deleted(store):
+    runtime, job = store.process(), JobAdded("job", Schedule("every", "1h", "UTC"), 1)
+    for stream in (MAIN, OTHER):
+        await say(runtime, stream=stream)
+    await runtime.journal.decide(MAIN, USER, lambda chat: chat.emit(job))
+    await say(runtime)
+    assert await runtime.views.automated_chats() == ["main"]
+
+    await runtime.journal.decide(MAIN, USER, chats.delete)
+    await say(runtime)
+    assert await runtime.views.automated_chats() == []

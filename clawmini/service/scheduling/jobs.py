@@ -208,9 +208,8 @@ class Jobs:
 
 async def switch_everywhere(runtime: Runtime, actor: e.Actor, *, on: bool) -> dict[str, list[str]]:
     """Pause or resume the jobs of every chat. Return those that this has changed, by chat."""
-    await runtime.views.catch_up()
     changed = {}
-    for chat_id in sorted(await runtime.views.chats()):
+    for chat_id in await runtime.views.automated_chats():
         own = Jobs(runtime, chat_id, actor)
         with contextlib.suppress(Damaged):  # Nothing runs there anyway.
             changed[chat_id] = await (own.resume if on else own.pause)(None)

@@ -18,9 +18,8 @@ _SCHEDULES = {routines.HOURLY: When(every="1h"), routines.MORNING: When(cron="0 
 async def _chats_with(runtime: Runtime, name: str) -> list[str]:
     if name not in _SCHEDULES:
         raise NotFound(f"There is no routine {name[:80]!r}. Choose from: {', '.join(_SCHEDULES)}.")
-    await runtime.views.catch_up()
     damaged, found = await runtime.log.damage(), []
-    for chat_id in sorted(await runtime.views.chats()):
+    for chat_id in await runtime.views.automated_chats():
         if (stream := chat_stream(chat_id)).name not in damaged:
             job = (await runtime.journal.state(stream)).timetable.jobs.get(name)
             found += [chat_id] if job and job.routine == name else []

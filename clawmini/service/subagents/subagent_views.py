@@ -107,9 +107,8 @@ async def active(runtime: Runtime, chat_id: str, chat: Chat) -> list[Summary]:
 async def _chats(runtime: Runtime, chat_id: str | None) -> dict[str, Chat]:
     if chat_id:
         return {chat_id: await runtime.journal.state(chat_stream(chat_id))}
-    await runtime.views.catch_up()
     found = {}
-    for name in await runtime.views.chats():
+    for name in await runtime.views.automated_chats():
         with contextlib.suppress(Damaged):
             found[name] = await runtime.journal.state(chat_stream(name))
     return found

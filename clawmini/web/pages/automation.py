@@ -25,8 +25,8 @@ _ENDED_SUBAGENTS = 10
 @routes.get("/automation")
 async def show(request: web.Request) -> web.Response:
     runtime, jobs, damaged = request.app[RUNTIME], [], []
-    chat_ids = list(await chats.known(runtime))
-    for chat_id in chat_ids:
+    known = await chats.known(runtime)
+    for chat_id in (name for name, summary in known.items() if summary.is_automated):
         try:
             jobs += [{**job, "chatId": chat_id} for job in await Jobs(runtime, chat_id, actor_of(request)).listing()]
         except Damaged as damage:
@@ -39,7 +39,7 @@ async def show(request: web.Request) -> web.Response:
     return await rendering.page(
         request,
         "automation.html",
-        chats=chat_ids,
+        chats=list(known),
         default_chat=settings.default_chat,
         zone=timing.user_zone(settings.file).key,
         damaged=damaged,
