@@ -47,6 +47,7 @@ class Session:
 @dataclass
 class Interaction:
     payload: dict
+    at: float
     response: dict | None = None
 
 
@@ -170,7 +171,7 @@ class FakeDiscord(Fake):
         place = person if self._types[channel] == 1 else {"member": person, "guild_id": self.server}
         number = self._new_id()
         payload = {"id": number, "token": f"once-{number}", "application_id": self.bot, "type": kind, "data": data}
-        interaction = self._interactions[payload["token"]] = Interaction(payload)
+        interaction = self._interactions[payload["token"]] = Interaction(payload, time.monotonic())
         self.inside(self._dispatch("INTERACTION_CREATE", {**payload, **place, "channel_id": channel}))
         self.presses += 1
         return eventually(lambda: interaction.response)
@@ -465,7 +466,7 @@ class FakeDiscord(Fake):
         is_form = body["type"] == 9
         self._require(
             {
-                "one first response": not interaction.response,
+                "one first response, within 3 s": not interaction.response and time.monotonic() - interaction.at < 3,
                 "a response is private": is_form or body["data"]["flags"] & PRIVATE,
                 "no form answers a form": not is_form or interaction.payload["type"] != 5,
                 "a form's id and title": not is_form
