@@ -346,6 +346,16 @@ def test_a_card_shows_all_the_arguments_before_buttons_that_work_after_a_restart
     assert rig.claw.request(request)["status"] == "succeeded"
 
 
+def test_an_outcome_is_shown_without_the_tags_that_an_agent_gets(rig, fake):
+    room = rig.room(fake)
+    request = room.ask(f"count -- '{room.directory}/counter'")
+    room.card()
+    rig.claw.approve(request)
+    outcome = f"Request {request} approved. counted"
+    activity = eventually(lambda: [message.text for message in list(fake.posted) if outcome in message.text])
+    assert "stdout" not in "".join(activity)
+
+
 def test_arguments_too_long_for_messages_come_as_a_file_before_the_buttons(rig, fake):
     room = rig.room(fake)
     room.ask("nothing -- $(seq -s, 10000 19999)")

@@ -1,10 +1,15 @@
 """Environments of the user's own: a prefix, its placeholders, and hooks."""
 
+import fcntl
 import json
 import os
 
 import pytest
 
+from clawmini.config import documents
+from clawmini.config.workspace import Workspace
+from clawmini.core.errors import Refused
+from clawmini.service.admin import environment_admin
 from tests.chats.shared import Chat
 
 
@@ -73,6 +78,27 @@ def test_a_failed_hook_stops_what_it_was_for_and_shows_no_secret(stopped):
     stopped.run("environments", "enable", "box")
     assert "refused [secret]" in stopped.run("up", env={"ENGINE_TOKEN": "0123456789"}, code=1).stderr
     assert stopped.server_pids() == []
+
+
+@pytest.mark.parametrize("before", [{}, {"environments": {}}, {"environments": {"area/": "none"}}])
+def test_settings_can_change_during_an_init_hook_and_its_failure_undoes_only_its_own(tmp_path, monkeypatch, before):
+    workspace = Workspace(tmp_path)
+    documents.edit(workspace.environments / "box/env.json", {("prefix",): "env"})
+    workspace.settings_file.write_text(json.dumps(before))
+
+    def hook(*_):
+        folder = os.open(workspace.folder, os.O_RDONLY)
+        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)  # That raises while the settings are locked.
+        fcntl.flock(folder, fcntl.LOCK_UN)
+        os.close(folder)
+        documents.edit(workspace.settings_file, {("timezone",): "UTC"})
+        raise Refused("no engine")
+
+    monkeypatch.setattr(environment_admin, "run_hook", hook)
+    with pytest.raises(Refused, match="no engine"):
+        environment_admin.enable(workspace, "box", "area", fork=False)
+
+    assert json.loads(workspace.settings_file.read_text()) == {**before, "timezone": "UTC"}
 
 
 def test_enable_and_disable_never_leave_an_agent_unconfined_by_accident(stopped):

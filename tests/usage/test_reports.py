@@ -38,6 +38,7 @@ def test_sums_filters_and_windows_survive_a_rebuild(shared, name):
     assert ["unknown", "1", *["unknown"] * 4] in rows
     assert "By day" not in shown
     assert ["By day" in shared.run("usage", "-a", name, "--days", days).stdout for days in "12"] == [False, True]
+    assert "1<=x<=366" in shared.run("usage", "--help").stdout
     assert "five-hour: 76% left, resets 2096-10-02 21:06" in shown
     assert "weekly: unknown since its reset" in shown
     path = f"/api/usage?agent={name}"

@@ -23,10 +23,10 @@ from clawmini.core.streams import chat_of, is_chat
 from clawmini.service.approvals import requests
 from clawmini.service.running import runs
 from clawmini.service.scheduling import quiet_hours
-from clawmini.service.talk import transcript
+from clawmini.service.talk import outcomes, transcript
 from clawmini.service.times import is_quiet
 from clawmini.store.entries import Entry
-from clawmini.store.log import PAGE, Link
+from clawmini.store.log import PAGE, Link, Lost
 
 _IDLE_SECONDS = 30
 _BATCH_SECONDS = 0.05  # A turn's appends come close together, and one look at them all costs the turn less.
@@ -172,6 +172,9 @@ class Outbox:
         visibility, posts, turn = self._ledger.settings.file.visibility, [], ""
         for line in await transcript.lines_of(self._runtime, entry):
             turn = line.get("turnId") or await self._turn_of_request(chat, line.get("requestId"))
+            if isinstance(entry.record.event, e.ActionEnded):  # Its line has the form that agents are given.
+                with contextlib.suppress(Lost):
+                    line["content"] = (await outcomes.outcome_of(self._runtime, entry)).for_people()
             match showing.placement(line, adapter.filters):
                 case "channel":
                     posts += showing.posts_of_line(self._platform, line)

@@ -1,5 +1,6 @@
 """Turning environments on and off, and running their hooks."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import tempfile
 from typing import Any, Literal
 
 from clawmini.config import documents
+from clawmini.config.atomic import one_change_at_a_time
 from clawmini.config.changing import changing
 from clawmini.config.environments import BUBBLEWRAP, NONE, Environment, load_environment
 from clawmini.config.jsonc import KeyPath
@@ -22,10 +24,14 @@ from clawmini.sandbox.secrets import Secrets
 _COMPLAINT_BYTES = 1000
 
 
-def _mappings(workspace: Workspace) -> dict[str, Any]:
+def _written(workspace: Workspace) -> dict[str, Any] | None:
     document = documents.read(workspace.settings_file)
     mappings = document.data.get("environments") if document else None
-    return mappings if isinstance(mappings, dict) else {}
+    return mappings if isinstance(mappings, dict) else None
+
+
+def _mappings(workspace: Workspace) -> dict[str, Any]:
+    return _written(workspace) or {}
 
 
 def mapped_paths(workspace: Workspace) -> list[str]:
@@ -50,21 +56,39 @@ def listing(workspace: Workspace) -> list[dict[str, Any]]:
 
 
 def enable(workspace: Workspace, name: str, path: str, *, fork: bool) -> None:
+    """The `init` hook may take minutes, so other changes go on meanwhile. If it fails, only this one is undone."""
     mapped = workspace.absolute(path)
     load_environment(Reader(workspace, {}), name, mapped)
-    own = workspace.environments / name
+    own = workspace.environments / name / "env.json"
     template = workspace.templates / "environments" / name
-    with changing(workspace, workspace.settings_file, own / "env.json"):
-        if name != NONE and documents.locate(own / "env.json") is None:
-            if fork and template.is_dir():
-                shutil.copytree(template, own, dirs_exist_ok=True)
-            elif fork or name != BUBBLEWRAP:
-                documents.edit(own / "env.json", {("extends",): name})
-        same_place = [key for key in _mappings(workspace) if key != path and workspace.absolute(key) == mapped]
-        changes: dict[KeyPath, Any] = {("environments", key): documents.REMOVE for key in same_place}
-        documents.edit(workspace.settings_file, {("environments", path): name, **changes})
+    with changing(workspace, workspace.settings_file, own):
+        is_new = name != NONE and documents.locate(own) is None
+        if is_new and fork and template.is_dir():
+            shutil.copytree(template, own.parent, dirs_exist_ok=True)
+        elif is_new and (fork or name != BUBBLEWRAP):
+            documents.edit(own, {("extends",): name})
+        before = _written(workspace)
+        changes = {key: documents.REMOVE for key in before or () if workspace.absolute(key) == mapped} | {path: name}
+        documents.edit(workspace.settings_file, {("environments", key): it for key, it in changes.items()})
         settings = SettingsSource(workspace).current()
+    try:
         run_hook(workspace, settings, next(env for env in settings.environments if env.mapped == mapped), "init")
+    except BaseException:
+        with one_change_at_a_time(workspace.folder):
+            if _mappings(workspace).get(path) == name:
+                _put_back(workspace, before, list(changes))
+            if is_new and name not in _mappings(workspace).values():
+                own.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    own.parent.rmdir()
+        raise
+
+
+def _put_back(workspace: Workspace, before: dict[str, Any] | None, paths: list[str]) -> None:
+    old: dict[KeyPath, Any] = {("environments", path): (before or {}).get(path, documents.REMOVE) for path in paths}
+    if before is None and list(_mappings(workspace)) == paths:  # {} would mean no sandbox.
+        old = {("environments",): documents.REMOVE}
+    documents.edit(workspace.settings_file, old)
 
 
 def disable(workspace: Workspace, path: str) -> bool:

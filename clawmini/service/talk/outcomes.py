@@ -41,6 +41,10 @@ class Outcome(msgspec.Struct, rename="camel"):
     error: str = ""
     edited: bool = False
 
+    def for_people(self) -> str:
+        code = f"Exit code {self.exit_code}." if self.exit_code else ""
+        return "\n".join(filter(None, [self.verdict, code, self.stdout.strip(), self.stderr.strip()]))
+
 
 def lasting(runtime: Runtime, scope: e.Scope | None, until: int | None) -> str:
     return f"until {users_time(runtime, until)}" if until else LASTING[scope or "once"]

@@ -2,6 +2,7 @@
 
 import click
 
+from clawmini.core import limits
 from clawmini.core.usage_wording import GROUPINGS, in_words
 from clawmini_cli import completions
 from clawmini_cli.client import Client, route
@@ -10,7 +11,11 @@ from clawmini_cli.output import json_option, say, show_json
 
 @click.command()
 @click.option(
-    "-d", "--days", type=click.IntRange(1, 10**8), metavar="N", help="How many days, with today. By default 7."
+    "-d",
+    "--days",
+    type=click.IntRange(1, limits.USAGE_DAYS),
+    metavar="N",
+    help="How many days, with today. By default 7.",
 )
 @click.option("-a", "--agent", shell_complete=completions.agents, metavar="ID", help="Only this agent's.")
 @click.option("--model", metavar="TEXT", help="Only the models with this in their name.")
