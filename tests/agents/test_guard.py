@@ -202,7 +202,7 @@ CONNECTORS = {
     "gemini": (".gemini/settings.json", {"mcpServers": {"box": _SERVER}}),
     "opencode": (
         ".config/opencode/opencode.json",
-        {"mcp": {"box": {"type": "local", "command": ["python3", *_SERVER["args"]]}}},
+        {"mcp": {"box": {"type": "local", "command": ["python3", *_SERVER["args"]], "timeout": 120_000}}},
     ),
     "pi": (".pi/agent/extensions/box.js", _EXTENSION),
 }
