@@ -19,6 +19,7 @@ from tests.fuzz import (  # noqa: F401
     jail,
     log_probes,
     parser_probes,
+    process_probes,
     rule_probes,
     server_probes,
     source_probes,

@@ -96,8 +96,8 @@ def test_a_server_that_gives_no_yes_means_a_denial(tmp_path_factory, ending):
     assert process.returncode == 2
 
 
-def test_the_hook_gives_up_after_the_card_and_before_its_cli():
-    assert limits.COMMAND_ANSWER_SECONDS < lite._HOOK_PATIENCE_SECONDS < limits.HOOK_SECONDS
+def test_the_hook_gives_up_after_the_card():
+    assert limits.COMMAND_ANSWER_SECONDS < lite._HOOK_PATIENCE_SECONDS == limits.HOOK_SECONDS
 
 
 def test_a_yes_holds_once_and_a_no_gives_its_reason(chat):
