@@ -16,7 +16,7 @@ from clawmini.store.log import Log
 from clawmini.store.waypoints import Waypoints
 
 _STREAMS_IN_MEMORY = 4096
-_CACHE_VERSION = 8  # Raise it whenever a fold or the shape of a state changes.
+_CACHE_VERSION = 9  # Raise it whenever a fold or the shape of a state changes.
 
 
 class Loaded(msgspec.Struct, Generic[State], frozen=True):
