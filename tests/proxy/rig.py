@@ -222,4 +222,8 @@ class Client:
         return heard
 
     def rest(self):
-        return b"".join(iter(lambda: self.socket.recv(1 << 20), b""))
+        heard = bytearray()
+        with contextlib.suppress(BrokenPipeError):  # A newer OpenSSL answers an abrupt end, and nobody is there.
+            while more := self.socket.recv(1 << 20):
+                heard += more
+        return bytes(heard)
