@@ -17,6 +17,8 @@ from clawmini.core import events as e
 from clawmini.core.commands import COMMANDS
 from clawmini.core.content import JobOrders, Message, ToolCall
 from clawmini.core.streams import SYSTEM, chat_stream
+from clawmini.service.auditing.inquiry import deliveries
+from clawmini.service.auditing.inquiry.reading import Reading
 from clawmini.service.runtime import Runtime
 from clawmini.service.talk import transcript
 from clawmini.store.connection import Connection
@@ -133,6 +135,8 @@ async def test_what_a_running_job_says_in_quiet_hours_is_posted_after_them(kit, 
     async with kit.posting():
         _, news, card = await kit.shown(3)
     assert (news, card.split(":")[0], (await kit.ledger.state()).held) == ("news", "Allowing", ())
+    found = await deliveries.of(Reading(kit.runtime), [("event", await kit.runtime.log.entry("chat:main", 4))])
+    assert [delivery.outcome for delivery in found] == ["held", "delivered"]
 
 
 async def test_a_message_that_breaks_the_inbox_is_told_and_holds_up_nothing(kit):

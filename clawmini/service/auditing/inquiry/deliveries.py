@@ -72,10 +72,10 @@ class _Outbox:
             else:
                 beyond = probe
 
-    def _noted(self, what: str, source: e.Record, record: e.Record) -> Delivery | None:
+    def _noted(self, what: str, source: e.Record, names: set[str], record: e.Record) -> Delivery | None:
         event, time = record.event, local_time(record.time, self._reading.zone)
         request = source.event.request if isinstance(source.event, e.RequestEvent) else None
-        if isinstance(event, e.DeliveryEnded) and (event.source == source.id or event.request == request):
+        if isinstance(event, e.DeliveryEnded) and (event.source in names or event.request == request):
             place = event.channel, event.message, event.piece
             what = "card" if event.request else what
             return Delivery(what, event.source, self._adapter, event.outcome, time, record.id, *place)
@@ -85,14 +85,20 @@ class _Outbox:
         return None
 
     async def find(self, what: str, source: e.Record, position: int, last_position: float) -> list[Delivery]:
+        """What quiet hours held back is sent later, under the name of the notice that let it go."""
         await self._approach(position)
+        names = {source.id}
         found: list[Delivery] = []
         seq, count, last = self._passed + 1, 2 * _PROBE, min(self._end, self._passed + limits.EXPLAINED_EVENTS)
         while seq <= last:
             for entry in await self._entries(seq, count):
                 if (_position(entry) or 0) > last_position:
                     return found
-                found += filter(None, [self._noted(what, source, entry.record)])
+                if isinstance(notice := entry.record.event, e.NoticeQueued) and notice.held == source.id:
+                    names.add(entry.record.id)
+                if noted := self._noted(what, source, names, entry.record):
+                    found.append(noted)
+                    last_position = math.inf if noted.outcome == "held" else last_position
             seq, count = seq + count, PAGE
         return found
 
