@@ -51,12 +51,15 @@ _RESET = Script("redis.call('DEL', unpack(KEYS)); redis.call('SET', KEYS[1], ARG
 
 
 class ChatSummary(msgspec.Struct, rename="camel", gc=False):
-    """A chat `is_automated` once it has had a job or a subagent. Listings of those read no other chat's state."""
+    """A chat `is_automated` once it has had a job or a subagent. Listings of those read no other chat's state.
+
+    A summary that was stored without the field may have either.
+    """
 
     created_at: int
     last_message_at: int | None = None
     messages: int = 0
-    is_automated: bool = False
+    is_automated: bool = True
 
 
 _decode_summary = msgspec.json.Decoder(ChatSummary).decode
@@ -164,7 +167,7 @@ class Views:
         for record in records:
             name = chat_of(record.stream)
             if type(record.event) is e.ChatCreated:
-                chats[name] = ChatSummary(record.time)
+                chats[name] = ChatSummary(record.time, is_automated=False)
             elif type(record.event) is e.ChatDeleted:
                 chats[name] = None
             elif type(record.event) in _AUTOMATING:

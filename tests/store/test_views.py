@@ -78,3 +78,12 @@ async def test_only_a_chat_that_has_had_a_job_counts_as_automated_until_it_is_de
     await runtime.journal.decide(MAIN, USER, chats.delete)
     await say(runtime)
     assert await runtime.views.automated_chats() == []
+
+
+async def test_a_chat_whose_summary_does_not_say_may_have_jobs(store):
+    runtime = store.process()
+    await say(runtime)
+    assert await runtime.views.automated_chats() == []
+
+    store.raw.hset(store.key("view:chats"), "main", '{"createdAt": 1, "messages": 1}')
+    assert await runtime.views.automated_chats() == ["main"]
