@@ -8,7 +8,6 @@ from clawmini.core import limits
 from clawmini.core.bounded import with_newest, without
 
 _CARDS_KEPT = 10 * limits.OPEN_REQUESTS
-_MOST_HELD = 1000
 _REMOVAL_UNDONE_WITHIN_MS = 24 * 3600 * 1000  # Settings that come back so soon were only being changed.
 
 
@@ -74,7 +73,7 @@ class Adapter(Struct, frozen=True):
 
     def may_hold(self, position: int) -> bool:
         """Not what is partly sent."""
-        return self.progress.position != position and len(self.held) < _MOST_HELD
+        return self.progress.position != position and len(self.held) < limits.HELD_POSTS
 
     def progress_at(self, position: int) -> Progress:
         return self.progress if self.progress.position == position else Progress(position)

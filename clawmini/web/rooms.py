@@ -32,7 +32,7 @@ async def state_of(runtime: Runtime, chat_id: str) -> State:
     except (Damaged, SettingsError) as problem:
         last = (await transcript.end_of(runtime, chat_id))[0]
         return {"last": last, "problem": str(problem), "running": [], "queued": [], "subagents": 0, "requests": {}}
-    kept = {key: now[key] for key in ("agent", "askMode", "running", "queued", "requests")}
+    kept = {key: now[key] for key in ("agent", "askMode", "running", "queued", "putOff", "requests")}
     is_open = now["sandboxIsOff"] or now["confined"] is False
     return {**kept, "last": transcript.place_of(now["since"])[0], "subagents": len(now["subagents"]), "open": is_open}
 

@@ -12,7 +12,7 @@ from clawmini.adapters.kit.outbox import Outbox
 from clawmini.adapters.kit.troubles import Troubles
 from clawmini.adapters.platform import Card, Declined, Heard, Passing, Post
 from clawmini.config.adapters import AdapterFile, AdapterSettings
-from clawmini.core import chats
+from clawmini.core import chats, limits, turns
 from clawmini.core import events as e
 from clawmini.core.commands import COMMANDS
 from clawmini.core.content import JobOrders, Message, ToolCall
@@ -25,6 +25,8 @@ from clawmini.store.connection import Connection
 from clawmini.store.identity import load_identity
 from tests.support.redis_server import RedisServer
 
+USER = e.Actor("user", "cli")
+MORNING = 7 * 3_600_000
 CARD = [
     Post("first", "card"),
     Post("second", "card"),
@@ -114,7 +116,10 @@ async def test_an_event_that_breaks_the_outbox_is_told_and_holds_up_nothing(kit)
     assert (await kit.ledger.fresh_state()).skipped == "chat:main/4"
 
 
-async def test_what_a_running_job_says_in_quiet_hours_is_posted_after_them(kit, stopped):
+@pytest.fixture
+def night(kit, stopped):
+    """A job's turn has said "news" and filed the request A, in quiet hours."""
+
     def speak(chat):
         chats.create(chat)
         added = chat.emit(e.JobAdded("job", e.Schedule("every", "1h", "UTC"), 1), JobOrders())
@@ -122,21 +127,64 @@ async def test_what_a_running_job_says_in_quiet_hours_is_posted_after_them(kit, 
         chat.emit(e.AgentReplied(turn, "session"), Message("news"), cause=turn)
         chat.emit(e.RequestOpened("A", "domain", "domain", "default", "session", turn, 2, "ask", ""), cause=turn)
 
+    async def pass_it():
+        """Give what is shown at once."""
+        await kit.runtime.journal.decide(chat_stream("main"), kit.runtime.actor, speak)
+        await kit.reply("answer")
+        async with kit.posting():
+            while "answer" not in await kit.shown(1) or (await kit.ledger.state()).progress.position:
+                await asyncio.sleep(0.01)
+        return await kit.shown(1)
+
     stopped.configure(timezone="UTC", quietHours="00:00-07:00")
     kit.runtime.settings.current()
-    await kit.runtime.journal.decide(chat_stream("main"), kit.runtime.actor, speak)
-    await kit.reply("answer")
-    async with kit.posting():
-        assert await kit.shown(1) == ["answer"]
-        while (await kit.ledger.state()).progress.position:
-            await asyncio.sleep(0.01)
+    return pass_it
 
-    kit.now = 7 * 3_600_000
+
+async def test_what_a_running_job_says_in_quiet_hours_is_posted_after_them_and_before_what_follows(kit, night):
+    assert await night() == ["answer"]
+
+    kit.now = MORNING
+    await kit.reply("later")
     async with kit.posting():
-        _, news, card = await kit.shown(3)
-    assert (news, card.split(":")[0], (await kit.ledger.state()).held) == ("news", "Allowing", ())
+        _, news, card, later = await kit.shown(4)
+    assert (news, card.split(":")[0], later) == ("news", "Allowing", "later")
+    assert (await kit.ledger.state()).held == ()
     found = await deliveries.of(Reading(kit.runtime), [("event", await kit.runtime.log.entry("chat:main", 4))])
     assert [delivery.outcome for delivery in found] == ["held", "delivered"]
+
+
+async def test_a_held_card_comes_as_soon_as_the_user_waits_in_its_chat(kit, night):
+    def write(chat):
+        turns.enqueue(chat, chat.emit(e.MessageReceived("default", "session"), Message("hi")), "default", "session")
+
+    await night()
+    await kit.runtime.journal.decide(chat_stream("main"), USER, write)
+    async with kit.posting():
+        while not any(text.startswith("Allowing") for text in await kit.shown(1)):
+            await asyncio.sleep(0.01)
+    assert (await kit.ledger.state()).held == ("chat:main/4",)
+
+
+async def test_a_held_card_that_was_answered_elsewhere_does_not_come(kit, night):
+    await night()
+    await kit.runtime.journal.decide(
+        chat_stream("main"), USER, lambda chat: chat.emit(e.RequestApproved("A", 5, "ask", ""))
+    )
+
+    kit.now = MORNING
+    await kit.reply("later")
+    async with kit.posting():
+        while "later" not in (shown := await kit.shown(1)):
+            await asyncio.sleep(0.01)
+    assert "news" in shown
+    assert not any("Allowing" in text for text in shown)
+
+
+async def test_only_so_much_is_held(kit, night, monkeypatch):
+    monkeypatch.setattr(limits, "HELD_POSTS", 1)
+    assert [text.split(":")[0] for text in await night()] == ["Allowing", "answer"]
+    assert (await kit.ledger.state()).held == ("chat:main/4",)
 
 
 async def test_a_message_that_breaks_the_inbox_is_told_and_holds_up_nothing(kit):

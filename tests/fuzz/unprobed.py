@@ -9,6 +9,7 @@ IN_THE_SUITE = {
     "SUBAGENT_REPEATS": "subagents/test_rules.py::test_a_scout_that_keeps_crashing_fails_in_the_end",
     "RUNS_PER_WORKER": "subagents/test_places.py::test_parents_that_block_leave_places_for_each_level_below",
     "JOB_FAILURES": "jobs/test_firing.py::test_a_job_that_keeps_failing_is_paused_with_one_notice",
+    "HELD_POSTS": "adapters/test_kit.py::test_only_so_much_is_held",
     "BACKUP_RETRY_SECONDS": "backups/test_nightly.py::test_one_is_made_each_night_and_only_a_good_one_prunes",
     "LOW_DISK_BYTES": "health/test_notices.py::test_low_disk_does_not_flap_at_its_edge",
     "FAILURE_BEFORE_NOTICE_SECONDS": "health/test_notices.py::test_a_missing_role_is_told_only_once_that_has_lasted",

@@ -2,12 +2,15 @@
 
 import pytest
 
+from clawmini.config.session_timeout import SessionTimeout
 from clawmini.core import events as e
 from clawmini.core import subagents, turns
 from clawmini.core.content import Message, TurnResult
 from clawmini.core.streams import directory_stream
+from clawmini.core.timetable import Spoken
 from clawmini.service.running.turns import _Cast, _claim
-from clawmini.service.scheduling import quiet_hours
+from clawmini.service.scheduling import quiet_hours, session_timeout
+from clawmini.service.talk import activity
 from tests.jobs.conftest import STREAM
 from tests.jobs.test_firing import write
 
@@ -63,6 +66,21 @@ async def test_a_turn_that_has_not_started_waits_for_the_morning_and_the_users_g
     await end(world, message)
     assert await starts(world, job)
     assert await world.events(e.TurnHeld) == [e.TurnHeld(job, "quiet")]
+
+
+async def test_a_turn_that_waits_for_the_morning_keeps_no_session_alive(world):
+    job = await fired(world)
+    chat = await world.state()
+    spoken, timeout = Spoken("default", chat.turns[job].session, 0), SessionTimeout(3600, None)
+    assert session_timeout.deadline(chat, spoken, timeout) is None
+
+    world.at(NIGHT)
+    assert not await starts(world, job)
+    assert session_timeout.deadline(await world.state(), spoken, timeout) == 3_600_000
+    assert (await activity.now(world.runtime, "default"))["putOff"] == [str(job)]
+    world.at(MORNING)
+    assert await starts(world, job)
+    assert session_timeout.deadline(await world.state(), spoken, timeout) is None
 
 
 async def test_a_job_that_a_budget_holds_does_not_start_at_midnight(world):

@@ -19,7 +19,7 @@ from clawmini.core.adapters import Adapter, Posted
 from clawmini.core.content import File, Message, Text
 from clawmini.core.errors import Damaged, NotFound, Unavailable
 from clawmini.core.state import Request
-from clawmini.core.streams import chat_of, is_chat
+from clawmini.core.streams import chat_of, chat_stream, is_chat
 from clawmini.service.approvals import requests
 from clawmini.service.running import runs
 from clawmini.service.scheduling import quiet_hours
@@ -48,7 +48,6 @@ class Outbox:
         ledger, log = self._ledger, self._runtime.log
         last: Link | None = None
         while True:
-            await self._release()
             position, links = await runs.persistently(functools.partial(self._after, last))
             ours = [link for link in links if is_chat(link.stream) or link.stream == ledger.stream.name]
             for link, item in zip(ours, await runs.persistently(functools.partial(log.linked, ours)), strict=True):
@@ -61,18 +60,32 @@ class Outbox:
                 await self._activity.flush()
                 await ledger.record(e.PositionReached(position))
             if len(links) < PAGE:
+                await self._release()
                 await asyncio.sleep(_BATCH_SECONDS)
 
     async def _release(self) -> None:
-        if (held := (await self._ledger.state()).held) and not is_quiet(self._runtime):
-            for source in held:
+        if held := (await self._ledger.state()).held:
+            for source in await self._in_the_way(held) if is_quiet(self._runtime) else held:
                 await self._ledger.record(e.NoticeQueued(held=source))
 
+    async def _in_the_way(self, held: tuple[str, ...]) -> list[str]:
+        """The cards of chats in which the user waits for a reply, which a turn that waits for them would hold up."""
+        found = set()
+        for stream in {source.rpartition("/")[0] for source in held}:
+            with contextlib.suppress(Damaged, Unavailable):
+                chat = await self._runtime.journal.state(chat_stream(chat_of(stream)))
+                if any(turn.source == "user" for turn in chat.queued):
+                    found |= {e.event_id(stream, request.opened) for request in chat.pending}
+        return [source for source in held if source in found]
+
     async def _is_held(self, position: int, record: e.Record) -> bool:
-        """It is put aside, so that replies do not wait behind it."""
-        if not (await self._ledger.state()).may_hold(position):
+        """It is put aside, so that replies do not wait behind it. In the morning, nothing overtakes what was."""
+        adapter = await self._ledger.state()
+        if not adapter.may_hold(position):
             return False
-        if is_held := await quiet_hours.hold_back(self._runtime, record.stream, record.seq):
+        is_behind = any(source.startswith(f"{record.stream}/") for source in adapter.held)
+        is_held = is_behind and not is_quiet(self._runtime)
+        if is_held := is_held or await quiet_hours.hold_back(self._runtime, record.stream, record.seq):
             await self._ledger.record(e.DeliveryEnded(position, record.id, 0, "", "held", last=True))
         return is_held
 
@@ -136,7 +149,9 @@ class Outbox:
             if not isinstance(opened := held.record.event, e.RequestOpened):
                 await self._lines(position, entry.record.id, held)
             elif opened.request not in (await self._ledger.state()).cards:  # The user may have asked for it.
-                await self._card(position, entry.record.id, opened.request, chat_of(stream))
+                request = await requests.find_request(self._runtime, opened.request, chat_of(stream))
+                if request.answered_by is None:
+                    await self._card(position, entry.record.id, request.id, chat_of(stream))
         elif notice.request:
             chat = await requests.chat_of_request(self._runtime, notice.request)
             await self._card(position, entry.record.id, notice.request, chat)

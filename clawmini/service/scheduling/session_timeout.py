@@ -30,7 +30,9 @@ _LINES_SEARCHED = 100
 
 
 def deadline(chat: Chat, spoken: Spoken, timeout: SessionTimeout) -> int | None:
-    if timeout.seconds is None or any(turn.session == spoken.session for turn in chat.turns.values()):
+    """A turn that waits for the morning keeps no session alive, or its grants would last all night."""
+    busy = (turn.session for turn in chat.turns.values() if turn.worker or not turn.is_put_off)
+    if timeout.seconds is None or spoken.session in busy:
         return None
     return spoken.at + round(1000 * timeout.seconds)
 

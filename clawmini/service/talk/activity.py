@@ -36,6 +36,7 @@ async def now(runtime: Runtime, chat_id: str) -> dict[str, Any]:
         "running": [str(turn.id) for turn in chat.running],
         "queued": [str(turn.id) for turn in chat.queued],
         "held": [str(turn.id) for turn in chat.queued if turn.is_held],
+        "putOff": [str(turn.id) for turn in chat.queued if turn.is_put_off],
         "subagents": await subagent_views.active(runtime, chat_id, chat),
         "requests": {request.id: request.status for request in chat.requests.values()},
         "cardIds": [str(request.opened) for request in chat.pending],

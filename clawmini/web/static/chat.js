@@ -101,11 +101,12 @@ async function advanceTo(end, after = last) {
 }
 
 function showActivity() {
-  const { running, queued, subagents, draft } = state;
+  const { running, queued, putOff = [], subagents, draft } = state;
+  const waiting = queued.length > putOff.length ? "Waiting to start" : "A job waits for the end of quiet hours";
   const doing = [
     running.length > subagents && "Working",
     subagents && `${counted(subagents, "subagent")} working`,
-    queued.length && (running.length ? `${queued.length} queued` : "Waiting to start"),
+    queued.length && (running.length ? `${queued.length} queued` : waiting),
   ].filter(Boolean);
   say(one("#working"), doing.join(" · "));
   one("#stop").hidden = !doing.length;

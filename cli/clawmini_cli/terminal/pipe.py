@@ -102,6 +102,7 @@ class Pipe:
                 raise self._broken
             pending = {request for request, status in state["requests"].items() if status == "pending"}
             work = {*state["running"], *state["queued"], *state["requests"]} - pending - self._not_ours
+            work -= set(state["putOff"])
             is_asking = any(self._asking_turns.get(request) in state["running"] for request in pending)
             held = set() if self._budget_was_raised else work.intersection(state["held"])
             if work == held or (more_to_send and is_asking):

@@ -49,6 +49,8 @@ class PromptArea:
             return "Running the approved action"
         if state["queued"] and set(state["queued"]) <= set(state["held"]):
             return _HELD
+        if state["queued"] and set(state["queued"]) <= set(state["putOff"]):
+            return "A job waits for the end of quiet hours"
         return "Waiting to start" if state["queued"] else ""
 
     def activity(self) -> tuple[str, str]:
