@@ -44,9 +44,10 @@ def test_an_open_request_outlives_every_process_and_runs_once(claw):
 
 def test_an_action_that_is_cut_off_has_an_unknown_outcome_and_is_never_repeated(claw):
     runs = add_counted_policy(claw, held=True)
-    request_id = claw.ask("count")
+    request_id = claw.ask("count --file note=hello.txt -- '{{note}}'")
     claw.run("requests", "approve", request_id)
     eventually(lambda: lines(runs))
+    assert list((claw.folder / "tmp/pinned").iterdir())
 
     claw.kill_everything()
     claw.write("open", "")
