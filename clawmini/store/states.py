@@ -61,7 +61,7 @@ class States:
         return self._memory.get(stream.name)
 
     def remembered_heads(self) -> dict[str, Head]:
-        return {name: loaded.head for name, loaded in self._memory.items()}
+        return {name: loaded.head for name, loaded in self._memory.items() if loaded.head.seq}
 
     def remember(self, stream: Stream[State], loaded: Loaded[State]) -> Loaded[State]:
         known = self._memory.pop(stream.name, loaded)

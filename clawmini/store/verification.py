@@ -180,7 +180,7 @@ class Verification:
 
             inspection = Inspection(log.archive, log.blobs, witnesses, self._progress)
             await inspection.read_archive()
-            names = {*checkpoints, *inspection.proofs, *log.archive.heads()}
+            names = {*checkpoints, *remembered, *inspection.proofs, *log.archive.heads()}
             for pattern in PATTERNS:
                 names |= await log.redis.names(pattern)
             for name in filter(stream_named, sorted(names)):

@@ -167,6 +167,16 @@ async def test_an_answer_is_checkpointed_at_once_so_it_cannot_be_taken_back(stor
         await store.process().journal.state(MAIN)
 
 
+async def test_a_stream_that_is_deleted_before_its_first_checkpoint_is_missed_by_the_process_that_wrote_it(store):
+    await say(runtime := store.process())
+    store.raw.delete(store.key("chat:main"), store.key("feed"))
+    assert runtime.journal.checkpoints.all() == {}
+
+    assert [(found.stream, found.first, found.last) for found in (await verify(runtime)).findings] == [
+        ("chat:main", 1, 2)
+    ]
+
+
 @pytest.mark.parametrize("messages_between", [0, 2])
 async def test_a_claim_that_is_taken_back_lets_no_second_worker_past_the_checkpoint(store, messages_between):
     first, second = store.process(), store.process()
