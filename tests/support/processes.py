@@ -27,8 +27,9 @@ def _stat(pid):
 
 
 def is_alive(pid):
+    """A process shows as a zombie once its first thread has gone. It holds its locks and ports until the last has."""
     fields = _stat(pid)
-    return fields is not None and fields[0] != b"Z"
+    return fields is not None and (fields[0] != b"Z" or int(fields[17]) > 1)
 
 
 def tree(pid):
