@@ -466,7 +466,8 @@ class FakeDiscord(Fake):
         is_form = body["type"] == 9
         self._require(
             {
-                "one first response, within 3 s": not interaction.response and time.monotonic() - interaction.at < 3,
+                "one first response": not interaction.response,
+                "a response within 3 s": time.monotonic() - interaction.at < 3,
                 "a response is private": is_form or body["data"]["flags"] & PRIVATE,
                 "no form answers a form": not is_form or interaction.payload["type"] != 5,
                 "a form's id and title": not is_form

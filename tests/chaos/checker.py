@@ -14,7 +14,7 @@ _REQUEST = re.compile(r"Opened( Rejected| Expired| Cancelled| Approved( Started(
 _VERBS = {"RequestApproved": "approve", "RequestRejected": "reject"}
 _REPEAT = "(This may be a repeat.)"
 # A new process cannot know the pace of the last, and a frozen one is late. The platform then refuses, and is obeyed.
-_OF_TIMING = re.compile(r"rate limit|429|a first response first")
+_OF_TIMING = re.compile(r"rate limit|429|within 3 s|a first response first")
 
 
 def _token(message):
