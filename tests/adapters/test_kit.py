@@ -5,6 +5,7 @@ import contextlib
 
 import pytest
 
+from clawmini.adapters.kit import running
 from clawmini.adapters.kit.courier import Courier
 from clawmini.adapters.kit.inbox import Inbox
 from clawmini.adapters.kit.ledger import Ledger, Superseded
@@ -185,6 +186,17 @@ async def test_only_so_much_is_held(kit, night, monkeypatch):
     monkeypatch.setattr(limits, "HELD_POSTS", 1)
     assert [text.split(":")[0] for text in await night()] == ["Allowing", "answer"]
     assert (await kit.ledger.state()).held == ("chat:main/4",)
+
+
+async def test_a_copy_with_nothing_to_post_stops_when_another_has_taken_over(kit, monkeypatch):
+    monkeypatch.setattr(running, "_LOOK_SECONDS", 0.001)
+    keeping_up = asyncio.create_task(running._keep_up(kit.ledger))
+    await kit.reply("news")
+    assert not keeping_up.done()
+
+    await kit.write(e.AdapterStarted("second", "1"))
+    with pytest.raises(Superseded):
+        await asyncio.wait_for(keeping_up, 30)
 
 
 async def test_a_message_that_breaks_the_inbox_is_told_and_holds_up_nothing(kit):

@@ -13,8 +13,9 @@ _TURN = re.compile(r"(Queued( Started( Ended)?| Dropped)?)")
 _REQUEST = re.compile(r"Opened( Rejected| Expired| Cancelled| Approved( Started( Ended)?)?)?")
 _VERBS = {"RequestApproved": "approve", "RequestRejected": "reject"}
 _REPEAT = "(This may be a repeat.)"
-# A new process cannot know the pace of the last, and a frozen one is late. The platform then refuses, and is obeyed.
-_OF_TIMING = re.compile(r"rate limit|429|within 3 s|a first response first")
+# A new process cannot know the pace of the last. A frozen one is late, or answers a press that its successor has.
+# The platform then refuses, and is obeyed.
+_OF_TIMING = re.compile(r"rate limit|429|within 3 s|first response")
 
 
 def _token(message):

@@ -28,7 +28,7 @@ from clawmini.service.runtime import Runtime
 from clawmini.store.locks import is_locked
 
 _STAND_BY_SECONDS = 0.5
-_MAP_SECONDS = 1
+_LOOK_SECONDS = 1
 _STEADY_SECONDS = 2 * limits.ADAPTER_BACK_OFF_SECONDS
 
 logger = structlog.get_logger()
@@ -108,11 +108,19 @@ async def _serve(ledger: Ledger) -> None:
             await troubles.has_connected.wait()
             parts.create_task(Outbox(ledger, platform, Courier(ledger, platform, troubles)).run())
             parts.create_task(Typing(ledger, platform).run())
-            while True:
-                await asyncio.sleep(_MAP_SECONDS)
-                await _take_channel_map(ledger)
+            await _keep_up(ledger)
     finally:
         await platform.close()
+
+
+async def _keep_up(ledger: Ledger) -> None:
+    """Until another copy has taken over. One that has nothing to post would otherwise go on listening."""
+    runtime = ledger.runtime
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        if (await ledger.patiently(lambda: runtime.journal.state_as_heard(ledger.stream))).worker != runtime.worker:
+            raise Superseded
+        await _take_channel_map(ledger)
 
 
 async def _take_channel_map(ledger: Ledger) -> None:
