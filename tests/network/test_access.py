@@ -8,7 +8,11 @@ import pytest
 from clawmini.config.source import SettingsSource
 from clawmini.config.workspace import runtime_directory
 from clawmini.core.errors import SettingsError
+from tests.chats.shared import serve_after
 from tests.support.installation import Installation
+
+# Other tests' workspaces lie in /tmp too. A sandbox that is to cover one does not start if that is removed just then.
+_ALONE = "from clawmini.sandbox import confinement; confinement.started_workspaces = list"
 
 
 def test_paths_and_variables_are_allowed_and_removed_from_the_chat(stopped, tmp_path):
@@ -54,7 +58,7 @@ def test_no_rule_shows_the_settings_or_our_sockets(stopped, tmp_path):
     (tmp_path / "visible").write_text("seen")
     shown = [str(tmp_path), str(runtime_directory().parent)]
     stopped.write(".clawmini/sandbox.json", {"filesystem": {"allowRead": shown}})
-    stopped.up()
+    serve_after(stopped, _ALONE)
 
     hidden = f"'{stopped.folder}' '{tmp_path}/alias/.clawmini' {runtime_directory()}"
     assert stopped.reply(f"cat {tmp_path}/visible; find {hidden} -mindepth 1; echo x > own; cat own") == "seenx"
