@@ -4,6 +4,7 @@ import re
 
 from clawmini.core import limits
 from tests.chats.shared import Chat
+from tests.support.processes import eventually
 
 RESUMING = {"new": "echo new", "append": 'echo "again $SESSION_ID"', "getSessionId": "echo x >> ids; wc -l < ids"}
 
@@ -108,7 +109,7 @@ def test_fallbacks_are_tried_in_order_with_growing_waits(shared):
 def test_stop_ends_the_wait_before_a_fallback(shared):
     chat = Chat(shared, "echo x >> started; exit 1", fallbacks=[{"delayMs": 600_000}])
     chat.queue("a")
-    chat.until_file()
+    eventually(lambda: shared.events("TurnDelayed", chat.id))
     chat.reply("/stop")
     assert chat.said("system")[-1] == "The turn was stopped."
     assert (chat.directory / "started").read_text() == "x\n"
