@@ -256,9 +256,11 @@ def _capturing(descriptor: int, capture: Capture) -> Iterator[None]:
 def kill_marked(marker: str) -> None:
     """Kill what is left of the runs whose marker starts so. This is for when a keeper was killed too."""
     wanted = f"\0{RUN_VARIABLE}={marker}".encode()
+    marked: set[int] = set()
     while True:
-        marked = set()
-        for pid in keeper.living_processes().keys() - {os.getpid()}:
+        living = keeper.living_processes().keys() - {os.getpid()}
+        marked &= living  # A dying process loses its variables before it is gone.
+        for pid in living:
             with contextlib.suppress(OSError):
                 if wanted in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
                     marked.add(pid)
