@@ -4,6 +4,7 @@ import json
 
 from clawmini.config.credentials import read_credentials
 from tests.onboarding.machine import KEY, on_terminal
+from tests.support.processes import until_blocked
 from tests.terminal.pseudo_terminal import CTRL_C, ENTER
 
 
@@ -19,6 +20,7 @@ def test_init_asks_for_the_key_and_says_hello(machine):
     with on_terminal(machine, "init") as terminal:
         terminal.answer_menu("Which of these", "claude")
         terminal.expect("How should claude.*[\\s\\S]*^Number")
+        until_blocked(terminal.process.pid)
         terminal.type(CTRL_C)
         assert terminal.process.wait() == 130
     assert list(machine.root.iterdir()) == []

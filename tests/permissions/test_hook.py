@@ -8,14 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from clawmini.core import limits
 from clawmini_cli import lite
 from tests.chats.shared import SERVER_SECRET, Chat
-from tests.support.processes import eventually
+from tests.support.processes import eventually, until_blocked
 
 RULES = [
     {"command": "rm -rf", "action": "deny"},
@@ -91,8 +90,7 @@ def test_a_server_that_gives_no_yes_means_a_denial(tmp_path_factory, ending):
                 if ending == "nonsense":
                     connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n{}")
                 elif ending != "hangs up":
-                    # Python would not act on a signal that came just before it blocked.
-                    eventually(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text())
+                    until_blocked(process.pid)
                     os.kill(process.pid, ending)
                     process.wait()
         assert process.communicate()[1].startswith(b"Not run")

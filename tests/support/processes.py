@@ -32,6 +32,11 @@ def is_alive(pid):
     return fields is not None and (fields[0] != b"Z" or int(fields[17]) > 1)
 
 
+def until_blocked(pid):
+    """Python does not act on a signal that comes just before a read, until that read has ended."""
+    eventually(lambda: _stat(pid)[0] == b"S")
+
+
 def tree(pid):
     """A process and all that descend from it."""
     parents = {int(name): fields[1] for name in os.listdir("/proc") if name.isdigit() and (fields := _stat(name))}
