@@ -157,6 +157,7 @@ class Journal:
         self, stream: Stream[State], actor: Actor, flaws: list[Flaw], recover: Callable[[Decision[State], int], None]
     ) -> None:
         """Go on past `flaws`, from the state that the sound events give. `recover` closes what may have been lost."""
+        self.log.forget_recent()  # Or this process could still read an event that is lost.
         last_id = await self.log.last_id(stream.name)
         loaded, _ = await self.states.examine(stream)
         ranges = {(flaw.first, flaw.last) for flaw in flaws}

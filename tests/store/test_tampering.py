@@ -2,6 +2,7 @@ import pytest
 
 from clawmini.core.errors import Damaged, Refused
 from clawmini.core.events import LossAccepted
+from clawmini.store.log import Lost
 from clawmini.store.mover import Mover
 from tests.store.story import MAIN, OTHER, accept_loss, approve, ask, claim, say, verify
 
@@ -191,6 +192,17 @@ async def test_a_claim_that_is_taken_back_lets_no_second_worker_past_the_checkpo
 
     with pytest.raises(Damaged):
         await second.journal.checkpoint_now(MAIN.name, again.head)
+
+
+async def test_an_event_whose_loss_is_accepted_is_lost_even_to_the_process_that_has_just_written_it(store):
+    runtime = store.process()
+    lost, _ = await say(runtime), await say(runtime)
+    store.raw.xdel(store.key("chat:main"), f"{lost}-0")
+
+    await accept_loss(runtime)
+
+    with pytest.raises(Lost):
+        await runtime.log.entry(MAIN.name, lost)
 
 
 async def test_accepting_a_loss_cancels_an_approval_whose_claim_was_lost(store):
